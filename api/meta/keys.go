@@ -1,0 +1,70 @@
+// Package meta holds what the operator's kinds share: status fields, conditions, reasons and well-known keys.
+//
+// +kubebuilder:object:generate=true
+package meta
+
+// Annotations that users set on the operator's kinds.
+const (
+	// ReconcileAnnotation suspends an object while its value is exactly ReconcileDisabled.
+	ReconcileAnnotation = "restate.dev/reconcile"
+	ReconcileDisabled   = "disabled"
+	// RequestedAtAnnotation asks for a pass whenever its value changes.
+	RequestedAtAnnotation = "reconcile.fluxcd.io/requestedAt"
+)
+
+// Annotations that the operator sets on the children of a RestateDeployment.
+const (
+	DeploymentAnnotation   = "restate.dev/deployment"
+	DeploymentIDAnnotation = "restate.dev/deployment-id"
+	PodTemplateAnnotation  = "restate.dev/pod-template"
+	RegisteredAtAnnotation = "restate.dev/registered-at"
+	RemoveAtAnnotation     = "restate.dev/remove-version-at"
+	TagAnnotation          = "restate.dev/tag"
+	TunnelNameAnnotation   = "restate.dev/tunnel-name"
+)
+
+// Annotations in which the operator keeps its own state on children.
+const (
+	// ProvisionedAnnotation marks a volume that belongs to a provisioned cluster.
+	ProvisionedAnnotation = "operator.restate.dev/provisioned"
+	// TemplateDigestAnnotation identifies the pod template that a workload was last asked to run.
+	TemplateDigestAnnotation = "operator.restate.dev/template-digest"
+	// TokenDigestAnnotation identifies the token that a tunnel was started with.
+	TokenDigestAnnotation = "operator.restate.dev/token-digest" //nolint:gosec // A key, not a credential.
+	// IdentityAnnotation names the cloud identity that a canary Job checks.
+	IdentityAnnotation = "operator.restate.dev/identity"
+	// CarriedSettingsAnnotation holds hand-set StatefulSet fields while the StatefulSet is recreated.
+	CarriedSettingsAnnotation = "operator.restate.dev/carried-settings"
+)
+
+// Labels on children.
+const (
+	NameLabel            = "app.kubernetes.io/name"
+	InstanceLabel        = "app.kubernetes.io/instance"
+	ManagedByLabel       = "app.kubernetes.io/managed-by"
+	OwnedByLabel         = "restate.dev/owned-by"
+	PodTemplateHashLabel = "pod-template-hash"
+	// ClusterLabel marks a Namespace that the operator created for the RestateCluster of that name.
+	ClusterLabel = "operator.restate.dev/cluster"
+	// AllowLabelPrefix, followed by a cluster's name, lets that cluster's pods reach a pod.
+	AllowLabelPrefix = "allow.restate.dev/"
+)
+
+// Operator is the operator's name as field manager, event reporter and value of ManagedByLabel.
+const Operator = "restate-operator"
+
+// Field managers of single keys. The Rust operator clears a key only under these names.
+const (
+	AnnotationsManager  = Operator + "/propagate-annotations"
+	AutoscalingManager  = Operator + "/autoscaling"
+	DeploymentIDManager = Operator + "/deployment-id"
+	RegistrationManager = Operator + "/deployment-registration"
+	RemoveAtManager     = Operator + "/remove-version-at"
+	ReplicasManager     = Operator + "/propagate-replicas"
+	ScaleDownManager    = Operator + "/scale-down"
+	ScaleRestoreManager = Operator + "/scale-restore"
+	// ProtectionManager owns the annotations that keep volumes from being pruned.
+	ProtectionManager = Operator + "/protection"
+	// CarriedSettingsManager owns hand-set StatefulSet fields after the StatefulSet was recreated.
+	CarriedSettingsManager = Operator + "-update-strategy"
+)

@@ -1,0 +1,117 @@
+package meta
+
+// Reason is the machine-readable cause in a condition, an event or an error metric.
+type Reason string
+
+// Reasons of every kind.
+const (
+	Reconciled      Reason = "Reconciled"
+	Disabled        Reason = "Disabled"
+	Suspending      Reason = "Suspended"
+	Resumed         Reason = "Resumed"
+	DeleteRequested Reason = "DeleteRequested"
+	FailedReconcile Reason = "FailedReconcile"
+	InvalidSpec     Reason = "InvalidSpec"
+	ChildConflict   Reason = "ChildConflict"
+	ChildRejected   Reason = "ChildRejected"
+	AnotherOperator Reason = "AnotherOperator"
+	APINotInstalled Reason = "APINotInstalled"
+)
+
+// Reasons of events on the operator's own pod.
+const (
+	WaitingForCRD  Reason = "WaitingForCRD"
+	CRDsAvailable  Reason = "CRDsAvailable"
+	WaitingForRBAC Reason = "WaitingForRBAC"
+)
+
+// Reasons of a RestateCluster.
+const (
+	StatefulSetScaling                  Reason = "StatefulSetScaling"
+	StatefulSetPodNotReady              Reason = "StatefulSetPodNotReady"
+	StatefulSetRolling                  Reason = "StatefulSetRolling"
+	StatefulSetRecreating               Reason = "StatefulSetRecreating"
+	PersistentVolumeClaimNotBound       Reason = "PersistentVolumeClaimNotBound"
+	StorageChangeRefused                Reason = "StorageChangeRefused"
+	NamespaceTerminating                Reason = "NamespaceTerminating"
+	ProvisioningPodNotRunning           Reason = "ProvisioningPodNotRunning"
+	ProvisioningFailed                  Reason = "ProvisioningFailed"
+	Provisioned                         Reason = "Provisioned"
+	PodIdentityAssociationNotSynced     Reason = "PodIdentityAssociationNotSynced"
+	PodIdentityAssociationCanaryPending Reason = "PodIdentityAssociationCanaryPending"
+	PodIdentityAssociationCanaryFailed  Reason = "PodIdentityAssociationCanaryFailed"
+	IAMPolicyMemberCRDNotFound          Reason = "IAMPolicyMemberCRDNotFound"
+	IAMPolicyMemberNotReady             Reason = "IAMPolicyMemberNotReady"
+	WorkloadIdentityCanaryPending       Reason = "WorkloadIdentityCanaryPending"
+	WorkloadIdentityCanaryFailed        Reason = "WorkloadIdentityCanaryFailed"
+	FeatureNotEnabled                   Reason = "FeatureNotEnabled"
+	Unsupported                         Reason = "Unsupported"
+	DataRetained                        Reason = "DataRetained"
+	DataDeleted                         Reason = "DataDeleted"
+	NotYetProtected                     Reason = "NotYetProtected"
+)
+
+// Reasons of a RestateDeployment's rollout.
+const (
+	Deployed                  Reason = "Deployed"
+	Promoted                  Reason = "Promoted"
+	HashCollision             Reason = "HashCollision"
+	ClusterNotFound           Reason = "ClusterNotFound"
+	ClusterNotReady           Reason = "ClusterNotReady"
+	ReplicaSetNoStatus        Reason = "ReplicaSetNoStatus"
+	ReplicaSetScaling         Reason = "ReplicaSetScaling"
+	ReplicaSetPodNotReady     Reason = "ReplicaSetPodNotReady"
+	ReplicaSetPodNotAvailable Reason = "ReplicaSetPodNotAvailable"
+	ConfigurationNotReady     Reason = "ConfigurationNotReady"
+	RouteNotReady             Reason = "RouteNotReady"
+	ProgressDeadlineExceeded  Reason = "ProgressDeadlineExceeded"
+	AdminCallFailed           Reason = "AdminCallFailed"
+	AdminCallRejected         Reason = "AdminCallRejected"
+	AdminURLNotAllowed        Reason = "AdminURLNotAllowed"
+	RegistrationRefused       Reason = "RegistrationRefused"
+	NotLatest                 Reason = "NotLatest"
+	ForeignDeployment         Reason = "ForeignDeployment"
+	PartiallyRouted           Reason = "PartiallyRouted"
+	InvalidRestateConfig      Reason = "InvalidRestateConfig"
+	InvalidURL                Reason = "InvalidUrl"
+	AutoscalingApplyFailed    Reason = "AutoscalingApplyFailed"
+	LatestServiceFailed       Reason = "LatestServiceFailed"
+	SelectorOverlap           Reason = "SelectorOverlap"
+	SettingIgnored            Reason = "SettingIgnored"
+	UpdatedInPlace            Reason = "UpdatedInPlace"
+	VersionRestored           Reason = "VersionRestored"
+	VersionLost               Reason = "VersionLost"
+)
+
+// Reasons that hold an old version, in .status.versions[].heldBy. A failed call to Restate holds one too.
+const (
+	HeldByInvocations   Reason = "Invocations"
+	HeldByRouting       Reason = "Serving"
+	HeldByDroppedRoutes Reason = "StillLatest"
+	HeldByDrainDelay    Reason = "DrainDelay"
+	HeldByOlderVersions Reason = "OlderVersions"
+	HeldByHistory       Reason = "History"
+	HeldByRetainedData  Reason = "RetainedData"
+)
+
+// Reasons of a RestateDeployment's deletion.
+const (
+	DeploymentInUse      Reason = "DeploymentInUse"
+	DeploymentDraining   Reason = "DeploymentDraining"
+	DeletionDrainOverdue Reason = "DeletionDrainOverdue"
+	ForcedDeletion       Reason = "ForcedDeletion"
+	RegistrationsLeft    Reason = "RegistrationsLeft"
+	VersionsKept         Reason = "VersionsKept"
+)
+
+// Reasons of a RestateCloudEnvironment, and of the RestateDeployments that use one.
+const (
+	CloudEnvironmentNotFound Reason = "RestateCloudEnvironmentNotFound"
+	NamespaceNotAllowed      Reason = "NamespaceNotAllowed"
+	SecretNotFound           Reason = "SecretNotFound"
+	SecretKeyNotFound        Reason = "SecretKeyNotFound"
+	InvalidBearerToken       Reason = "InvalidBearerToken"
+	TunnelNotAvailable       Reason = "TunnelNotAvailable"
+	RemoteProxyOpen          Reason = "RemoteProxyOpen"
+	EnvironmentInUse         Reason = "EnvironmentInUse"
+)

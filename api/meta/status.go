@@ -1,0 +1,54 @@
+package meta
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Reconciliation says whether the operator acts on an object.
+// +kubebuilder:validation:Enum=Reconciling;Disabled;ResumingReconciliation
+type Reconciliation string
+
+// The values of Reconciliation.
+const (
+	ReconciliationActive   Reconciliation = "Reconciling"
+	ReconciliationDisabled Reconciliation = "Disabled"
+	ReconciliationResuming Reconciliation = "ResumingReconciliation"
+)
+
+// Status is the part of status that every reconciled kind has.
+type Status struct {
+	// The generation that this status describes. It is -1 until the operator has seen the object.
+	// +nullable
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Ready is always present. Reconciling is True while the operator waits or retries, and
+	// Stalled is True when a person must act.
+	// +nullable
+	// +listType=atomic
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Disabled while the annotation restate.dev/reconcile is "disabled", ResumingReconciliation
+	// from its removal until the object is ready, and otherwise Reconciling.
+	// +nullable
+	Reconciliation Reconciliation `json:"reconciliation,omitempty"`
+
+	// The last value of the annotation reconcile.fluxcd.io/requestedAt that the operator acted on.
+	LastHandledReconcileAt string `json:"lastHandledReconcileAt,omitempty"`
+}
+
+// Condition types. The first three are the ones that kstatus reads.
+const (
+	ReadyCondition       = "Ready"
+	ReconcilingCondition = "Reconciling"
+	StalledCondition     = "Stalled"
+
+	// PodsAvailableCondition says whether a RestateDeployment's current version has all its pods.
+	PodsAvailableCondition = "PodsAvailable"
+	// FullyRoutedCondition says whether a RestateDeployment's current version serves all its services.
+	FullyRoutedCondition = "FullyRouted"
+	// DataProtectedCondition says whether a RestateCluster's volumes would outlive it.
+	DataProtectedCondition = "DataProtected"
+)
+
+// Suspended reports whether the operator must leave the object alone. Deletion ends a suspension.
+func Suspended(object metav1.Object) bool {
+	return object.GetAnnotations()[ReconcileAnnotation] == ReconcileDisabled && object.GetDeletionTimestamp() == nil
+}

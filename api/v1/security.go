@@ -1,0 +1,143 @@
+package v1
+
+import networkingv1 "k8s.io/api/networking/v1"
+
+// Security describes a cluster's network access, keys and cloud identities.
+type Security struct {
+	// Extra annotations of the Service named restate.
+	// +nullable
+	ServiceAnnotations map[string]string `json:"serviceAnnotations,omitempty"`
+
+	// Extra annotations of the ServiceAccount. With the operator's --gcp-workload-identity,
+	// iam.gke.io/gcp-service-account also binds that Google service account.
+	// +nullable
+	ServiceAccountAnnotations map[string]string `json:"serviceAccountAnnotations,omitempty"`
+
+	// Removes all of the operator's NetworkPolicies from the cluster's namespace.
+	// +nullable
+	DisableNetworkPolicies bool `json:"disableNetworkPolicies,omitempty"`
+
+	// Who may reach each port. An absent list admits nobody, and an empty list admits everybody.
+	// +nullable
+	NetworkPeers NetworkPeers `json:"networkPeers,omitempty,omitzero"`
+
+	// Admits the operator to the admin port, which it needs to register services. Defaults to true.
+	// +nullable
+	AllowOperatorAccessToAdmin *bool `json:"allowOperatorAccessToAdmin,omitempty"`
+
+	// What the pods may reach besides DNS, public addresses, each other and pods labelled
+	// allow.restate.dev/NAME. One empty rule allows everything.
+	// +nullable
+	NetworkEgressRules []EgressRule `json:"networkEgressRules,omitempty"`
+
+	// The key with which Restate signs its requests to services.
+	// +nullable
+	RequestSigningPrivateKey *SigningKey `json:"requestSigningPrivateKey,omitempty"`
+
+	// Certificate authorities that Restate trusts besides the public ones.
+	// +nullable
+	TrustedCACerts []SecretKey `json:"trustedCaCerts,omitempty"`
+
+	// Restarts the pods when the content of a trustedCaCerts Secret changes. The operator then needs
+	// the right to get, list and watch those Secrets.
+	// +nullable
+	RestartOnTrustedCAChange bool `json:"restartOnTrustedCaChange,omitempty"`
+
+	// The IAM role that the pods assume through EKS Pod Identity. It needs the operator's
+	// --aws-pod-identity-association-cluster and the ACK EKS controller.
+	// +nullable
+	AWSPodIdentityAssociationRoleARN string `json:"awsPodIdentityAssociationRoleArn,omitempty"`
+
+	// AWS security groups of the pods. It needs the VPC resource controller.
+	// +nullable
+	AWSPodSecurityGroups []string `json:"awsPodSecurityGroups,omitempty"`
+
+	// Not supported. A cluster that sets it is Stalled and its children are left alone.
+	// +nullable
+	AzureWorkloadIdentity bool `json:"azureWorkloadIdentity,omitempty"`
+
+	// Makes the operator's containers meet the Pod Security level restricted. A change restarts the pods.
+	// +nullable
+	RestrictedPods bool `json:"restrictedPods,omitempty"`
+
+	// Takes the shared range 100.64.0.0/10 out of what counts as public, and adds public IPv6.
+	// +nullable
+	StrictPublicEgress bool `json:"strictPublicEgress,omitempty"`
+}
+
+// NetworkPeers says who may reach each port. A nil list admits nobody, and an empty one everybody.
+type NetworkPeers struct {
+	// Who may invoke services, on port 8080.
+	// +nullable
+	// +optional
+	// +listType=atomic
+	Ingress []networkingv1.NetworkPolicyPeer `json:"ingress,omitzero"`
+
+	// Who may use the admin API, on port 9070.
+	// +nullable
+	// +optional
+	// +listType=atomic
+	Admin []networkingv1.NetworkPolicyPeer `json:"admin,omitzero"`
+
+	// Who may reach the node port 5122, which also serves metrics. The cluster's own pods always may.
+	// +nullable
+	// +optional
+	// +listType=atomic
+	Node []networkingv1.NetworkPolicyPeer `json:"node,omitzero"`
+
+	// The old name of node. It counts only when node is absent.
+	// +nullable
+	// +optional
+	// +listType=atomic
+	Metrics []networkingv1.NetworkPolicyPeer `json:"metrics,omitzero"`
+}
+
+// EgressRule allows traffic that matches both its ports and its destinations.
+type EgressRule struct {
+	// Destination ports. Absent or empty means all.
+	// +nullable
+	// +listType=atomic
+	Ports []networkingv1.NetworkPolicyPort `json:"ports,omitempty"`
+
+	// Destinations. Absent or empty means all.
+	// +nullable
+	// +listType=atomic
+	To []networkingv1.NetworkPolicyPeer `json:"to,omitempty"`
+}
+
+// SigningKey names the source of a request signing key. Set one of secret and secretProvider.
+type SigningKey struct {
+	// The signing scheme. Only v1 exists.
+	Version string `json:"version"`
+
+	// A Secret that holds the key in PEM form.
+	// +nullable
+	Secret *SecretKey `json:"secret,omitempty"`
+
+	// A Secrets Store CSI provider that mounts the key.
+	// +nullable
+	SecretProvider *SecretProvider `json:"secretProvider,omitempty"`
+}
+
+// SecretKey names one key of a Secret in the cluster's namespace.
+type SecretKey struct {
+	// The Secret's name.
+	SecretName string `json:"secretName"`
+
+	// The key within the Secret.
+	Key string `json:"key"`
+}
+
+// SecretProvider describes a SecretProviderClass.
+type SecretProvider struct {
+	// The key's file within the mounted volume.
+	Path string `json:"path"`
+
+	// The provider's name, such as aws or vault.
+	// +nullable
+	Provider string `json:"provider,omitempty"`
+
+	// The provider's parameters.
+	// +nullable
+	Parameters map[string]string `json:"parameters,omitempty"`
+}

@@ -1,0 +1,120 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+)
+
+// VersionKind is the kind of a RestateVersion.
+const VersionKind = "RestateVersion"
+
+// RestateVersion is the operator's record of one version of a RestateDeployment. Users only read it.
+// It has no owner, so the version's pods survive the RestateDeployment until they have drained.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=rsv
+// +kubebuilder:printcolumn:name=Deployment,type=string,JSONPath=`.spec.deployment`
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Deployment ID,type=string,JSONPath=`.spec.registrations[*].deploymentId`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.spec.createdAt`
+// +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.spec.mode`,priority=1
+// +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.registrations[*].url`,priority=1
+type RestateVersion struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// What it takes to rebuild, drain and deregister the version.
+	Spec RestateVersionSpec `json:"spec"`
+
+	// The version's place in its lifecycle. It is no subresource, so it changes in one write with spec.
+	Status RestateVersionStatus `json:"status,omitempty,omitzero"`
+}
+
+// RestateVersionSpec holds what it takes to rebuild, drain and deregister a version.
+type RestateVersionSpec struct {
+	// The name of the RestateDeployment, in the same namespace.
+	Deployment string `json:"deployment"`
+
+	// Whether the workload is a ReplicaSet or a Knative Configuration.
+	Mode v1beta1.DeploymentMode `json:"mode"`
+
+	// When the version was first made, which orders the history.
+	CreatedAt metav1.MicroTime `json:"createdAt"`
+
+	// The template text that was hashed into the name. Empty for a version named by a Knative tag.
+	Template string `json:"template,omitempty"`
+
+	// The spec of the workload, from which a deleted one is rebuilt.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Workload runtime.RawExtension `json:"workload"`
+
+	// The pods that the version had when it was last current.
+	Replicas int32 `json:"replicas,omitempty"`
+
+	// True if the pods open their own tunnel to Restate Cloud, under the version's name.
+	InProcessTunnel bool `json:"inProcessTunnel,omitempty"`
+
+	// Where the version is registered. An entry is written before the request is sent.
+	// +listType=atomic
+	Registrations []Registration `json:"registrations,omitempty"`
+}
+
+// Registration is a version's entry in one Restate.
+type Registration struct {
+	// The Restate that was asked.
+	Endpoint v1beta1.Endpoint `json:"endpoint"`
+
+	// The URL at which Restate calls the version.
+	URL string `json:"url,omitempty"`
+
+	// Restate's id of the version. Empty until Restate has answered.
+	DeploymentID string `json:"deploymentId,omitempty"`
+
+	// Settings that a rollback resets. They are kept here until they are restored.
+	// +listType=atomic
+	SavedSettings []ServiceSettings `json:"savedSettings,omitempty"`
+}
+
+// ServiceSettings are the settings of a service that Restate's admin API can change.
+type ServiceSettings struct {
+	// The service's name.
+	Service string `json:"service"`
+
+	// Whether the ingress accepts calls to the service.
+	Public bool `json:"public"`
+
+	// How long results of idempotent calls are kept.
+	IdempotencyRetention string `json:"idempotencyRetention,omitempty"`
+
+	// How long results of workflows are kept.
+	WorkflowCompletionRetention string `json:"workflowCompletionRetention,omitempty"`
+
+	// How long journals are kept.
+	JournalRetention string `json:"journalRetention,omitempty"`
+
+	// How long an idle attempt runs before it is asked to suspend.
+	InactivityTimeout string `json:"inactivityTimeout,omitempty"`
+
+	// How long after that it is aborted.
+	AbortTimeout string `json:"abortTimeout,omitempty"`
+}
+
+// RestateVersionStatus is a version's place in its lifecycle.
+type RestateVersionStatus struct {
+	// Pending, Latest, Draining, Retired or Parked.
+	State v1beta1.VersionState `json:"state,omitempty"`
+
+	// When the version entered that state.
+	Since metav1.Time `json:"since,omitempty,omitzero"`
+}
+
+// RestateVersionList is a list of RestateVersions.
+//
+// +kubebuilder:object:root=true
+type RestateVersionList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []RestateVersion `json:"items"`
+}

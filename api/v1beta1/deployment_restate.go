@@ -1,0 +1,135 @@
+package v1beta1
+
+// Restate says where and how versions are registered, drained and removed.
+type Restate struct {
+	// The Restate to register with. After a change, old versions drain against the one that knows them.
+	Register Endpoint `json:"register"`
+
+	// The path under which the pods serve Restate's protocol. A change makes a new version.
+	// +nullable
+	ServicePath string `json:"servicePath,omitempty"`
+
+	// Makes Restate call the pods over HTTP/1.1 instead of HTTP/2. A change makes a new version.
+	// +nullable
+	UseHTTP11 *bool `json:"useHttp11,omitempty"`
+
+	// How Restate Cloud reaches the pods: through the environment's tunnel pods (external, the
+	// default), or through a tunnel that each pod opens itself (in-process).
+	// +nullable
+	TunnelMode TunnelMode `json:"tunnelMode,omitempty"`
+
+	// Lets a new version through that Restate would refuse as breaking, such as one that changes
+	// a service's type.
+	// +nullable
+	AllowBreakingChanges bool `json:"allowBreakingChanges,omitempty"`
+
+	// What happens to a service that the current version no longer offers. Keep, the default, lets
+	// the last version that offers it serve on. Drain removes it from Restate once it has no work.
+	// +nullable
+	RemovedServices RemovedServices `json:"removedServices,omitempty"`
+
+	// How long an old version keeps its pods after its last invocation, in seconds. Defaults to 300.
+	// +nullable
+	// +kubebuilder:validation:Minimum=0
+	DrainDelaySeconds *int64 `json:"drainDelaySeconds,omitempty"`
+
+	// What deleting this object does. drain, the default, waits for invocations, then deregisters
+	// and removes each version. force does not wait. abandon removes the versions without calling
+	// Restate. orphan leaves them running and registered, for a successor of the same name.
+	// +nullable
+	DeletePolicy DeletePolicy `json:"deletePolicy,omitempty"`
+
+	// The deadline of a deletion that drains.
+	// +nullable
+	Drain Drain `json:"drain,omitempty,omitzero"`
+}
+
+// Endpoint names a Restate admin API, in exactly one of four ways.
+// +kubebuilder:validation:XValidation:rule="[has(self.cluster), has(self.cloud), has(self.service), has(self.url)].exists_one(set, set)",message="set exactly one of cluster, cloud, service and url"
+type Endpoint struct {
+	// The name of a RestateCluster. The pods get the label that its NetworkPolicies ask for.
+	Cluster string `json:"cluster,omitempty"`
+
+	// The name of a RestateCloudEnvironment.
+	Cloud string `json:"cloud,omitempty"`
+
+	// A Service in front of the admin API.
+	Service *ServiceReference `json:"service,omitempty"`
+
+	// The admin API's URL. A path is used as a prefix.
+	URL string `json:"url,omitempty"`
+}
+
+// ServiceReference names a Service in front of a Restate admin API.
+type ServiceReference struct {
+	// The Service's name.
+	Name string `json:"name"`
+
+	// The Service's namespace.
+	Namespace string `json:"namespace"`
+
+	// The Service's port. Defaults to 9070.
+	// +nullable
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port,omitempty"`
+
+	// A prefix of the admin API's paths.
+	// +nullable
+	Path string `json:"path,omitempty"`
+}
+
+// Drain is the deadline of a deletion that drains.
+type Drain struct {
+	// Seconds from the deletion to the deadline. Defaults to 3600.
+	// +nullable
+	// +kubebuilder:validation:Minimum=0
+	TimeoutSeconds *int64 `json:"timeoutSeconds,omitempty"`
+
+	// At the deadline, hold, the default, reports the deletion as overdue and waits on. force
+	// removes the versions, and their invocations cannot finish.
+	// +nullable
+	OnTimeout OnTimeout `json:"onTimeout,omitempty"`
+}
+
+// TunnelMode says how Restate Cloud reaches pods.
+// +kubebuilder:validation:Enum=external;in-process
+type TunnelMode string
+
+// The values of TunnelMode.
+const (
+	TunnelExternal  TunnelMode = "external"
+	TunnelInProcess TunnelMode = "in-process"
+)
+
+// RemovedServices says what happens to a service that the current version no longer offers.
+// +kubebuilder:validation:Enum=Keep;Drain
+type RemovedServices string
+
+// The values of RemovedServices.
+const (
+	KeepRemovedServices  RemovedServices = "Keep"
+	DrainRemovedServices RemovedServices = "Drain"
+)
+
+// DeletePolicy says what deleting a RestateDeployment does.
+// +kubebuilder:validation:Enum=drain;force;abandon;orphan
+type DeletePolicy string
+
+// The values of DeletePolicy.
+const (
+	DeleteDrain   DeletePolicy = "drain"
+	DeleteForce   DeletePolicy = "force"
+	DeleteAbandon DeletePolicy = "abandon"
+	DeleteOrphan  DeletePolicy = "orphan"
+)
+
+// OnTimeout says what a draining deletion does at its deadline.
+// +kubebuilder:validation:Enum=hold;force
+type OnTimeout string
+
+// The values of OnTimeout.
+const (
+	OnTimeoutHold  OnTimeout = "hold"
+	OnTimeoutForce OnTimeout = "force"
+)

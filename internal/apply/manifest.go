@@ -1,0 +1,74 @@
+package apply
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/internal/scheme"
+)
+
+// Manifest returns a desired object as it is sent: with its kind, and without the empty structs that
+// Go's encoding adds. Sending those would claim fields, such as targetPort, that were never set.
+func Manifest(desired client.Object) (*unstructured.Unstructured, error) {
+	manifest, err := toUnstructured(desired)
+	if err != nil {
+		return nil, err
+	}
+	if _, untyped := desired.(*unstructured.Unstructured); !untyped {
+		dropUnset(reflect.ValueOf(desired), manifest.Object)
+	}
+	return manifest, nil
+}
+
+func toUnstructured(object client.Object) (*unstructured.Unstructured, error) {
+	if untyped, ok := object.(*unstructured.Unstructured); ok {
+		return untyped.DeepCopy(), nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	converted := &unstructured.Unstructured{Object: content}
+	converted.SetGroupVersionKind(scheme.KindOf(object))
+	return converted, nil
+}
+
+// convert replaces the content of a typed or unstructured object.
+func convert(from client.Object, into client.Object) error {
+	data, err := json.Marshal(from)
+	if err != nil {
+		return err
+	}
+	reflect.ValueOf(into).Elem().SetZero()
+	return json.Unmarshal(data, into)
+}
+
+// dropUnset walks a value beside its encoding, and treats omitempty as omitzero.
+func dropUnset(value reflect.Value, encoded any) {
+	value = reflect.Indirect(value)
+	if items, ok := encoded.([]any); ok && value.Kind() == reflect.Slice {
+		for i, item := range items {
+			dropUnset(value.Index(i), item)
+		}
+	}
+	fields, ok := encoded.(map[string]any)
+	if !ok || value.Kind() != reflect.Struct {
+		return
+	}
+	for field, content := range value.Fields() {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case name == "" && field.Anonymous:
+			dropUnset(content, fields)
+		case strings.Contains(options, "omitempty") && content.IsZero():
+			delete(fields, name)
+		default:
+			dropUnset(content, fields[name])
+		}
+	}
+}

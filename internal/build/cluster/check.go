@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+)
+
+// Check objects to a spec that cannot work, before any child is touched.
+func (b Builder) Check() outcome.Outcome {
+	return outcome.First(b.checkName(), b.checkSupported(), b.checkSigning(), b.checkIdentity(), b.checkVolumes(), b.checkProvisioning())
+}
+
+func (b Builder) checkName() outcome.Outcome {
+	if len(validation.IsDNS1123Label(b.Cluster.Name)) > 0 {
+		return outcome.Stall(meta.InvalidSpec, "%s is no valid name for a namespace. Create the cluster under a name without dots", b.Cluster.Name)
+	}
+	return outcome.Outcome{}
+}
+
+func (b Builder) checkSupported() outcome.Outcome {
+	if b.Cluster.Spec.Security.AzureWorkloadIdentity {
+		return outcome.Stall(meta.Unsupported,
+			"This operator does not support spec.security.azureWorkloadIdentity, and leaves the cluster's children as they are. "+
+				"Remove the field, and set what it needs through compute.labels and security.serviceAccountAnnotations")
+	}
+	return outcome.Outcome{}
+}
+
+func (b Builder) checkSigning() outcome.Outcome {
+	switch key := b.signingKey(); {
+	case key.Version != "v1":
+		return outcome.Stall(meta.InvalidSpec, "spec.security.requestSigningPrivateKey.version is %q. Set it to v1", key.Version)
+	case key.Secret != nil && key.SecretProvider != nil:
+		return outcome.Stall(meta.InvalidSpec, "spec.security.requestSigningPrivateKey has both secret and secretProvider. Remove one")
+	}
+	return outcome.Outcome{}
+}
+
+func (b Builder) checkIdentity() outcome.Outcome {
+	if b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN != "" && b.Settings.EKSCluster == "" {
+		return outcome.Stall(meta.FeatureNotEnabled,
+			"spec.security.awsPodIdentityAssociationRoleArn needs the operator's --aws-pod-identity-association-cluster. Set that, or remove the field")
+	}
+	if account := b.GoogleAccount(); account != "" {
+		if project, ok := googleProject(account); !ok || project == "" {
+			return outcome.Stall(meta.InvalidSpec, "%s is %q. It must be NAME@PROJECT.iam.gserviceaccount.com", GoogleAccountAnnotation, account)
+		}
+	}
+	return outcome.Outcome{}
+}
+
+func (b Builder) checkVolumes() outcome.Outcome {
+	pod, names, paths := b.podTemplate().Spec, sets.New(storageVolume), sets.New[string]()
+	for _, volume := range pod.Volumes {
+		if names.Has(volume.Name) {
+			return outcome.Stall(meta.InvalidSpec, "The volume name %s is taken. Rename it in spec.compute.extraVolumes", volume.Name)
+		}
+		names.Insert(volume.Name)
+	}
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		if paths.Has(mount.MountPath) {
+			return outcome.Stall(meta.InvalidSpec, "The mount path %s is taken. Change it in spec.compute.extraVolumeMounts", mount.MountPath)
+		}
+		paths.Insert(mount.MountPath)
+	}
+	return outcome.Outcome{}
+}
+
+// checkProvisioning runs before the first pod starts, because nodes that provision themselves would
+// each found a cluster of their own.
+func (b Builder) checkProvisioning() outcome.Outcome {
+	spec := b.Cluster.Spec
+	if !spec.Cluster.AutoProvision || b.Cluster.Status.Provisioned {
+		return outcome.Outcome{}
+	}
+	const needed = "spec.cluster.autoProvision needs Restate's own provisioning turned off"
+	for _, variable := range spec.Compute.Env {
+		if variable.Name == "RESTATE_AUTO_PROVISION" && variable.Value != "" {
+			if strings.EqualFold(variable.Value, "false") {
+				return outcome.Outcome{}
+			}
+			return outcome.Stall(meta.InvalidSpec, needed+`. Set RESTATE_AUTO_PROVISION to "false"`)
+		}
+	}
+	var config map[string]any
+	if err := toml.Unmarshal([]byte(spec.Config), &config); err != nil {
+		return outcome.Stall(meta.InvalidSpec, needed+", and spec.config is not valid TOML: %v", err)
+	}
+	if enabled, isBool := config["auto-provision"].(bool); enabled || !isBool {
+		return outcome.Stall(meta.InvalidSpec, needed+". Put auto-provision = false at the top of spec.config")
+	}
+	return outcome.Outcome{}
+}

@@ -1,0 +1,68 @@
+// Package pods holds what the pod templates of Restate and of the tunnel have in common.
+package pods
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// H2C is the appProtocol of Restate's ports.
+const H2C = "kubernetes.io/h2c"
+
+// SecurityContext runs a pod as an unprivileged user.
+func SecurityContext() *corev1.PodSecurityContext {
+	return &corev1.PodSecurityContext{
+		RunAsUser: new(int64(1000)), RunAsGroup: new(int64(3000)), FSGroup: new(int64(2000)),
+		FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+		SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+}
+
+// ReadOnly keeps a container from changing its image or gaining privileges.
+func ReadOnly() *corev1.SecurityContext {
+	return &corev1.SecurityContext{ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false)}
+}
+
+// HealthProbe asks /health on a port.
+func HealthProbe(port, initialDelaySeconds int32) *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:        corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt32(port)}},
+		InitialDelaySeconds: initialDelaySeconds,
+	}
+}
+
+// Env puts the user's variables between the operator's, and drops those of the operator that the user sets.
+func Env(before, user, after []corev1.EnvVar) []corev1.EnvVar {
+	overridden := func(ours corev1.EnvVar) bool {
+		return slices.ContainsFunc(user, func(theirs corev1.EnvVar) bool { return theirs.Name == ours.Name })
+	}
+	return slices.Concat(slices.DeleteFunc(slices.Clone(before), overridden), user, slices.DeleteFunc(slices.Clone(after), overridden))
+}
+
+// SecretFile is a volume with one key of a Secret as one file. mode may be nil.
+func SecretFile(volume, secret, key, path string, mode *int32) corev1.Volume {
+	return corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+		SecretName: secret, Items: []corev1.KeyToPath{{Key: key, Path: path, Mode: mode}},
+	}}}
+}
+
+// DisruptionBudget lets one of the selected pods be evicted at a time.
+func DisruptionBudget(metadata metav1.ObjectMeta, selector map[string]string) *policyv1.PodDisruptionBudget {
+	return &policyv1.PodDisruptionBudget{ObjectMeta: metadata, Spec: policyv1.PodDisruptionBudgetSpec{
+		MaxUnavailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: selector},
+	}}
+}
+
+// TCP returns NetworkPolicy ports.
+func TCP(ports ...int32) []networkingv1.NetworkPolicyPort {
+	var all []networkingv1.NetworkPolicyPort
+	for _, port := range ports {
+		all = append(all, networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))})
+	}
+	return all
+}

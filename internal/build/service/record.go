@@ -1,0 +1,163 @@
+// Package service builds the children of a RestateDeployment. It needs no cluster.
+package service
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/endpoint"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/version"
+)
+
+// podTemplate is a pod or revision template whose spec passes through untyped.
+type podTemplate struct {
+	Metadata v1beta1.TemplateMetadata `json:"metadata"`
+	Spec     json.RawMessage          `json:"spec"`
+}
+
+// workloadSpec is the spec of a ReplicaSet, less its replicas, or of a Configuration.
+type workloadSpec struct {
+	Selector        *metav1.LabelSelector `json:"selector,omitempty"`
+	MinReadySeconds int32                 `json:"minReadySeconds,omitempty"`
+	Template        podTemplate           `json:"template"`
+}
+
+// Inputs returns what a deployment's version hash covers. cloud is needed for an in-process tunnel only.
+func Inputs(d *v1beta1.RestateDeployment, cloud *endpoint.Cloud) (version.Inputs, error) {
+	restate := d.Spec.Restate
+	template, err := version.Text(d.Spec.Template)
+	inputs := version.Inputs{
+		Template: template, Cluster: restate.Register.Cluster,
+		ServicePath: restate.ServicePath, UseHTTP11: ptr.Deref(restate.UseHTTP11, false),
+	}
+	if err != nil || restate.TunnelMode != v1beta1.TunnelInProcess {
+		return inputs, err
+	}
+	if cloud == nil || d.Spec.Mode() != v1beta1.ReplicaSetMode {
+		return inputs, endpoint.Invalid("spec.restate.tunnelMode in-process needs spec.restate.register.cloud, and replicaset mode")
+	}
+	inputs.Tunnel, err = cloud.InProcessTunnel()
+	return inputs, err
+}
+
+// Tag returns the deployment's explicit Knative tag, which names the version in place of the hash.
+func Tag(d *v1beta1.RestateDeployment) string {
+	if d.Spec.Mode() != v1beta1.KnativeMode || d.Spec.Knative == nil {
+		return ""
+	}
+	return d.Spec.Knative.Tag
+}
+
+// Record returns the record of the version that a deployment describes, with the given hash or tag.
+// It fails if that version cannot work.
+func Record(d *v1beta1.RestateDeployment, inputs version.Inputs, suffix string, now time.Time) (*v1alpha1.RestateVersion, error) {
+	name := d.VersionName(suffix)
+	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
+		return nil, invalidSpec("The version's Service cannot be named %s: %s. Create the RestateDeployment under another name",
+			name, strings.Join(problems, "; "))
+	}
+	build := replicaSetSpec
+	if d.Spec.Mode() == v1beta1.KnativeMode {
+		build = configurationSpec
+	}
+	workload, err := build(d, inputs, suffix)
+	if err != nil {
+		return nil, err
+	}
+	record := EmptyRecord(d, name, d.Spec.Mode(), now)
+	record.Spec.InProcessTunnel = inputs.Tunnel != nil
+	if Tag(d) == "" {
+		record.Spec.Template = inputs.Template
+	}
+	if d.Spec.Mode() == v1beta1.ReplicaSetMode {
+		record.Spec.Replicas = d.Spec.DesiredReplicas()
+	}
+	record.Spec.Workload, err = Canonical(workload)
+	return record, err
+}
+
+// EmptyRecord returns a pending record without a workload.
+func EmptyRecord(d *v1beta1.RestateDeployment, name string, mode v1beta1.DeploymentMode, created time.Time) *v1alpha1.RestateVersion {
+	return &v1alpha1.RestateVersion{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: d.Namespace, Labels: OwnLabels(d)},
+		Spec:       v1alpha1.RestateVersionSpec{Deployment: d.Name, Mode: mode, CreatedAt: metav1.NewMicroTime(created)},
+		Status:     v1alpha1.RestateVersionStatus{State: v1beta1.VersionPending, Since: metav1.NewTime(created)},
+	}
+}
+
+// Canonical encodes a value as it reads back from the API server, so that the two compare by bytes.
+func Canonical(value any) (runtime.RawExtension, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return runtime.RawExtension{}, err
+	}
+	content, err := decode(data)
+	if err != nil {
+		return runtime.RawExtension{}, err
+	}
+	data, err = json.Marshal(content)
+	return runtime.RawExtension{Raw: data}, err
+}
+
+// decode keeps integers as integers.
+func decode(data []byte) (map[string]any, error) {
+	var content map[string]any
+	err := utiljson.Unmarshal(data, &content)
+	return content, err
+}
+
+// OwnLabels are the labels by which a deployment's children are found.
+func OwnLabels(d *v1beta1.RestateDeployment) map[string]string {
+	return map[string]string{meta.ManagedByLabel: meta.Operator, meta.OwnedByLabel: d.Name}
+}
+
+// Owners returns the owners of a version's workload. The deployment comes first, where the Rust
+// operator looks for it. The record keeps the workload alive through a foreground deletion. A
+// terminating deployment is left out, since the garbage collector would only remove it again.
+func Owners(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) []metav1.OwnerReference {
+	owners := []metav1.OwnerReference{apply.OwnerReference(d, false), apply.OwnerReference(record, true)}
+	if d.DeletionTimestamp != nil {
+		return slices.Delete(owners, 0, 1)
+	}
+	return owners
+}
+
+// URL returns where Restate calls a version that runs as a ReplicaSet. cloud is nil outside Restate Cloud.
+func URL(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, cloud *endpoint.Cloud, clusterDNS string) (string, error) {
+	if cloud != nil && record.Spec.InProcessTunnel {
+		return cloud.InProcess(record.Name, d.Spec.Restate.ServicePath)
+	}
+	inCluster, err := endpoint.Version(record.Name, d.Namespace, clusterDNS, d.Spec.Restate.ServicePath)
+	if err != nil || cloud == nil {
+		return inCluster, err
+	}
+	return cloud.ThroughTunnel(inCluster)
+}
+
+func templateMetadata(d *v1beta1.RestateDeployment) v1beta1.TemplateMetadata {
+	return ptr.Deref(d.Spec.Template.Metadata, v1beta1.TemplateMetadata{})
+}
+
+func allowLabel(inputs version.Inputs) map[string]string {
+	if inputs.Cluster == "" {
+		return nil
+	}
+	return map[string]string{meta.AllowLabelPrefix + inputs.Cluster: "true"}
+}
+
+func invalidSpec(format string, args ...any) error {
+	return outcome.Stall(meta.InvalidSpec, format, args...).Err()
+}

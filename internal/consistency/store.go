@@ -1,0 +1,125 @@
+// Package consistency keeps a pass from acting on a cache that has not seen the last pass's writes.
+package consistency
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/internal/scheme"
+)
+
+// Cache is what the store needs to know of a cache.
+type Cache interface {
+	Covers(object client.Object) bool
+	Reached(kind schema.GroupVersionKind, namespace string) string
+	Lookup(kind schema.GroupVersionKind, key types.NamespacedName) client.Object
+}
+
+// Store remembers the writes made for each object until the cache shows them.
+type Store struct {
+	cache Cache
+	wake  func(types.NamespacedName)
+
+	mu      sync.Mutex
+	unseen  map[types.NamespacedName][]write
+	skipped sets.Set[types.NamespacedName]
+}
+
+type write struct {
+	kind            schema.GroupVersionKind
+	key             types.NamespacedName
+	resourceVersion string
+	// deleted stands in for the resource version, which the reply to a delete lacks.
+	deleted types.UID
+}
+
+// NewStore returns a store that calls wake when a skipped object may run again.
+func NewStore(cache Cache, wake func(types.NamespacedName)) *Store {
+	return &Store{
+		cache:   cache,
+		wake:    wake,
+		unseen:  map[types.NamespacedName][]write{},
+		skipped: sets.New[types.NamespacedName](),
+	}
+}
+
+// WroteAt records that a pass of owner left written at its resource version.
+func (s *Store) WroteAt(owner types.NamespacedName, written client.Object) {
+	s.record(owner, written, write{resourceVersion: written.GetResourceVersion()})
+}
+
+// Deleted records that a pass of owner deleted an object.
+func (s *Store) Deleted(owner types.NamespacedName, deleted client.Object) {
+	s.record(owner, deleted, write{deleted: deleted.GetUID()})
+}
+
+func (s *Store) record(owner types.NamespacedName, object client.Object, w write) {
+	// Waiting for a write that the cache will never show would block the owner for good.
+	if !s.cache.Covers(object) {
+		return
+	}
+	w.kind, w.key = scheme.KindOf(object), client.ObjectKeyFromObject(object)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unseen[owner] = append(s.unseen[owner], w)
+}
+
+// EnsureReady reports whether the cache shows all of owner's writes. If not, owner is woken once it does.
+func (s *Store) EnsureReady(owner types.NamespacedName) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.caughtUp(owner) {
+		s.skipped.Insert(owner)
+		return false
+	}
+	s.forget(owner)
+	return true
+}
+
+// Clear forgets an object's writes.
+func (s *Store) Clear(owner types.NamespacedName) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forget(owner)
+}
+
+// Advanced wakes the skipped objects whose writes the cache now shows.
+func (s *Store) Advanced() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for owner := range s.skipped {
+		if s.caughtUp(owner) {
+			s.forget(owner)
+			s.wake(owner)
+		}
+	}
+}
+
+func (s *Store) forget(owner types.NamespacedName) {
+	delete(s.unseen, owner)
+	s.skipped.Delete(owner)
+}
+
+func (s *Store) caughtUp(owner types.NamespacedName) bool {
+	for _, w := range s.unseen[owner] {
+		if !s.shows(w) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Store) shows(w write) bool {
+	if w.deleted != "" {
+		cached := s.cache.Lookup(w.kind, w.key)
+		return cached == nil || cached.GetUID() != w.deleted || cached.GetDeletionTimestamp() != nil
+	}
+	order, err := resourceversion.CompareResourceVersion(s.cache.Reached(w.kind, w.key.Namespace), w.resourceVersion)
+	// An API server whose versions do not compare gives nothing to wait for.
+	return err != nil || order >= 0
+}

@@ -1,0 +1,152 @@
+package frame
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/consistency"
+	"github.com/restate-gitops/restate-operator/internal/events"
+	"github.com/restate-gitops/restate-operator/internal/metrics"
+	"github.com/restate-gitops/restate-operator/internal/scheme"
+	"github.com/restate-gitops/restate-operator/internal/watch"
+)
+
+// Process is what all controllers of one operator share.
+type Process struct {
+	Manager manager.Manager
+	// Client reads and writes the API server, with no cache.
+	Client client.WithWatch
+	Events *events.Recorder
+	// Namespace is the operator's own.
+	Namespace string
+	// Watched are the namespaces to act in. None means all.
+	Watched []string
+	Workers int
+	// WaitsForCaches says whether a kind's passes wait until the caches show their own writes.
+	WaitsForCaches func(kind string) bool
+	// LastPass is when the latest pass of any kind began.
+	LastPass atomic.Pointer[time.Time]
+}
+
+// Frame runs one kind.
+type Frame[T Object] struct {
+	Cache *watch.Cache
+	// Ignore, if set, names objects that are outside this operator's scope.
+	Ignore func(client.Object) bool
+
+	process       *Process
+	empty         T
+	kind          schema.GroupVersionKind
+	finalizer     string
+	controller    Controller[T]
+	applier       *apply.Applier
+	writes        *consistency.Store
+	waitForCaches bool
+	memories      sync.Map
+	// queue is nil until this process leads.
+	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
+}
+
+// New returns the frame for a kind. Its caches live as long as ctx.
+func New[T Object](ctx context.Context, process *Process, empty T, finalizer string) *Frame[T] {
+	f := &Frame[T]{process: process, empty: empty, kind: scheme.KindOf(empty), finalizer: finalizer}
+	f.waitForCaches = process.WaitsForCaches(f.kind.Kind)
+	f.Cache = watch.New(ctx, process.Client, watch.Listener{Wake: f.Wake, Advanced: func() { f.writes.Advanced() }})
+	f.writes = consistency.NewStore(f.Cache, f.Wake)
+	f.applier = apply.New(process.Client, f.Cache, f.writes)
+	return f
+}
+
+// Wake asks for a pass of an object.
+func (f *Frame[T]) Wake(key types.NamespacedName) {
+	if queue := f.queue.Load(); queue != nil {
+		(*queue).Add(reconcile.Request{NamespacedName: key})
+	}
+}
+
+// Start fills the caches, on a standby too, and runs the controller once this process leads.
+// own describes the kind's own objects, apart from what the frame knows itself.
+func (f *Frame[T]) Start(ctx context.Context, c Controller[T], own watch.Source, others ...watch.Source) error {
+	f.controller = c
+	own.Object = f.empty
+	own.Concerns = func(object client.Object) []types.NamespacedName {
+		return []types.NamespacedName{client.ObjectKeyFromObject(object)}
+	}
+	own.Matters = func(before, after client.Object) bool {
+		return watch.SpecOrMetadataChanged(before, after) || (signed(before.(T)) && !signed(after.(T)))
+	}
+	for _, watched := range append([]watch.Source{own}, others...) {
+		if err := f.Cache.Watch(ctx, watched); err != nil {
+			return err
+		}
+	}
+	metrics.OnScrape(f.collect)
+
+	logger := f.process.Manager.GetLogger().WithValues("kind", f.kind.Kind)
+	runner, err := controller.NewUnmanaged(strings.ToLower(f.kind.Kind), controller.Options{
+		Reconciler:              f,
+		MaxConcurrentReconciles: f.process.Workers,
+		UsePriorityQueue:        new(true),
+		Logger:                  logger,
+		LogConstructor: func(request *reconcile.Request) logr.Logger {
+			if request == nil {
+				return logger
+			}
+			return logger.WithValues("namespace", request.Namespace, "name", request.Name)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if err := runner.Watch(source.Func(f.lead)); err != nil {
+		return err
+	}
+	return f.process.Manager.Add(runner)
+}
+
+// lead queues every object, behind any that changes from now on.
+func (f *Frame[T]) lead(_ context.Context, requests workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	queue := requests.(priorityqueue.PriorityQueue[reconcile.Request])
+	f.queue.Store(&queue)
+	for _, object := range f.Cache.Find(f.kind, "", "") {
+		queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)},
+			reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+	}
+	return nil
+}
+
+func (f *Frame[T]) collect(gauge metrics.Gauge) {
+	for _, cached := range f.Cache.Find(f.kind, "", "") {
+		if f.ignores(cached) {
+			continue
+		}
+		object, labels := cached.(T), []string{f.kind.Kind, cached.GetNamespace(), cached.GetName()}
+		gauge(metrics.Ready, metrics.Bool(IsReady(object)), labels...)
+		gauge(metrics.Stalled, metrics.Bool(conditions.IsTrue(object, meta.StalledCondition)), labels...)
+		gauge(metrics.Suspended, metrics.Bool(meta.Suspended(object)), labels...)
+	}
+	f.Cache.Positions(func(resource schema.GroupVersionResource, namespace, resourceVersion string) {
+		if position, err := strconv.ParseFloat(resourceVersion, 64); err == nil {
+			gauge(metrics.StoreVersion, position, f.kind.Kind, namespace, resource.Group, resource.Version, resource.Resource)
+		}
+	})
+}

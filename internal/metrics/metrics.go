@@ -1,0 +1,106 @@
+// Package metrics declares the operator's Prometheus metrics.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const prefix = "restate_operator_"
+
+// Registry holds these metrics and controller-runtime's.
+var Registry = ctrlmetrics.Registry
+
+var factory = promauto.With(Registry)
+
+// Metrics that the Rust operator has too, with its names and labels.
+var (
+	Reconciliations = factory.NewCounter(prometheus.CounterOpts{
+		Name: prefix + "reconciliations_total",
+		Help: "Passes started, of all kinds.",
+	})
+	ReconcileDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    prefix + "reconcile_duration_seconds",
+		Help:    "Duration of a pass.",
+		Buckets: []float64{0.01, 0.1, 0.25, 0.5, 1, 5, 15, 60},
+	}, []string{"kind"})
+	ReconciliationErrors = counter("reconciliation_errors_total",
+		"Passes that ended in an error, or in a deletion that has to wait.", "kind", "instance", "error")
+	CRDMissing = gauge("crd_missing", "1 while a CRD is missing or older than the operator.", "crd")
+)
+
+// Counters and gauges of this operator alone.
+var (
+	Failures = counter("failures_total",
+		"Passes that ended in a fault or a stall, by reason.", "kind", "namespace", "name", "reason")
+	StaleSyncSkips = counter("stale_sync_skips_total",
+		"Passes skipped because a cache had not yet seen the operator's own write.", "kind")
+	WatchErrors = counter("watch_errors_total",
+		"Failed lists and watches of the Kubernetes API.", "group", "version", "resource")
+	RestateCalls = counter("restate_calls_total",
+		"Calls to Restate's admin API, by result: ok, rejected or failed.", "call", "result")
+	RightsMissing = gauge("rights_missing", "Rights that a controller lacks and waits for.", "controller")
+)
+
+// Gauges that are read at each scrape, so that their series go with their object.
+var (
+	Ready     = describe("ready", "1 if the object is ready at its generation.", "kind", "namespace", "name")
+	Stalled   = describe("stalled", "1 if the object needs a person.", "kind", "namespace", "name")
+	Suspended = describe("suspended", "1 if the object is suspended.", "kind", "namespace", "name")
+	Versions  = describe("versions", "Versions of a RestateDeployment, by state.", "namespace", "name", "state")
+	Unclaimed = describe("unclaimed_versions",
+		"Versions whose RestateDeployment does not exist.", "namespace", "name")
+	DeletionPhase = describe("deletion_phase",
+		"1 for the phase of a RestateDeployment's deletion.", "namespace", "name", "phase")
+	PendingInvocations = describe("pending_invocations",
+		"Unfinished invocations of a draining version at the last scan: pinned, unpinned or running.",
+		"namespace", "name", "version", "state")
+	RestateReachable = describe("restate_reachable", "1 if the last read of an admin endpoint worked.", "endpoint")
+	StoreVersion     = prometheus.NewDesc("informer_store_resource_version",
+		"The resource version that a cache has reached.",
+		[]string{"name", "namespace", "group", "version", "resource"}, nil)
+)
+
+// Gauge reports one series of a scraped gauge.
+type Gauge func(desc *prometheus.Desc, value float64, labels ...string)
+
+// OnScrape calls collect at each scrape.
+func OnScrape(collect func(Gauge)) { Registry.MustRegister(scraper(collect)) }
+
+// Bool is a gauge's value for a truth.
+func Bool(value bool) float64 {
+	if value {
+		return 1
+	}
+	return 0
+}
+
+// Forget drops the counters of a deleted object.
+func Forget(kind, namespace, name string) {
+	ReconciliationErrors.DeletePartialMatch(prometheus.Labels{"kind": kind, "instance": name})
+	Failures.DeletePartialMatch(prometheus.Labels{"kind": kind, "namespace": namespace, "name": name})
+}
+
+// scraper describes nothing, so that several controllers can report series of one gauge.
+type scraper func(Gauge)
+
+func (scraper) Describe(chan<- *prometheus.Desc) {}
+
+func (s scraper) Collect(series chan<- prometheus.Metric) {
+	s(func(desc *prometheus.Desc, value float64, labels ...string) {
+		series <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	})
+}
+
+func counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return factory.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
+}
+
+func gauge(name, help string, labels ...string) *prometheus.GaugeVec {
+	return factory.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + name, Help: help}, labels)
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(prefix+name, help, labels, nil)
+}

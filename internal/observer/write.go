@@ -1,0 +1,108 @@
+package observer
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+const (
+	// writeSlots bounds the writes in flight to one endpoint, and so the workers that it can hold up.
+	writeSlots   = 4
+	firstBackoff = 500 * time.Millisecond
+	maxBackoff   = 2 * time.Minute
+)
+
+// ErrBusy means that a write must wait its turn. The object is woken when that comes.
+var ErrBusy = errors.New("the endpoint has too many writes in flight")
+
+// WriteError is a write that failed, now or on an earlier pass.
+type WriteError struct {
+	Cause   error
+	RetryAt time.Time
+}
+
+func (e *WriteError) Error() string { return e.Cause.Error() }
+
+func (e *WriteError) Unwrap() error { return e.Cause }
+
+type failure struct {
+	WriteError
+	count int
+}
+
+// Shows tells whether an answer reflects a write.
+type Shows func(*restate.Routing) bool
+
+// Write runs a write to an endpoint that the object has asked about. Whatever its result, earlier
+// answers stop counting, because a write whose reply was lost may have taken effect. After a failure,
+// writes of the same name are held back until the back-off ends or the endpoint is seen to recover.
+func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, write func() (Shows, error)) error {
+	e, s, err := p.admit(object, admin, name)
+	if err != nil {
+		return err
+	}
+	shows, err := write()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	e.writing--
+	// Some of those who wait may have lost interest, so a free slot is offered to all.
+	for _, waiter := range e.waiting {
+		p.wake(waiter)
+	}
+	e.waiting = nil
+	s.distrustEarlierAnswers(now)
+	s.refresh(e, now)
+	e.nudge()
+	if err == nil {
+		s.expect(shows)
+		delete(s.failures, name)
+		return nil
+	}
+
+	failed := &failure{count: 1}
+	if earlier := s.failures[name]; earlier != nil {
+		failed.count += earlier.count
+	}
+	pause := min(firstBackoff<<min(failed.count-1, 16), maxBackoff)
+	if restate.IsRefusal(err) {
+		pause = maxBackoff
+	}
+	failed.WriteError = WriteError{Cause: err, RetryAt: now.Add(max(wait.Jitter(pause, 0.2), restate.RetryAfter(err)))}
+	s.failures[name] = failed
+	return &failed.WriteError
+}
+
+// expect adds to what an answer must show, since one pass can write several times.
+func (s *subscription) expect(shows Shows) {
+	if earlier := s.shows; earlier != nil && shows != nil {
+		s.shows = func(routing *restate.Routing) bool { return earlier(routing) && shows(routing) }
+	} else if shows != nil {
+		s.shows = shows
+	}
+}
+
+func (p *Pool) admit(object types.NamespacedName, admin Admin, name string) (*endpoint, *subscription, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e := p.endpoints[admin]
+	s := e.subscriptions[object]
+	if failed := s.failures[name]; failed != nil && time.Now().Before(failed.RetryAt) {
+		return nil, nil, &failed.WriteError
+	}
+	if e.writing >= writeSlots {
+		if !slices.Contains(e.waiting, object) {
+			e.waiting = append(e.waiting, object)
+		}
+		return nil, nil, ErrBusy
+	}
+	e.writing++
+	return e, s, nil
+}

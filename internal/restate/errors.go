@@ -1,0 +1,93 @@
+package restate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/internal/text"
+)
+
+// echoLimit bounds how much of a reply ends up in status and events.
+const echoLimit = 512
+
+// ErrNotAllowed means that the operator's Policy forbids an address.
+var ErrNotAllowed = errors.New("not allowed")
+
+// CallError is a call that got no usable reply. A write may have taken effect all the same.
+type CallError struct {
+	Call  string
+	Cause error
+}
+
+// Error leaves out URLs, which can hold credentials, and ports, which would make each failure look new.
+func (e *CallError) Error() string {
+	cause := e.Cause
+	if wrapper, ok := errors.AsType[*url.Error](cause); ok {
+		cause = wrapper.Err
+	}
+	if wrapper, ok := errors.AsType[*net.OpError](cause); ok {
+		cause = wrapper.Err
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](cause); ok {
+		return fmt.Sprintf("%s failed: cannot resolve %s", e.Call, lookup.Name)
+	}
+	if timeout, ok := errors.AsType[net.Error](cause); ok && timeout.Timeout() {
+		return e.Call + " failed: no answer in time"
+	}
+	return fmt.Sprintf("%s failed: %v", e.Call, cause)
+}
+
+func (e *CallError) Unwrap() error { return e.Cause }
+
+// RejectedError is a reply with a status other than 2xx.
+type RejectedError struct {
+	Call   string
+	Status int
+	// Message is Restate's own. The body of anything that does not look like Restate is not kept.
+	Message    string
+	RetryAfter time.Duration
+}
+
+func (e *RejectedError) Error() string {
+	summary := fmt.Sprintf("%s was answered with %d %s", e.Call, e.Status, http.StatusText(e.Status))
+	if e.Message == "" {
+		return summary
+	}
+	return summary + ": " + e.Message
+}
+
+// IsRefusal reports whether Restate refused the request itself, so that repeating it will not help.
+func IsRefusal(err error) bool {
+	return hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusConflict) ||
+		hasStatus(err, http.StatusUnprocessableEntity)
+}
+
+// RetryAfter returns the pause that a reply asked for, or 0.
+func RetryAfter(err error) time.Duration {
+	if rejected, ok := errors.AsType[*RejectedError](err); ok {
+		return rejected.RetryAfter
+	}
+	return 0
+}
+
+func hasStatus(err error, status int) bool {
+	rejected, ok := errors.AsType[*RejectedError](err)
+	return ok && rejected.Status == status
+}
+
+func rejection(call string, response *http.Response, body []byte) *RejectedError {
+	const longestPause = 5 * 60
+	var reply struct{ Message string }
+	_ = json.Unmarshal(body, &reply)
+	pause, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+	return &RejectedError{
+		Call: call, Status: response.StatusCode, Message: text.Cut(reply.Message, echoLimit),
+		RetryAfter: time.Duration(min(max(pause, 0), longestPause)) * time.Second,
+	}
+}

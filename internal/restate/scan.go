@@ -1,0 +1,71 @@
+package restate
+
+import (
+	"context"
+	"errors"
+	"net/http"
+)
+
+// scanQuery covers all deployments in one pass over the invocations. Its last row is a constant:
+// an answer without it is no answer, whereas an answer with only it means that there is no work.
+const scanQuery = `SELECT 'latest' AS kind, deployment_id AS deployment, name AS service, 1 AS n FROM sys_service
+UNION ALL SELECT 'open', pinned_deployment_id, target_service_name, count(*)
+  FROM sys_invocation_status WHERE status <> 'completed' GROUP BY 2, 3
+UNION ALL SELECT 'attempt', last_attempt_deployment_id, NULL, count(*)
+  FROM sys_invocation_state WHERE in_flight GROUP BY 2
+UNION ALL SELECT 'known', id, NULL, 1 FROM sys_deployment
+UNION ALL SELECT 'answered', NULL, NULL, 1`
+
+// Scan is the unfinished work in a Restate, with the routing as the answering node saw it.
+type Scan struct {
+	// Known holds the ids of all deployments.
+	Known map[string]bool
+	// Latest is the deployment id of each service.
+	Latest map[string]string
+	// Pinned counts invocations by deployment id.
+	Pinned map[string]int64
+	// Running counts attempts in flight by deployment id. An attempt is not pinned until its first
+	// journal entry, so these overlap with both Pinned and Unpinned.
+	Running map[string]int64
+	// Unpinned counts invocations by service.
+	Unpinned map[string]int64
+}
+
+// Scan counts unfinished invocations. It reads a whole table, so call it sparingly.
+func (c Client) Scan(ctx context.Context) (*Scan, error) {
+	var reply struct {
+		Rows []struct {
+			Kind, Deployment, Service string
+			N                         int64
+		}
+	}
+	query := map[string]string{"query": scanQuery}
+	if err := c.call(ctx, request{method: http.MethodPost, resource: "query", timeout: scanTimeout, body: query}, &reply); err != nil {
+		return nil, err
+	}
+	scan := &Scan{
+		Known: map[string]bool{}, Latest: map[string]string{},
+		Pinned: map[string]int64{}, Running: map[string]int64{}, Unpinned: map[string]int64{},
+	}
+	answered := false
+	for _, row := range reply.Rows {
+		switch {
+		case row.Kind == "answered":
+			answered = true
+		case row.Kind == "known":
+			scan.Known[row.Deployment] = true
+		case row.Kind == "latest":
+			scan.Latest[row.Service] = row.Deployment
+		case row.Kind == "attempt":
+			scan.Running[row.Deployment] += row.N
+		case row.Kind == "open" && row.Deployment != "":
+			scan.Pinned[row.Deployment] += row.N
+		case row.Kind == "open":
+			scan.Unpinned[row.Service] += row.N
+		}
+	}
+	if !answered {
+		return nil, &CallError{Call: "POST /query", Cause: errors.New("rows are missing from the reply")}
+	}
+	return scan, nil
+}

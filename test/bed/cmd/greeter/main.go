@@ -1,0 +1,80 @@
+// Command greeter is the example Restate service. Each answer names the version that gave it.
+//
+// SERVICES lists the names under which it is served (default Greeter), and OBJECTS those of its
+// counter. IDENTITY_KEY makes it refuse requests that are not signed with that key.
+package main
+
+import (
+	"cmp"
+	"context"
+	"log"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	restate "github.com/restatedev/sdk-go"
+	"github.com/restatedev/sdk-go/server"
+)
+
+// version is set by the linker.
+var version = "v0"
+
+func greet(restate.Context, restate.Void) (string, error) { return version, nil }
+
+// hold stays pinned to its version until its invocation gets the signal "release".
+func hold(ctx restate.Context, _ restate.Void) (string, error) {
+	began, err := restate.Run(ctx, func(restate.RunContext) (string, error) { return version, nil })
+	if err != nil {
+		return "", err
+	}
+	if _, err := restate.Signal[restate.Void](ctx, "release").Result(); err != nil {
+		return "", err
+	}
+	return "began on " + began + ", ended on " + version, nil
+}
+
+func release(ctx restate.Context, invocation string) (restate.Void, error) {
+	restate.ResolveSignal(ctx, invocation, "release", restate.Void{})
+	return restate.Void{}, nil
+}
+
+// work never touches its journal, so it runs without being pinned.
+func work(_ restate.Context, seconds int) (string, error) {
+	time.Sleep(time.Duration(seconds) * time.Second)
+	return version, nil
+}
+
+func add(ctx restate.ObjectContext, _ restate.Void) (int, error) {
+	count, err := restate.Get[int](ctx, "count")
+	if err != nil {
+		return 0, err
+	}
+	restate.Set(ctx, "count", count+1)
+	return count + 1, nil
+}
+
+func main() {
+	endpoint := server.NewRestate()
+	for name := range strings.FieldsSeq(cmp.Or(os.Getenv("SERVICES"), "Greeter")) {
+		endpoint.Bind(restate.NewService(name).
+			Handler("greet", restate.NewServiceHandler(greet)).
+			Handler("hold", restate.NewServiceHandler(hold)).
+			Handler("release", restate.NewServiceHandler(release)).
+			Handler("work", restate.NewServiceHandler(work)))
+	}
+	for name := range strings.FieldsSeq(os.Getenv("OBJECTS")) {
+		endpoint.Bind(restate.NewObject(name).Handler("add", restate.NewObjectHandler(add)))
+	}
+	if key := os.Getenv("IDENTITY_KEY"); key != "" {
+		endpoint.WithIdentityV1(key)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	err := endpoint.Start(ctx, ":9080")
+	stop()
+	if err != nil && ctx.Err() == nil {
+		log.Fatal(err)
+	}
+}
