@@ -24,7 +24,7 @@ type RestateCluster struct {
 	Spec RestateClusterSpec `json:"spec"`
 
 	// What the operator last observed.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status RestateClusterStatus `json:"status,omitempty,omitzero"`
 }
 

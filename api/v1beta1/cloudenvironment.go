@@ -28,7 +28,7 @@ type RestateCloudEnvironment struct {
 	Spec RestateCloudEnvironmentSpec `json:"spec"`
 
 	// What the operator last observed.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status RestateCloudEnvironmentStatus `json:"status,omitempty,omitzero"`
 }
 

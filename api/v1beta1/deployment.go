@@ -34,7 +34,7 @@ type RestateDeployment struct {
 	Spec RestateDeploymentSpec `json:"spec"`
 
 	// What the operator last observed.
-	// +kubebuilder:default={observedGeneration: -1, replicas: 0}
+	// +kubebuilder:default={"observedGeneration":-1,"replicas":0}
 	Status RestateDeploymentStatus `json:"status,omitempty,omitzero"`
 }
 

@@ -45,7 +45,7 @@ type Restate struct {
 }
 
 // Endpoint names a Restate admin API, in exactly one of four ways.
-// +kubebuilder:validation:XValidation:rule="[has(self.cluster), has(self.cloud), has(self.service), has(self.url)].exists_one(set, set)",message="set exactly one of cluster, cloud, service and url"
+// +kubebuilder:validation:XValidation:rule="(has(self.cluster) ? 1 : 0) + (has(self.cloud) ? 1 : 0) + (has(self.service) ? 1 : 0) + (has(self.url) ? 1 : 0) == 1",message="set exactly one of cluster, cloud, service and url"
 type Endpoint struct {
 	// The name of a RestateCluster. The pods get the label that its NetworkPolicies ask for.
 	Cluster string `json:"cluster,omitempty"`

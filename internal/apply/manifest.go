@@ -21,6 +21,7 @@ func Manifest(desired client.Object) (*unstructured.Unstructured, error) {
 	}
 	if _, untyped := desired.(*unstructured.Unstructured); !untyped {
 		dropUnset(reflect.ValueOf(desired), manifest.Object)
+		manifest.SetGroupVersionKind(scheme.KindOf(desired))
 	}
 	return manifest, nil
 }

@@ -44,10 +44,19 @@ func classify(result outcome.Outcome, err error) outcome.Outcome {
 	if err == nil {
 		return result
 	}
+	failed := classOf(err)
+	if failed.Class == outcome.Fault {
+		return failed
+	}
+	// Nothing retries it, so the pass's own timers must survive.
+	return failed.Within(result.After)
+}
+
+func classOf(err error) outcome.Outcome {
 	if carried, ok := outcome.Of(err); ok {
 		return carried
 	}
-	result = outcome.Fail(meta.FailedReconcile, "%v", err)
+	result := outcome.Fail(meta.FailedReconcile, "%v", err)
 	result.ErrorName = kubeError
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err),
@@ -82,7 +91,7 @@ func (f *Frame[T]) report(ctx context.Context, pass *Pass[T], result outcome.Out
 	if err := f.writeStatus(ctx, pass); err != nil {
 		if !apierrors.IsNotFound(err) {
 			log.FromContext(ctx).Error(err, "Could not write status")
-			f.count(pass, classify(result, err))
+			f.count(pass, outcome.Outcome{Class: outcome.Fault, Reason: meta.FailedReconcile, ErrorName: kubeError})
 		}
 		return reconcile.Result{RequeueAfter: pass.memory.backoff()}
 	}
@@ -186,7 +195,7 @@ func (f *Frame[T]) setFinalizers(ctx context.Context, pass *Pass[T], finalizers 
 		err = f.process.Client.Patch(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(meta.Operator))
 	}
 	if err != nil {
-		failed := classify(outcome.Outcome{}, fmt.Errorf("writing the finalizer: %w", err))
+		failed := classOf(fmt.Errorf("writing the finalizer: %w", err))
 		if failed.ErrorName == kubeError {
 			failed.ErrorName = finalizerError
 		}

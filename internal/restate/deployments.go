@@ -112,20 +112,27 @@ func (c Client) Settings(ctx context.Context, service string) (v1alpha1.ServiceS
 	return v1alpha1.ServiceSettings(reply), err
 }
 
-// RestoreSettings gives a service the settings that it had. It never makes a private service public.
+// RestoreSettings gives a service the settings that it had. It never makes a private service public,
+// because the code that now serves it may be what declares it private.
 func (c Client) RestoreSettings(ctx context.Context, saved v1alpha1.ServiceSettings) error {
-	now, err := c.Settings(ctx, saved.Service)
-	saved.Public = saved.Public && now.Public
-	if now.WorkflowCompletionRetention == "" {
-		// Restate refuses it for a service that is no workflow.
-		saved.WorkflowCompletionRetention = ""
+	patch := func(values settings) error {
+		change := struct {
+			settings
+			Public *bool `json:"public,omitempty"`
+		}{settings: values}
+		if !saved.Public {
+			change.Public = new(false)
+		}
+		return ignoreNotFound(c.call(ctx,
+			request{method: http.MethodPatch, resource: "services", id: saved.Service, timeout: writeTimeout, body: change}, nil))
 	}
-	if err != nil || now == saved {
-		return ignoreNotFound(err)
+	all := settings(saved)
+	all.Service = ""
+	if err := patch(all); !IsRefusal(err) {
+		return err
 	}
-	change := settings(saved)
-	change.Service = ""
-	return c.call(ctx, request{method: http.MethodPatch, resource: "services", id: saved.Service, timeout: writeTimeout, body: change}, nil)
+	// The service has another type now, to which not all of them apply.
+	return patch(settings{})
 }
 
 func ignoreNotFound(err error) error {

@@ -126,7 +126,7 @@ func (d Deletion) outcome(status *v1beta1.DeletionStatus, verdicts []Verdict) ou
 		if slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.RemoveAt.After(d.now) }) && !d.Forcing() {
 			return outcome.Wait(meta.DeploymentDraining, "No invocation is unfinished. Waiting out drainDelaySeconds").Counted()
 		}
-		return outcome.Wait(meta.DeploymentDraining, "Checking with Restate, then removing the versions").Counted()
+		return outcome.Wait(meta.DeploymentDraining, "Checking with Restate, then removing the versions")
 	}
 
 	var counts []string

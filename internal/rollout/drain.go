@@ -128,7 +128,7 @@ func routingIsUnknown(d Drain, v Version, verdict Verdict) (Verdict, bool) {
 			continue
 		}
 		if r.Err != nil {
-			verdict = verdict.failed(Explain(r.Endpoint, r.Err, d.Now))
+			verdict = verdict.Failed(Explain(r.Endpoint, r.Err, d.Now))
 		}
 		if v.State == v1beta1.VersionLatest || v.State == v1beta1.VersionDraining {
 			verdict.Action = Run
@@ -211,7 +211,7 @@ func awaitEvidence(d Drain, v Version, verdict Verdict) Verdict {
 	}
 	for _, r := range v.Registrations {
 		if r.ScanErr != nil {
-			return verdict.failed(Explain(r.Endpoint, r.ScanErr, d.Now))
+			return verdict.Failed(Explain(r.Endpoint, r.ScanErr, d.Now))
 		}
 	}
 	return verdict
@@ -267,7 +267,8 @@ func (v Verdict) heldBy(reason meta.Reason, format string, args ...any) Verdict 
 	return v
 }
 
-func (v Verdict) failed(fault outcome.Outcome) Verdict {
+// Failed returns the verdict with a fault as what holds the version.
+func (v Verdict) Failed(fault outcome.Outcome) Verdict {
 	v.Fault = fault
 	return v.heldBy(fault.Reason, "%s", fault.Message)
 }

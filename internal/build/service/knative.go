@@ -30,11 +30,8 @@ var (
 	RevisionKind      = knativeServing.WithKind("Revision")
 )
 
-// Annotations of a revision template.
-const (
-	MinScaleAnnotation     = "autoscaling.knative.dev/min-scale"
-	InitialScaleAnnotation = "autoscaling.knative.dev/initial-scale"
-)
+// MinScaleAnnotation is the fewest pods of a Revision.
+const MinScaleAnnotation = "autoscaling.knative.dev/min-scale"
 
 var managedBy = map[string]string{meta.ManagedByLabel: meta.Operator}
 

@@ -1,18 +1,16 @@
 // Command greeter is the example Restate service. Each answer names the version that gave it.
 //
 // SERVICES lists the names under which it is served (default Greeter), and OBJECTS those of its
-// counter. IDENTITY_KEY makes it refuse requests that are not signed with that key.
+// counter. IDENTITY_KEY makes it refuse requests that are not signed with that key, and PREFIX is
+// the path that it is served under.
 package main
 
 import (
 	"cmp"
-	"context"
 	"log"
+	"net/http"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
-	"time"
 
 	restate "github.com/restatedev/sdk-go"
 	"github.com/restatedev/sdk-go/server"
@@ -40,10 +38,13 @@ func release(ctx restate.Context, invocation string) (restate.Void, error) {
 	return restate.Void{}, nil
 }
 
-// work never touches its journal, so it runs without being pinned.
-func work(_ restate.Context, seconds int) (string, error) {
-	time.Sleep(time.Duration(seconds) * time.Second)
-	return version, nil
+// work waits for a URL to answer. It never touches its journal, so it runs without being pinned.
+func work(_ restate.Context, url string) (string, error) {
+	response, err := http.Get(url)
+	if err != nil {
+		return "", err
+	}
+	return version, response.Body.Close()
 }
 
 func add(ctx restate.ObjectContext, _ restate.Void) (int, error) {
@@ -71,10 +72,14 @@ func main() {
 		endpoint.WithIdentityV1(key)
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	err := endpoint.Start(ctx, ":9080")
-	stop()
-	if err != nil && ctx.Err() == nil {
+	handler, err := endpoint.Handler()
+	if err != nil {
 		log.Fatal(err)
 	}
+	listener := &http.Server{Addr: ":9080", Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.RequestURI = strings.TrimPrefix(r.RequestURI, os.Getenv("PREFIX"))
+		handler(w, r)
+	})}
+	listener.Protocols.SetUnencryptedHTTP2(true)
+	log.Fatal(listener.ListenAndServe())
 }

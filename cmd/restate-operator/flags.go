@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// kinds are the controllers, in the order of /ready.
+var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind}
+
+const consistencyGate = "StaleControllerConsistency"
+
+type options struct {
+	namespace, labelName, labelValue string
+	podName, podUID                  string
+	eksCluster                       string
+	gcpWorkloadIdentity              bool
+	tunnelImage, canaryImage         string
+	clusterDNS                       string
+
+	listenAddress       string
+	leaderElect         bool
+	watched             []string
+	controllers         []string
+	workers             int
+	deletionPolicy      string
+	policy              restate.Policy
+	gates               map[string]bool
+	logLevel, logFormat string
+	version             bool
+}
+
+// parse reads flags over variables. It returns pflag.ErrHelp after writing the help to out.
+func parse(args []string, getenv func(string) string, out io.Writer) (options, error) {
+	var o options
+	var allowedURLs, gates []string
+	flags := pflag.NewFlagSet("restate-operator", pflag.ContinueOnError)
+	flags.SetOutput(out)
+	flags.SortFlags = false
+	flags.Usage = func() {
+		fmt.Fprintf(out, "A Kubernetes operator for Restate. It uses $KUBECONFIG, or else its pod's credentials.\n\nFlags:\n%s", flags.FlagUsagesWrapped(110))
+	}
+
+	flags.StringVar(&o.namespace, "operator-namespace", "", "Required. The namespace of the operator, its tunnels and their Secrets")
+	flags.StringVar(&o.labelName, "operator-label-name", "", "Key of a label on the operator's pods, by which NetworkPolicies admit them")
+	flags.StringVar(&o.labelValue, "operator-label-value", "", "Value of that label")
+	flags.StringVar(&o.podName, "operator-pod-name", "", "The operator's pod, which gets events about missing CRDs and rights")
+	flags.StringVar(&o.podUID, "operator-pod-uid", "", "UID of that pod")
+	flags.StringVar(&o.eksCluster, "aws-pod-identity-association-cluster", "", "Name of the EKS cluster. Turns on AWS Pod Identity")
+	flags.BoolVar(&o.gcpWorkloadIdentity, "gcp-workload-identity", false, "Bind Google service accounts through Config Connector")
+	// These three defaults are in pod templates and registered URLs, so changing one restarts or re-registers.
+	flags.StringVar(&o.tunnelImage, "tunnel-client-default-image", "ghcr.io/restatedev/restate-cloud-tunnel-client:0.6.0", "Image of tunnels that name none")
+	flags.StringVar(&o.canaryImage, "canary-image", "alpine:3.21", "Image of canary Jobs, and of the container that joins trusted CAs")
+	flags.StringVar(&o.clusterDNS, "cluster-dns", "cluster.local", "DNS suffix of the Kubernetes cluster")
+
+	flags.StringVar(&o.listenAddress, "listen-address", ":8080", "Address of /health, /ready and /metrics")
+	flags.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that several replicas can run")
+	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "Act only in these namespaces")
+	flags.StringSliceVar(&o.controllers, "controllers", kinds, "The kinds to reconcile")
+	flags.IntVar(&o.workers, "workers", 16, "Concurrent passes per kind")
+	flags.StringVar(&o.deletionPolicy, "default-storage-deletion-policy", string(v1.Retain), "Retain or Delete, for clusters that do not say")
+	flags.StringSliceVar(&allowedURLs, "allowed-admin-urls", nil, "Call only admin URLs that match one of these, such as http://restate.*.svc.cluster.local:9070")
+	flags.BoolVar(&o.policy.AllowLinkLocal, "allow-link-local-admin-urls", false, "Allow admin URLs at link-local and cloud metadata addresses")
+	flags.StringSliceVar(&gates, "feature-gates", nil, consistencyGate+"KIND=false lets that kind's passes run on caches that lack their own writes")
+	flags.StringVar(&o.logLevel, "log-level", "", "error, info or debug. Defaults to what $RUST_LOG says, or info")
+	flags.StringVar(&o.logFormat, "log-format", "json", "json or text")
+
+	variables := map[*pflag.Flag]string{}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variables[flag] = variableOf(flag.Name)
+		flag.Usage += " [$" + variables[flag] + "]"
+	})
+	flags.BoolVar(&o.version, "version", false, "Print the version")
+
+	if err := flags.Parse(args); err != nil || o.version {
+		return o, err
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	for flag, variable := range variables {
+		if value := getenv(variable); value != "" && !flag.Changed {
+			if err := flags.Set(flag.Name, value); err != nil {
+				return o, fmt.Errorf("$%s: %w", variable, err)
+			}
+		}
+	}
+	if o.logLevel == "" {
+		o.logLevel = levelOfRustLog(getenv("RUST_LOG"))
+	}
+	slices.Sort(o.watched)
+	o.watched = slices.Compact(o.watched)
+	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseGates(gates), o.check())
+}
+
+func variableOf(flag string) string {
+	if flag == "tunnel-client-default-image" {
+		flag = "operator-" + flag
+	}
+	return strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+func (o *options) parseAllowedURLs(patterns []string) error {
+	for _, text := range patterns {
+		pattern, err := restate.ParsePattern(text)
+		if err != nil {
+			return fmt.Errorf("--allowed-admin-urls: %w", err)
+		}
+		o.policy.Allowed = append(o.policy.Allowed, pattern)
+	}
+	return nil
+}
+
+func (o *options) parseGates(settings []string) error {
+	o.gates = map[string]bool{}
+	for _, kind := range kinds {
+		o.gates[consistencyGate+kind] = true
+	}
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		enabled, err := strconv.ParseBool(value)
+		if _, known := o.gates[name]; !known || err != nil {
+			return fmt.Errorf("--feature-gates: %q is not %sKIND=true|false, for one of %s", setting, consistencyGate, strings.Join(kinds, ", "))
+		}
+		o.gates[name] = enabled
+	}
+	return nil
+}
+
+func (o *options) check() error {
+	var problems []error
+	if o.namespace == "" {
+		problems = append(problems, errors.New("set --operator-namespace or $OPERATOR_NAMESPACE"))
+	}
+	for _, namespace := range append([]string{cmp.Or(o.namespace, "default")}, o.watched...) {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			problems = append(problems, fmt.Errorf("%q is no valid name for a namespace", namespace))
+		}
+	}
+	if o.workers < 1 {
+		problems = append(problems, errors.New("--workers must be at least 1"))
+	}
+	oneOf := func(flag, value string, allowed ...string) {
+		if !slices.Contains(allowed, value) {
+			problems = append(problems, fmt.Errorf("--%s is %q, and must be one of %s", flag, value, strings.Join(allowed, ", ")))
+		}
+	}
+	oneOf("default-storage-deletion-policy", o.deletionPolicy, string(v1.Retain), string(v1.Delete))
+	oneOf("log-level", o.logLevel, "error", "info", "debug")
+	oneOf("log-format", o.logFormat, "json", "text")
+	for _, kind := range o.controllers {
+		oneOf("controllers", kind, kinds...)
+	}
+	return errors.Join(problems...)
+}
+
+var dnsSuffix = regexp.MustCompile(`^[-.A-Za-z0-9]+$`)
+
+// levelOfRustLog reads a filter such as "info,restate=debug". The operator's own target wins.
+func levelOfRustLog(filter string) string {
+	levels := map[string]string{"off": "error", "error": "error", "warn": "error", "info": "info", "debug": "debug", "trace": "debug"}
+	var general, own string
+	for directive := range strings.SplitSeq(strings.ToLower(filter), ",") {
+		target, level, targeted := strings.Cut(strings.TrimSpace(directive), "=")
+		if !targeted {
+			general = cmp.Or(levels[target], general)
+		} else if strings.HasPrefix("restate_operator", target) {
+			own = levels[level]
+		}
+	}
+	return cmp.Or(own, general, "info")
+}

@@ -1,0 +1,136 @@
+// Command restate-operator runs Restate clusters and services on Kubernetes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/features"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/events"
+	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/preflight"
+	"github.com/restate-gitops/restate-operator/internal/scheme"
+)
+
+// +kubebuilder:rbac:roleName=leases,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
+// +kubebuilder:rbac:roleName=leases,groups="",resources=events,verbs=create;patch
+
+// version is set by the linker.
+var version = "devel"
+
+func main() {
+	o, err := parse(os.Args[1:], os.Getenv, os.Stdout)
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
+	case err != nil:
+		fmt.Fprintf(os.Stderr, "restate-operator: %v\nSee --help.\n", err)
+		os.Exit(2)
+	case o.version:
+		fmt.Println("restate-operator", version)
+	default:
+		logger := newLogger(o)
+		if err := run(log.IntoContext(signals.SetupSignalHandler(), logger), o); err != nil {
+			logger.Error(err, "Stopped")
+			os.Exit(1)
+		}
+	}
+}
+
+func newLogger(o options) logr.Logger {
+	// Lower levels would turn on client-go's request logs, which can hold Secrets.
+	levels := map[string]slog.Level{"error": slog.LevelError, "info": slog.LevelInfo, "debug": -1}
+	settings := &slog.HandlerOptions{Level: levels[o.logLevel]}
+	var handler slog.Handler = slog.NewJSONHandler(os.Stdout, settings)
+	if o.logFormat == "text" {
+		handler = slog.NewTextHandler(os.Stdout, settings)
+	}
+	logger := logr.FromSlogHandler(handler)
+	log.SetLogger(logger)
+	klog.SetLogger(logger)
+	return logger
+}
+
+func run(ctx context.Context, o options) error {
+	if !dnsSuffix.MatchString(o.clusterDNS) {
+		return fmt.Errorf("--cluster-dns is %q, and may hold only letters, digits, dots and hyphens", o.clusterDNS)
+	}
+	logger := log.FromContext(ctx)
+	logger.Info("Starting", "version", version)
+	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
+		logger.Info("client-go's AtomicFIFO is off, so a pass can start just before its cache shows the last one's writes")
+	}
+	process, err := newProcess(o)
+	if err != nil {
+		return err
+	}
+	api, err := discovery.NewDiscoveryClientForConfigAndClient(process.Manager.GetConfig(), process.Manager.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	controllers, err := wire(process, o)
+	if err != nil {
+		return err
+	}
+	gate := &preflight.Gate{
+		Controllers: slices.DeleteFunc(controllers, func(c preflight.Controller) bool { return !slices.Contains(o.controllers, c.Kind) }),
+		Discovery:   api.RESTClient(), Client: process.Client, Events: process.Events,
+		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.namespace, Name: o.podName, UID: types.UID(o.podUID)},
+	}
+	for _, runnable := range []manager.Runnable{newServer(logger, o.listenAddress, gate, process), process.Events, gate} {
+		if err := process.Manager.Add(runnable); err != nil {
+			return err
+		}
+	}
+	return process.Manager.Start(ctx)
+}
+
+func newProcess(o options) (*frame.Process, error) {
+	kubernetes, err := config.GetConfig()
+	if err != nil {
+		return nil, fmt.Errorf("finding the Kubernetes API. Set $KUBECONFIG: %w", err)
+	}
+	kubernetes.UserAgent = meta.Operator + "/" + version
+	kubernetes.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
+	mgr, err := manager.New(kubernetes, manager.Options{
+		Scheme:                        scheme.Scheme,
+		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		LeaderElection:                o.leaderElect,
+		LeaderElectionID:              meta.Operator,
+		LeaderElectionNamespace:       o.namespace,
+		LeaderElectionReleaseOnCancel: true,
+		RetryPeriod:                   new(time.Second),
+	})
+	if err != nil {
+		return nil, err
+	}
+	direct, err := client.NewWithWatch(kubernetes, client.Options{Scheme: scheme.Scheme, Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err != nil {
+		return nil, err
+	}
+	process := &frame.Process{
+		Manager: mgr, Client: direct, Events: events.NewRecorder(direct),
+		Namespace: o.namespace, Watched: o.watched, Workers: o.workers,
+		WaitsForCaches: func(kind string) bool { return o.gates[consistencyGate+kind] },
+	}
+	process.LastPass.Store(new(time.Now()))
+	return process, nil
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/metrics"
+	"github.com/restate-gitops/restate-operator/internal/preflight"
+)
+
+// newServer serves the probes and metrics from the start, also while CRDs are missing.
+func newServer(logger logr.Logger, address string, gate *preflight.Gate, process *frame.Process) *manager.Server {
+	logged := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			logger.V(1).Info("HTTP request", "path", r.URL.Path, "from", r.RemoteAddr)
+			next.ServeHTTP(w, r)
+		})
+	}
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "healthy") })
+	routes.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
+		pending, status := gate.Pending(), http.StatusOK
+		if len(pending) > 0 {
+			status = http.StatusServiceUnavailable
+		}
+		reply(w, status, struct {
+			Ready   bool     `json:"ready"`
+			Pending []string `json:"pendingControllers"`
+		}{len(pending) == 0, pending})
+	})
+	routes.Handle("GET /metrics", logged(promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})))
+	routes.Handle("GET /{$}", logged(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusOK, map[string]time.Time{"last_event": process.LastPass.Load().UTC()})
+	})))
+
+	const patience = 5 * time.Second
+	return &manager.Server{
+		Name: "http", ShutdownTimeout: new(patience),
+		Server: &http.Server{Addr: address, Handler: routes, ReadHeaderTimeout: patience},
+	}
+}
+
+func reply(w http.ResponseWriter, status int, value any) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		status = http.StatusInternalServerError
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // The client has gone.
+}

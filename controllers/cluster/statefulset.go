@@ -1,0 +1,75 @@
+package cluster
+
+import (
+	"context"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/apply"
+	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+)
+
+func (p *pass) ensureStatefulSet(ctx context.Context) (outcome.Outcome, error) {
+	recreating := outcome.Wait(meta.StatefulSetRecreating, "Recreating the StatefulSet around its running pods")
+	desired := p.build.StatefulSet()
+	found, err := p.Writer.Current(ctx, desired)
+	if err != nil {
+		return proceed(err)
+	}
+	live, _ := found.(*appsv1.StatefulSet)
+	note, handingOver := p.handover()
+	recreate := false
+	if live != nil {
+		if !apply.Ours(live, desired) {
+			return proceed(apply.Conflict(live))
+		}
+		if live.DeletionTimestamp != nil {
+			return recreating, nil
+		}
+		if handingOver {
+			if err := p.completeHandover(ctx, note, live); err != nil {
+				return proceed(err)
+			}
+		}
+		p.keepVolumes(desired, live)
+		recreate = p.reconcileClaimTemplate(desired, live)
+	}
+
+	// Holding tries an apply, which a changed claim template would fail.
+	claims := desired.Spec.VolumeClaimTemplates
+	if recreate {
+		desired.Spec.VolumeClaimTemplates = live.Spec.VolumeClaimTemplates
+	}
+	template := func(set *appsv1.StatefulSet) *corev1.PodTemplateSpec { return &set.Spec.Template }
+	if err := apply.HoldTemplate(ctx, p.Writer, desired, live, template, p.build.KeepPlainCombine); err != nil {
+		return proceed(err)
+	}
+	desired.Spec.VolumeClaimTemplates = claims
+
+	if recreate {
+		return recreating, p.dissolve(ctx, desired, live)
+	}
+	if live == nil && handingOver {
+		note.inheritInto(desired)
+	}
+	p.nodes, err = apply.Apply(ctx, p.Writer, desired)
+	return proceed(err)
+}
+
+// keepVolumes overrules a hand-set policy under which the volumes would go with the StatefulSet.
+func (p *pass) keepVolumes(desired, live *appsv1.StatefulSet) {
+	policy := live.Spec.PersistentVolumeClaimRetentionPolicy
+	if policy != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && p.deletionPolicy() == v1.Retain {
+		desired.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
+			WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
+		}
+	}
+}
+
+func (p *pass) checkReadiness(context.Context) (outcome.Outcome, error) {
+	return build.Readiness(p.nodes, p.claims()), nil
+}

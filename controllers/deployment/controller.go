@@ -1,0 +1,91 @@
+// Package deployment reconciles RestateDeployments: it runs, registers, drains and removes their versions.
+package deployment
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/observer"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/watch"
+)
+
+// Settings are the operator's flags that this controller needs.
+type Settings struct {
+	ClusterDNS string
+	Policy     restate.Policy
+}
+
+// controller holds what lasts between passes. None of it is needed after a crash.
+type controller struct {
+	process    *frame.Process
+	clusterDNS string
+	cache      *watch.Cache
+	secrets    *watch.Secrets
+	dialer     *restate.Dialer
+	observers  *observer.Pool
+	// promotions holds, by object, the id that an unconfirmed promotion superseded.
+	promotions sync.Map
+}
+
+// pass is one reconciliation, with what it has gathered.
+type pass struct {
+	*frame.Pass[*v1beta1.RestateDeployment]
+	*controller
+
+	// versions are newest first. current is nil in a deletion, and if the spec cannot work.
+	versions []*tracked
+	current  *tracked
+	// servers are the Restates that the spec or a record names, by their endpoint's JSON.
+	servers     map[string]*server
+	secretsRead []types.NamespacedName
+
+	// wroteRouting is true once what was observed of Restate is out of date.
+	wroteRouting bool
+	// inTeardown is true in a terminating namespace.
+	inTeardown bool
+	// retryAfter asks for another pass after a failure that was only warned of.
+	retryAfter time.Duration
+}
+
+func (c *controller) begin(framed *frame.Pass[*v1beta1.RestateDeployment]) *pass {
+	return &pass{Pass: framed, controller: c, servers: map[string]*server{}}
+}
+
+// Reconcile rolls out the version that the spec describes. Old versions drain whatever becomes of that.
+func (c *controller) Reconcile(ctx context.Context, framed *frame.Pass[*v1beta1.RestateDeployment]) (outcome.Outcome, error) {
+	p := c.begin(framed)
+	if err := p.gather(ctx); err != nil {
+		return outcome.Outcome{}, err
+	}
+	result, rolloutErr := p.runCurrent(ctx)
+	if err := p.observe(ctx); err != nil {
+		return result, err
+	}
+	defer p.follow(ctx)
+	if failed, err := p.restoreSettings(ctx, false); failed.Objects() || err != nil {
+		return failed, err
+	}
+	if rolloutErr == nil && !result.Objects() {
+		result, rolloutErr = p.route(ctx)
+	}
+
+	next, drainErr := p.drainOld(ctx)
+	p.serveLatest(ctx)
+	p.reportVersions()
+	return result.Within(next).Within(p.retryAfter), cmp.Or(rolloutErr, drainErr)
+}
+
+// Forget ends the object's questions to Restate.
+func (c *controller) Forget(key types.NamespacedName) {
+	c.observers.Follow(key, nil)
+	c.secrets.Release(key)
+	c.promotions.Delete(key)
+}

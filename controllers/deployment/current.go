@@ -1,0 +1,119 @@
+package deployment
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/build/service"
+	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/version"
+	"github.com/restate-gitops/restate-operator/internal/watch"
+)
+
+// runCurrent finds or makes the version that the spec describes, and runs it.
+func (p *pass) runCurrent(ctx context.Context) (outcome.Outcome, error) {
+	home := p.home(ctx)
+	if home.cloud == nil && p.Object.Spec.Restate.Register.Cloud != "" && p.Object.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
+		return outcome.Outcome{}, home.err
+	}
+	inputs, err := service.Inputs(p.Object, home.cloud)
+	if err != nil {
+		return outcome.Outcome{}, err
+	}
+	desired, err := service.Record(p.Object, inputs, p.suffix(inputs), p.Now)
+	if err != nil {
+		return outcome.Outcome{}, err
+	}
+
+	v := p.find(desired.Name)
+	if v != nil && v.record.Spec.Mode == desired.Spec.Mode && (service.Tag(p.Object) != "" || v.record.Spec.Template == inputs.Template) {
+		p.current = v
+		err = p.reuse(ctx, v, desired)
+	} else {
+		var refused outcome.Outcome
+		if refused, err = p.create(ctx, desired); refused.Objects() {
+			return refused, err
+		}
+	}
+	if err != nil {
+		return outcome.Outcome{}, err
+	}
+	return outcome.Outcome{}, p.formOf(p.current).runCurrent(ctx, p.current)
+}
+
+// suffix prefers a version with equal inputs, whatever the collision count was when it was made.
+func (p *pass) suffix(inputs version.Inputs) string {
+	if tag := service.Tag(p.Object); tag != "" {
+		return tag
+	}
+	collisions := p.Object.Status.CollisionCount
+	if slices.ContainsFunc(p.versions, func(v *tracked) bool { return v.record.Spec.Template == inputs.Template }) {
+		for _, hash := range inputs.Hashes(collisions) {
+			if v := p.find(p.Object.VersionName(hash)); v != nil && v.record.Spec.Template == inputs.Template {
+				return hash
+			}
+		}
+	}
+	return inputs.Hash(collisions)
+}
+
+// reuse makes an existing version the current one.
+func (p *pass) reuse(ctx context.Context, v *tracked, desired *v1alpha1.RestateVersion) error {
+	if err := p.stamp(ctx, v, time.Time{}); err != nil {
+		return err
+	}
+	return p.editRecord(ctx, v, func(record *v1alpha1.RestateVersion) {
+		record.Spec.Replicas = desired.Spec.Replicas
+		if record.Status.State != v1beta1.VersionLatest {
+			record.Status.State = v1beta1.VersionPending
+		}
+		// A Configuration changes in place. A ReplicaSet does not, but one that was refused is made anew.
+		changeable := record.Spec.Mode == v1beta1.KnativeMode || (v.workload == nil && len(record.Spec.Registrations) == 0)
+		if changeable && !bytes.Equal(record.Spec.Workload.Raw, desired.Spec.Workload.Raw) {
+			record.Spec.Workload, record.Spec.Template = desired.Spec.Workload, desired.Spec.Template
+			record.Status.Since = metav1.NewTime(p.Now)
+		}
+	})
+}
+
+// create writes a new version's record, unless its name is taken.
+func (p *pass) create(ctx context.Context, record *v1alpha1.RestateVersion) (outcome.Outcome, error) {
+	var taken client.Object
+	if other := watch.Get[v1alpha1.RestateVersion](p.Cache, record.Namespace, record.Name); other != nil {
+		taken = other
+	} else {
+		var err error
+		if taken, err = p.Writer.Current(ctx, p.form(record.Spec.Mode).empty(record.Name)); err != nil {
+			return outcome.Outcome{}, err
+		}
+		if taken != nil && p.isOurs(taken) {
+			// It is on its way into the cache, or out of the cluster.
+			return outcome.Outcome{}, frame.Outdated(record.Name)
+		}
+	}
+	if taken != nil && service.Tag(p.Object) != "" {
+		return outcome.Outcome{}, apply.Conflict(taken)
+	}
+	if taken != nil {
+		p.Object.Status.CollisionCount = new(ptr.Deref(p.Object.Status.CollisionCount, 0) + 1)
+		return outcome.Wait(meta.HashCollision, "The name %s is taken, so the version gets another", record.Name).Within(time.Millisecond), nil
+	}
+
+	if err := p.Writer.Create(ctx, record); err != nil {
+		return outcome.Outcome{}, err
+	}
+	p.current = &tracked{record: record}
+	p.versions = slices.Insert(p.versions, 0, p.current)
+	return outcome.Outcome{}, nil
+}

@@ -1,0 +1,27 @@
+apiVersion: restate.dev/v1beta1
+kind: RestateDeployment
+metadata:
+  name: greeter
+spec:
+  replicas: 1
+  restate:
+    register:
+      cluster: restate
+    drainDelaySeconds: 2
+  selector:
+    matchLabels:
+      app: greeter
+  template:
+    metadata:
+      labels:
+        app: greeter
+    spec:
+      containers:
+        - name: greeter
+          image: greeter:1
+          ports:
+            - name: restate
+              containerPort: 9080
+          readinessProbe:
+            tcpSocket:
+              port: restate

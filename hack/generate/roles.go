@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+)
+
+// The markers sort rules into named sets. These are the sets of each place where rights are granted.
+var (
+	// globalSets are about cluster-scoped kinds.
+	globalSets = []string{"cluster-global", "cloudenv-global", "deployment-global", "events"}
+	// watchedSets are needed in each namespace that the operator acts in.
+	watchedSets = []string{"cluster", "cloudenv", "deployment", "optional"}
+	// homeSets are needed in the operator's own namespace.
+	homeSets = []string{"cloudenv-home", "deployment-home", "leases"}
+)
+
+type ruleSets map[string][]rbacv1.PolicyRule
+
+func roles(_ string, out files) error {
+	output, err := controllerGen("rbac:roleName=unnamed", "paths=./cmd/...;./controllers/...;./internal/events", "output:stdout")
+	if err != nil {
+		return err
+	}
+	named := ruleSets{}
+	for document := range bytes.SplitSeq(output, []byte("---\n")) {
+		var role rbacv1.ClusterRole
+		if err := yaml.Unmarshal(document, &role); err != nil {
+			return err
+		}
+		if role.Name != "" {
+			named[role.Name] = role.Rules
+		}
+	}
+	if out["internal/preflight/zz_generated.rules.yaml"], err = documents(named); err != nil {
+		return err
+	}
+	everywhere := named.merge(slices.Concat(globalSets, watchedSets, []string{"cluster-namespaces"})...)
+	for path, objects := range map[string][]rbacv1.Role{
+		"kustomize/operator/roles.yaml":      {role("ClusterRole", "", everywhere), role("Role", "", named.merge(homeSets...))},
+		"kustomize/components/aws/role.yaml": {role("ClusterRole", "-aws", named.merge("aws"))},
+		"kustomize/components/gcp/role.yaml": {role("ClusterRole", "-gcp", named.merge("gcp"))},
+	} {
+		if out[path], err = documents(objects...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// role serves for both kinds, which have the same fields here.
+func role(kind, suffix string, rules []rbacv1.PolicyRule) rbacv1.Role {
+	return rbacv1.Role{
+		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind},
+		ObjectMeta: metav1.ObjectMeta{Name: "restate-operator" + suffix},
+		Rules:      rules,
+	}
+}
+
+// merge returns the union of sets, with one rule for the resources of a group that have the same verbs.
+func (s ruleSets) merge(names ...string) []rbacv1.PolicyRule {
+	type key struct{ group, rest string }
+	verbs := map[key]sets.Set[string]{}
+	for _, name := range names {
+		for _, rule := range s[name] {
+			for _, group := range rule.APIGroups {
+				for _, resource := range rule.Resources {
+					verbs[key{group, resource}] = sets.New(rule.Verbs...).Union(verbs[key{group, resource}])
+				}
+			}
+		}
+	}
+	resources := map[key][]string{}
+	for resource, allowed := range verbs {
+		same := key{resource.group, strings.Join(sets.List(allowed), " ")}
+		resources[same] = append(resources[same], resource.rest)
+	}
+	var rules []rbacv1.PolicyRule
+	for _, same := range slices.SortedFunc(maps.Keys(resources), func(a, b key) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.rest, b.rest))
+	}) {
+		rules = append(rules, rbacv1.PolicyRule{
+			APIGroups: []string{same.group}, Resources: slices.Sorted(slices.Values(resources[same])), Verbs: strings.Fields(same.rest),
+		})
+	}
+	return rules
+}

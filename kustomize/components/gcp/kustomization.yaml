@@ -1,0 +1,16 @@
+# GKE Workload Identity, through Config Connector.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - role.yaml
+  - binding.yaml
+patches:
+  - target:
+      kind: Deployment
+      name: restate-operator
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value:
+          name: GCP_WORKLOAD_IDENTITY
+          value: "true"

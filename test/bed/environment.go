@@ -1,0 +1,74 @@
+//go:build linux
+
+package bed
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func (p *pod) environment(ctx context.Context, c corev1.Container) (map[string]string, error) {
+	env := map[string]string{}
+	for _, source := range c.EnvFrom {
+		var data map[string]string
+		var err error
+		if from := source.ConfigMapRef; from != nil {
+			data, err = p.configMap(ctx, from.Name, from.Optional)
+		} else {
+			data, err = p.secret(ctx, source.SecretRef.Name, source.SecretRef.Optional)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for key, value := range data {
+			env[source.Prefix+key] = value
+		}
+	}
+	for _, variable := range c.Env {
+		value, err := expand(variable.Value, env), error(nil)
+		if variable.ValueFrom != nil {
+			value, err = p.valueFrom(ctx, variable.ValueFrom)
+		}
+		if err != nil {
+			return nil, err
+		}
+		env[variable.Name] = value
+	}
+	return env, nil
+}
+
+func (p *pod) valueFrom(ctx context.Context, source *corev1.EnvVarSource) (string, error) {
+	switch {
+	case source.ConfigMapKeyRef != nil:
+		data, err := p.configMap(ctx, source.ConfigMapKeyRef.Name, source.ConfigMapKeyRef.Optional)
+		return data[source.ConfigMapKeyRef.Key], err
+	case source.SecretKeyRef != nil:
+		data, err := p.secret(ctx, source.SecretKeyRef.Name, source.SecretKeyRef.Optional)
+		return data[source.SecretKeyRef.Key], err
+	case source.FieldRef != nil:
+		fields := map[string]string{"metadata.name": p.Name, "metadata.namespace": p.Namespace, "metadata.uid": string(p.UID), "status.podIP": p.ip}
+		for key, value := range p.Labels {
+			fields["metadata.labels['"+key+"']"] = value
+		}
+		return fields[source.FieldRef.FieldPath], nil
+	}
+	return "", nil
+}
+
+var reference = regexp.MustCompile(`\$\$|\$\([^()]+\)`)
+
+// expand replaces $(NAME) as Kubernetes does.
+func expand(text string, env map[string]string) string {
+	return reference.ReplaceAllStringFunc(text, func(match string) string {
+		if match == "$$" {
+			return "$"
+		}
+		if value, defined := env[strings.Trim(match, "$()")]; defined {
+			return value
+		}
+		return match
+	})
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package bed
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// NodeAddress is where pods reach a server that a test runs.
+	NodeAddress  = "10.244.0.1"
+	serviceRange = "10.96.0.0/16"
+	bridgeName   = "pods"
+	clusterDNS   = "cluster.local"
+)
+
+var podMask = net.CIDRMask(16, 32)
+
+func (b *Bed) startNetwork() error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	// It makes ps show the bed's processes. Some containers forbid it, and nothing depends on it.
+	_ = unix.Mount("proc", "/proc", "proc", 0, "")
+
+	loopback, err := netlink.LinkByName("lo")
+	if err != nil {
+		return err
+	}
+	_, services, _ := net.ParseCIDR(serviceRange)
+	// A bridge without an address of its own changes it as pods come and go.
+	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: bridgeName, HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 1}}}
+	return errors.Join(
+		netlink.LinkSetUp(loopback),
+		netlink.LinkAdd(bridge),
+		netlink.AddrAdd(bridge, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(NodeAddress), Mask: podMask}}),
+		netlink.LinkSetUp(bridge),
+		// Every Service address is local, so that a proxy can listen on it.
+		netlink.RouteAdd(&netlink.Route{
+			LinkIndex: loopback.Attrs().Index, Dst: services, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Table: unix.RT_TABLE_LOCAL,
+		}),
+		b.cover("/etc/resolv.conf", resolvConf("default")),
+		b.cover("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
+	)
+}
+
+// cover replaces a file of the machine, for the bed alone.
+func (b *Bed) cover(path, content string) error {
+	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	replacement := b.file(filepath.Base(path))
+	return errors.Join(os.WriteFile(replacement, []byte(content), 0o644), unix.Mount(replacement, path, "", unix.MS_BIND, ""))
+}
+
+func resolvConf(namespace string) string {
+	return fmt.Sprintf("nameserver %s\nsearch %s.svc.%s svc.%[3]s %[3]s\noptions ndots:5\n", NodeAddress, namespace, clusterDNS)
+}
+
+// newPodNetwork makes a network namespace on the bridge. It lasts while the file is open or a process uses it.
+func (b *Bed) newPodNetwork() (*os.File, net.IP, error) {
+	b.mu.Lock()
+	b.addresses++
+	number := b.addresses + 1
+	b.mu.Unlock()
+	address := net.IPv4(10, 244, byte(number>>8), byte(number))
+
+	namespace, err := newNetworkNamespace()
+	if err != nil {
+		return nil, nil, err
+	}
+	file := os.NewFile(uintptr(namespace), "network")
+	if err := connect(namespace, fmt.Sprintf("pod%d", number), address); err != nil {
+		return nil, nil, errors.Join(err, file.Close())
+	}
+	return file, address, nil
+}
+
+func newNetworkNamespace() (namespace netns.NsHandle, err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := netns.GetFromPath("/proc/thread-self/ns/net")
+	if err != nil {
+		return namespace, err
+	}
+	defer home.Close()
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return namespace, err
+	}
+	namespace, err = netns.GetFromPath("/proc/thread-self/ns/net")
+	return namespace, errors.Join(err, netns.Set(home))
+}
+
+func connect(namespace netns.NsHandle, name string, address net.IP) error {
+	bridge, err := netlink.LinkByName(bridgeName)
+	if err != nil {
+		return err
+	}
+	attributes := netlink.NewLinkAttrs()
+	attributes.Name, attributes.MasterIndex, attributes.Flags = name, bridge.Attrs().Index, net.FlagUp
+	pair := netlink.NewVeth(attributes)
+	pair.PeerName, pair.PeerNamespace = "eth0", netlink.NsFd(namespace)
+	if err := netlink.LinkAdd(pair); err != nil {
+		return err
+	}
+	inside, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	defer inside.Close()
+	loopback, loopbackErr := inside.LinkByName("lo")
+	link, linkErr := inside.LinkByName("eth0")
+	if err := errors.Join(loopbackErr, linkErr); err != nil {
+		return err
+	}
+	return errors.Join(
+		inside.LinkSetUp(loopback),
+		inside.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: address, Mask: podMask}}),
+		inside.LinkSetUp(link),
+		inside.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: net.ParseIP(NodeAddress)}),
+	)
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package bed
+
+import (
+	"context"
+	"errors"
+	"log"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The bed's StorageClasses. A claim of any other class stays unbound.
+const (
+	DefaultStorageClass = "standard"
+	// FixedStorageClass does not let volumes grow.
+	FixedStorageClass = "fixed"
+)
+
+func (b *Bed) startNode(ctx context.Context) (err error) {
+	if b.cache, err = cache.New(b.Config, cache.Options{Scheme: b.Client.Scheme()}); err != nil {
+		return err
+	}
+	isDefault := map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	err = errors.Join(
+		b.Client.Create(ctx, &storagev1.StorageClass{
+			ObjectMeta: metav1.ObjectMeta{Name: DefaultStorageClass, Annotations: isDefault}, Provisioner: "bed", AllowVolumeExpansion: new(true),
+		}),
+		b.Client.Create(ctx, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: FixedStorageClass}, Provisioner: "bed"}),
+		runForEach(ctx, b, &corev1.Pod{}, b.runPod, stopIfDeleted),
+		runForEach(ctx, b, &corev1.Service{}, b.serve, restartIfChanged),
+		runForEach(ctx, b, &corev1.PersistentVolumeClaim{}, b.bind, func(_, _ *corev1.PersistentVolumeClaim) change { return carryOn }),
+		b.startDNS(ctx),
+	)
+	if err != nil {
+		return err
+	}
+	go func() { report(b.cache.Start(ctx)) }()
+	b.cache.WaitForCacheSync(ctx)
+	return nil
+}
+
+// change is what an update means for the task that runs for an object.
+type change int
+
+const (
+	carryOn change = iota
+	stop
+	restart
+)
+
+func stopIfDeleted(_, pod *corev1.Pod) change {
+	if pod.DeletionTimestamp != nil {
+		return stop
+	}
+	return carryOn
+}
+
+func restartIfChanged(before, after *corev1.Service) change {
+	if reflect.DeepEqual(before.Spec, after.Spec) {
+		return carryOn
+	}
+	return restart
+}
+
+// runForEach runs a task per object, whose context ends when the object goes.
+func runForEach[T client.Object](ctx context.Context, b *Bed, kind T, task func(context.Context, T), judge func(before, after T) change) error {
+	informer, err := b.cache.GetInformer(ctx, kind)
+	if err != nil {
+		return err
+	}
+	// The handlers of one informer never run at the same time.
+	running := map[types.UID]context.CancelFunc{}
+	begin := func(item any) {
+		object := item.(T)
+		var taskContext context.Context
+		taskContext, running[object.GetUID()] = context.WithCancel(ctx)
+		go task(taskContext, object.DeepCopyObject().(T))
+	}
+	end := func(item any) {
+		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+			item = tombstone.Obj
+		}
+		if cancel := running[item.(T).GetUID()]; cancel != nil {
+			cancel()
+			delete(running, item.(T).GetUID())
+		}
+	}
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc: begin, DeleteFunc: end,
+		UpdateFunc: func(before, after any) {
+			verdict := judge(before.(T), after.(T))
+			if before.(T).GetUID() != after.(T).GetUID() {
+				verdict = restart
+			}
+			if verdict != carryOn {
+				end(before)
+			}
+			if verdict == restart {
+				begin(after)
+			}
+		},
+	})
+	return err
+}
+
+// bind gives a claim its volume, which is a folder named by the claim's UID.
+func (b *Bed) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
+	if class := ptr.Deref(claim.Spec.StorageClassName, ""); class != DefaultStorageClass && class != FixedStorageClass {
+		return
+	}
+	bound := claim.DeepCopy()
+	bound.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests}
+	persist(ctx, func() error { return b.Client.Status().Patch(ctx, bound, client.MergeFrom(claim)) })
+}
+
+// persist repeats a write through an outage of the API server. An object that is gone or replaced needs none.
+func persist(ctx context.Context, write func() error) {
+	err := Await(ctx, time.Minute, func() error {
+		if err := write(); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && !apierrors.IsInvalid(err) {
+			return err
+		}
+		return nil
+	})
+	if ctx.Err() == nil {
+		report(err)
+	}
+}
+
+func report(err error) {
+	if err != nil {
+		log.Println("bed:", err)
+	}
+}

@@ -1,0 +1,176 @@
+//go:build linux
+
+package bed
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+)
+
+// OperatorNamespace is also the name of the operator's ServiceAccount.
+const OperatorNamespace = "restate-operator"
+
+// InstallRBAC applies the operator's shipped kustomization with the named components, except for its Deployment.
+func (b *Bed) InstallRBAC(ctx context.Context, components ...string) error {
+	shipped, err := filepath.Rel(b.file("install"), Path("kustomize"))
+	if err != nil {
+		return err
+	}
+	overlay := fmt.Sprintf("resources: [%q]\ncomponents:\n", filepath.Join(shipped, "operator"))
+	for _, component := range components {
+		overlay += fmt.Sprintf("- %q\n", filepath.Join(shipped, "components", component))
+	}
+	if err := writeFiles(b.file("install"), map[string]string{"kustomization.yaml": overlay}); err != nil {
+		return err
+	}
+	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), b.file("install"))
+	if err != nil {
+		return err
+	}
+	var documents []string
+	for _, resource := range built.Resources() {
+		if resource.GetKind() != "Deployment" {
+			documents = append(documents, resource.MustYaml())
+		}
+	}
+	_, err = b.Kubectl(ctx, strings.Join(documents, "---\n"), "apply", "-f", "-")
+	return err
+}
+
+// Operator is a running operator process.
+type Operator struct {
+	address string
+	logFile string
+	command *exec.Cmd
+	exited  chan struct{}
+}
+
+// OperatorOptions change how an operator is started.
+type OperatorOptions struct {
+	Args, Env []string
+	// Server replaces the API server's URL, to put a proxy in between.
+	Server string
+}
+
+// StartOperator starts the operator under its ServiceAccount, with nothing in its environment but
+// KUBECONFIG, OPERATOR_NAMESPACE and what the options add.
+func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Operator, error) {
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: OperatorNamespace, Name: OperatorNamespace}}
+	token := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
+	if err := b.Client.SubResource("token").Create(ctx, account, token); err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	b.operators++
+	name, port := fmt.Sprintf("operator-%d", b.operators), 8080+b.operators
+	b.mu.Unlock()
+	kubeconfig := b.file(name + ".kubeconfig")
+	err := clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"bed": {Server: cmp.Or(options.Server, b.Config.Host), CertificateAuthorityData: b.Config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"bed": {Token: token.Status.Token}},
+		Contexts:       map[string]*clientcmdapi.Context{"bed": {Cluster: "bed", AuthInfo: "bed"}},
+		CurrentContext: "bed",
+	}, kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+
+	o := &Operator{address: fmt.Sprintf("127.0.0.1:%d", port), logFile: b.file(name + ".log"), exited: make(chan struct{})}
+	o.command = exec.Command(Program("restate-operator"), append([]string{"--listen-address", o.address}, options.Args...)...)
+	o.command.Env = append([]string{"KUBECONFIG=" + kubeconfig, "OPERATOR_NAMESPACE=" + OperatorNamespace}, options.Env...)
+	if err := spawn(o.command, o.logFile); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = o.command.Wait() // Stop returns the exit code.
+		close(o.exited)
+	}()
+	return o, nil
+}
+
+// AwaitReady waits until /ready answers 200.
+func (o *Operator) AwaitReady(ctx context.Context) error {
+	return Await(ctx, time.Minute, func() error {
+		if status, body, err := o.Get(ctx, "/ready"); status != http.StatusOK {
+			return errors.Join(err, fmt.Errorf("the operator is not ready: %s\n%s", body, o.Log()))
+		}
+		return nil
+	})
+}
+
+// Get asks the operator's HTTP server.
+func (o *Operator) Get(ctx context.Context, path string) (status int, body string, err error) {
+	return Fetch(ctx, http.MethodGet, "http://"+o.address+path, "")
+}
+
+// Log returns what the operator has printed.
+func (o *Operator) Log() string {
+	output, _ := os.ReadFile(o.logFile)
+	return string(output)
+}
+
+// Stop sends a signal, and returns the exit code.
+func (o *Operator) Stop(signal syscall.Signal) int {
+	_ = o.command.Process.Signal(signal) // It may have ended already.
+	<-o.exited
+	return o.command.ProcessState.ExitCode()
+}
+
+// Request is one request of the operator to the API server.
+type Request struct {
+	Verb       string
+	RequestURI string
+	ObjectRef  struct{ Resource, Subresource, Namespace, Name string }
+}
+
+// IsDryRun reports whether the request could change nothing, although its verb could.
+func (r Request) IsDryRun() bool { return strings.Contains(r.RequestURI, "dryRun=") }
+
+// IsWrite reports whether the request could change something.
+func (r Request) IsWrite() bool {
+	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) && !r.IsDryRun()
+}
+
+// Requests returns the operator's requests so far, from the audit log, without watches and leases.
+func (b *Bed) Requests() ([]Request, error) {
+	file, err := os.Open(b.file("audit.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var requests []Request
+	for lines := bufio.NewReader(file); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return requests, nil
+		}
+		var request Request
+		if err := errors.Join(err, json.Unmarshal(line, &request)); err != nil {
+			return nil, err
+		}
+		if request.Verb != "watch" && request.ObjectRef.Resource != "leases" {
+			requests = append(requests, request)
+		}
+	}
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package bed
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/restate-gitops/restate-operator/test/bed/container"
+)
+
+// Probes ignore their delays and periods, which only make a test slow.
+const (
+	eagerProbes  = 100 * time.Millisecond
+	steadyProbes = 2 * time.Second
+)
+
+var errUnknownImage = errors.New("the bed has no program for the image")
+
+// supervise runs a container, again and again as the policy says, and reports whether it ended well.
+func (p *pod) supervise(ctx context.Context, c corev1.Container, status *corev1.ContainerStatus, policy corev1.RestartPolicy) bool {
+	for pause := 250 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 4*time.Second) {
+		command, err := p.start(ctx, c)
+		switch {
+		case errors.Is(err, errUnknownImage):
+			p.wait(ctx, status, "ErrImagePull", err.Error())
+		case err != nil:
+			p.wait(ctx, status, "CreateContainerConfigError", err.Error())
+		default:
+			code := p.watch(ctx, c, status, command)
+			if ctx.Err() != nil || policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && code == 0) {
+				p.update(ctx, func() {
+					status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.Now()}}
+					status.Ready = code == 0 && ctx.Err() == nil
+				})
+				return code == 0
+			}
+			p.update(ctx, func() {
+				status.State, status.Ready = waiting("CrashLoopBackOff", fmt.Sprintf("exited with %d", code)), false
+				status.RestartCount++
+			})
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+	return false
+}
+
+func (p *pod) wait(ctx context.Context, status *corev1.ContainerStatus, reason, message string) {
+	if current := status.State.Waiting; current == nil || current.Message != message {
+		p.update(ctx, func() { status.State = waiting(reason, message) })
+	}
+}
+
+func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) {
+	image, known := p.bed.image(c.Image)
+	if !known {
+		return nil, fmt.Errorf("%w %s", errUnknownImage, c.Image)
+	}
+	spec := container.Spec{Root: p.file("root"), Hostname: cmp.Or(p.Spec.Hostname, p.Name), Command: c.Command}
+	env, err := p.environment(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Mounts, err = p.mounts(ctx, c); err != nil {
+		return nil, err
+	}
+	if image.Program != "" {
+		inside := "/app/" + filepath.Base(image.Program)
+		spec.Mounts = append(spec.Mounts, container.Mount{Source: image.Program, Target: inside, ReadOnly: true})
+		if len(spec.Command) == 0 {
+			spec.Command = []string{inside}
+		}
+	}
+	spec.Command = slices.Concat(spec.Command, c.Args)
+	for i, word := range spec.Command {
+		spec.Command[i] = expand(word, env)
+	}
+	argument, err := json.Marshal(spec)
+	if err := errors.Join(err, os.MkdirAll(spec.Root, 0o755)); err != nil {
+		return nil, err
+	}
+
+	command := exec.Command(Program("sandbox"), string(argument))
+	command.Env = append([]string{"PATH=/app:/usr/bin:/bin", "HOSTNAME=" + spec.Hostname}, image.Env...)
+	for name, value := range env {
+		command.Env = append(command.Env, name+"="+value)
+	}
+	command.ExtraFiles = []*os.File{p.network}
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
+	return command, spawn(command, p.file(c.Name+".log"))
+}
+
+// watch probes a running container, stops it gracefully when ctx ends, and returns its exit code.
+func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.ContainerStatus, command *exec.Cmd) int32 {
+	exited := make(chan struct{})
+	go func() {
+		_ = command.Wait() // The exit code says it all.
+		close(exited)
+	}()
+	// Whatever it has started goes with it. A group that is empty already is no error worth having.
+	defer func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }()
+	p.update(ctx, func() {
+		status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
+	})
+
+	health := prober{pod: p, container: c}
+	for pause := eagerProbes; ctx.Err() == nil && !health.dead(); {
+		select {
+		case <-exited:
+			return int32(command.ProcessState.ExitCode())
+		case <-ctx.Done():
+		case <-time.After(pause):
+			if ready := health.probe(ctx, status.Ready); ready != status.Ready && ctx.Err() == nil {
+				p.update(ctx, func() { status.Ready = ready })
+			}
+			if pause = eagerProbes; status.Ready {
+				pause = steadyProbes
+			}
+		}
+	}
+	_ = command.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-exited:
+	case <-time.After(time.Duration(*p.Spec.TerminationGracePeriodSeconds) * time.Second):
+		_ = command.Process.Kill()
+		<-exited
+	}
+	return int32(command.ProcessState.ExitCode())
+}

@@ -1,0 +1,49 @@
+//go:build linux
+
+// Package e2e tests the operator as its users meet it. The tests share one operator, and run in parallel.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+func TestMain(m *testing.M) {
+	Main(m, []string{bed.Path("crd"), KnativeCRDs(), bed.Path(".tools", "crds", "csi")}, func(ctx context.Context) error {
+		err := errors.Join(
+			Bed.InstallRBAC(ctx, "aws", "gcp"), makeCloudCertificates(),
+			InstallStandInCRD(ctx, build.PodIdentityAssociationKind, "podidentityassociations"),
+			InstallStandInCRD(ctx, build.IAMPolicyMemberKind, "iampolicymembers"),
+		)
+		if err != nil {
+			return err
+		}
+		Operator, err = Bed.StartOperator(ctx, bed.OperatorOptions{Env: []string{
+			"OPERATOR_LABEL_NAME=app", "OPERATOR_LABEL_VALUE=restate-operator", "SSL_CERT_FILE=" + cloudCAFile(),
+			"AWS_POD_IDENTITY_ASSOCIATION_CLUSTER=eks", "GCP_WORKLOAD_IDENTITY=true",
+		}})
+		if err != nil {
+			return err
+		}
+		return errors.Join(Operator.AwaitReady(ctx), StartShared(ctx))
+	})
+}
+
+// world starts a parallel test with a namespace of its own.
+func world(t *testing.T) *World {
+	t.Helper()
+	t.Parallel()
+	return New(t)
+}
+
+// cluster starts a parallel test whose namespace is left to its RestateCluster.
+func cluster(t *testing.T) *Cluster {
+	t.Helper()
+	t.Parallel()
+	return Bare(t).Cluster()
+}

@@ -1,0 +1,300 @@
+//go:build linux
+
+// Package harness holds what the tests on the bed share.
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/test/bed"
+)
+
+// Patience is how long anything may take on a busy machine. A test that passes never waits it out.
+const Patience = 90 * time.Second
+
+// The bed of this test binary, and the operator that runs in it.
+var (
+	Bed      *bed.Bed
+	Operator *bed.Operator
+
+	names atomic.Int32
+)
+
+// Main runs a package's tests on a bed with the given CRDs, after setUp.
+func Main(m *testing.M, crds []string, setUp func(context.Context) error) {
+	bed.Main(func() int {
+		ctx := context.Background()
+		var err error
+		if Bed, err = bed.Start(ctx, crds...); err == nil {
+			err = setUp(ctx)
+		}
+		if err != nil {
+			log.Print(err)
+			return 1
+		}
+		return m.Run()
+	})
+}
+
+// World is one test's part of the bed.
+type World struct {
+	*testing.T
+	// Name is unique to the test, and names its namespace.
+	Name string
+}
+
+// New gives a test a namespace, which is deleted afterwards without waiting.
+func New(t *testing.T) *World {
+	t.Helper()
+	w := Bare(t)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Name}}
+	w.Create(namespace)
+	t.Cleanup(func() { w.Must(client.IgnoreNotFound(Bed.Client.Delete(context.Background(), namespace))) })
+	return w
+}
+
+// Bare is New without the namespace.
+func Bare(t *testing.T) *World {
+	t.Helper()
+	w := &World{T: t, Name: fmt.Sprintf("t%03d", names.Add(1))}
+	t.Cleanup(func() {
+		if !t.Failed() || Operator == nil {
+			return
+		}
+		for line := range strings.Lines(Operator.Log()) {
+			if strings.Contains(line, w.Name) || !regexp.MustCompile(`t\d{3}`).MatchString(line) {
+				t.Log(strings.TrimSpace(line))
+			}
+		}
+	})
+	return w
+}
+
+// Must fails the test on an error.
+func (w *World) Must(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+// Equal fails the test on a difference. Nil and empty collections are equal.
+func (w *World) Equal(what string, got, want any) {
+	w.Helper()
+	w.Must(Differ(what, got, want))
+}
+
+// Differ is Equal for use in Eventually.
+func Differ(what string, got, want any) error {
+	if difference := cmp.Diff(want, got, cmpopts.EquateEmpty()); difference != "" {
+		return fmt.Errorf("%s (-want +got):\n%s", what, difference)
+	}
+	return nil
+}
+
+// Contains fails the test unless text has all the parts.
+func (w *World) Contains(text string, parts ...string) {
+	w.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			w.Fatalf("%q is missing from: %s", part, text)
+		}
+	}
+}
+
+// Eventually waits until check returns nil.
+func (w *World) Eventually(check func() error) {
+	w.Helper()
+	w.Must(bed.Await(w.Context(), Patience, check))
+}
+
+// Create creates an object, in the test's namespace if it is namespaced and names none.
+func (w *World) Create(object client.Object) {
+	w.Helper()
+	if namespaced, _ := Bed.Client.IsObjectNamespaced(object); namespaced && object.GetNamespace() == "" {
+		object.SetNamespace(w.Name)
+	}
+	w.Must(Bed.Client.Create(w.Context(), object))
+}
+
+// Patch sends a merge patch.
+func (w *World) Patch(object client.Object, format string, args ...any) {
+	w.Helper()
+	w.Must(Bed.Client.Patch(w.Context(), object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)), client.FieldOwner("test")))
+}
+
+// Delete deletes an object.
+func (w *World) Delete(object client.Object, propagation metav1.DeletionPropagation) {
+	w.Helper()
+	w.Must(Bed.Client.Delete(w.Context(), object, client.PropagationPolicy(propagation)))
+}
+
+// Kubectl runs kubectl in the test's namespace.
+func (w *World) Kubectl(stdin string, args ...string) string {
+	w.Helper()
+	output, err := Bed.Kubectl(w.Context(), stdin, append([]string{"-n", w.Name}, args...)...)
+	w.Must(err)
+	return output
+}
+
+// Object is a pointer to a typed Kubernetes object.
+type Object[T any] interface {
+	*T
+	client.Object
+}
+
+// Try reads an object from the test's namespace, or the one before a slash in name.
+func Try[T any, P Object[T]](w *World, name string) (P, error) {
+	key := client.ObjectKey{Namespace: w.Name, Name: name}
+	if namespace, rest, found := strings.Cut(name, "/"); found {
+		key = client.ObjectKey{Namespace: namespace, Name: rest}
+	}
+	object := P(new(T))
+	return object, Bed.Client.Get(w.Context(), key, object)
+}
+
+// Get is Try for an object that must exist.
+func Get[T any, P Object[T]](w *World, name string) P {
+	w.Helper()
+	object, err := Try[T, P](w, name)
+	w.Must(err)
+	return object
+}
+
+// Await waits until an object exists and satisfies holds, which may be nil.
+func Await[T any, P Object[T]](w *World, name string, holds func(P) bool) P {
+	w.Helper()
+	var object P
+	w.Eventually(func() (err error) {
+		if object, err = Try[T, P](w, name); err == nil && holds != nil && !holds(object) {
+			shown := object.DeepCopyObject().(P)
+			shown.SetManagedFields(nil)
+			text, _ := yaml.Marshal(shown)
+			err = fmt.Errorf("%T %s is not as expected:\n%s", object, name, text)
+		}
+		return err
+	})
+	return object
+}
+
+// AwaitGone waits until an object does not exist.
+func AwaitGone[T any, P Object[T]](w *World, name string) {
+	w.Helper()
+	w.Eventually(func() error {
+		object, err := Try[T, P](w, name)
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return errors.Join(err, fmt.Errorf("%T %s is still there: %+v", object, name, object))
+	})
+}
+
+// Exists reports whether an object exists and is not being deleted.
+func Exists[T any, P Object[T]](w *World, name string) bool {
+	w.Helper()
+	object, err := Try[T, P](w, name)
+	w.Must(client.IgnoreNotFound(err))
+	return err == nil && object.GetDeletionTimestamp() == nil
+}
+
+// PodUIDs returns the pods in the test's namespace that have the labels and are not being deleted.
+func (w *World) PodUIDs(labels map[string]string) []string {
+	w.Helper()
+	var pods corev1.PodList
+	w.Must(Bed.Client.List(w.Context(), &pods, client.InNamespace(w.Name), client.MatchingLabels(labels)))
+	var uids []string
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil {
+			uids = append(uids, string(pod.UID))
+		}
+	}
+	return uids
+}
+
+// Notes returns the notes of the operator's events with a reason, about objects in or named like the test's namespace.
+func (w *World) Notes(reason meta.Reason) []string {
+	w.Helper()
+	var events eventsv1.EventList
+	w.Must(Bed.Client.List(w.Context(), &events, client.MatchingFields{"reason": string(reason)}))
+	var notes []string
+	for _, event := range events.Items {
+		if event.ReportingController == meta.Operator && (event.Regarding.Namespace == w.Name || event.Regarding.Name == w.Name) {
+			notes = append(notes, event.Note)
+		}
+	}
+	return notes
+}
+
+// AwaitEvent waits until the notes of the events with a reason have all the parts.
+func (w *World) AwaitEvent(reason meta.Reason, parts ...string) {
+	w.Helper()
+	w.Eventually(func() error {
+		notes := strings.Join(w.Notes(reason), "\n")
+		if notes == "" || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(notes, part) }) {
+			return fmt.Errorf("no %s event with %q among: %s", reason, parts, notes)
+		}
+		return nil
+	})
+}
+
+// Metric sums the operator's series of a name whose labels have all the parts.
+func (w *World) Metric(name string, parts ...string) float64 {
+	w.Helper()
+	_, body, err := Operator.Get(w.Context(), "/metrics")
+	w.Must(err)
+	sum := 0.0
+	for line := range strings.Lines(body) {
+		if (strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")) &&
+			!slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			w.Must(err)
+			sum += value
+		}
+	}
+	return sum
+}
+
+// AwaitMetric waits until Metric gives at least a value.
+func (w *World) AwaitMetric(least float64, name string, parts ...string) {
+	w.Helper()
+	w.Eventually(func() error {
+		if value := w.Metric(name, parts...); value < least {
+			return fmt.Errorf("%s%q is %v, less than %v", name, parts, value, least)
+		}
+		return nil
+	})
+}
+
+// Reference returns the path of a file among the Rust operator's manifests and states, which are
+// not part of this repository. Without them the test is skipped.
+func Reference(t *testing.T, parts ...string) string {
+	t.Helper()
+	folder := os.Getenv("UPSTREAM_REFERENCE")
+	if folder == "" {
+		t.Skip("UPSTREAM_REFERENCE does not name a folder of the Rust operator's manifests and states")
+	}
+	return filepath.Join(append([]string{folder}, parts...)...)
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package harness
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/restate-gitops/restate-operator/test/bed"
+)
+
+// Calls to Restate's admin API, as a Proxy names them.
+const (
+	Scan       = "POST /query"
+	Register   = "POST /deployments"
+	Deregister = "DELETE /deployments"
+	Routing    = "GET /services"
+)
+
+// Fault answers a call in Restate's place. It can pass the call on to real.
+type Fault func(w http.ResponseWriter, r *http.Request, real http.Handler)
+
+// Answer is a Fault with a fixed reply.
+func Answer(status int, body string) Fault {
+	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+	}
+}
+
+// Hang is a Fault that never answers.
+func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+	// The server notices a closed connection only once the body has been read.
+	_, _ = io.Copy(io.Discard, r.Body)
+	<-r.Context().Done()
+}
+
+// Proxy stands before a real admin API, under a path prefix. It counts calls and injects faults.
+type Proxy struct {
+	URL    string
+	world  *World
+	server *httptest.Server
+
+	mu     sync.Mutex
+	counts map[string]int
+	faults map[string]Fault
+}
+
+// Proxy starts a proxy. It outlives the test, whose objects are deleted through it.
+func (w *World) Proxy(restate bed.Restate) *Proxy {
+	w.Helper()
+	const prefix = "/admin"
+	target, err := url.Parse(restate.Admin())
+	w.Must(err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ErrorLog = log.New(io.Discard, "", 0)
+	p := &Proxy{world: w, counts: map[string]int{}, faults: map[string]Fault{}}
+	p.server = httptest.NewServer(http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		call := r.Method + " /" + strings.Split(r.URL.Path, "/")[1]
+		p.mu.Lock()
+		p.counts[call]++
+		fault := p.faults[call]
+		p.mu.Unlock()
+		if fault == nil {
+			forward.ServeHTTP(w, r)
+		} else {
+			fault(w, r, forward)
+		}
+	})))
+	p.URL = p.server.URL + prefix
+	w.Cleanup(p.Heal)
+	return p
+}
+
+// Use returns the patch that makes a RestateDeployment register through the proxy.
+func (p *Proxy) Use() string {
+	return fmt.Sprintf(`spec: {restate: {register: {cluster: null, url: %q}}}`, p.URL)
+}
+
+// Inject sets the fault of a call.
+func (p *Proxy) Inject(call string, fault Fault) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.faults[call] = fault
+}
+
+// Heal ends all faults, and the calls that hang.
+func (p *Proxy) Heal() {
+	p.mu.Lock()
+	clear(p.faults)
+	p.mu.Unlock()
+	p.server.CloseClientConnections()
+}
+
+// Count returns how often a call was made.
+func (p *Proxy) Count(call string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.counts[call]
+}
+
+// AwaitMore waits until a call has been made a number of times more.
+func (p *Proxy) AwaitMore(call string, more int) {
+	p.world.Helper()
+	want := p.Count(call) + more
+	p.world.Eventually(func() error {
+		if count := p.Count(call); count < want {
+			return fmt.Errorf("%s was called %d times, and not %d", call, count, want)
+		}
+		return nil
+	})
+}
