@@ -1365,7 +1365,25 @@ spec:
                                   description: May contain labels and annotations
                                     that will be copied into the PVC when creating
                                     it.
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    finalizers:
+                                      items:
+                                        type: string
+                                      type: array
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 spec:
                                   description: The specification for the PersistentVolumeClaim.
                                   properties:

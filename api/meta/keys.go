@@ -30,7 +30,7 @@ const (
 	// TemplateDigestAnnotation identifies the pod template that a workload was last asked to run.
 	TemplateDigestAnnotation = "operator.restate.dev/template-digest"
 	// TokenDigestAnnotation identifies the token that a tunnel was started with.
-	TokenDigestAnnotation = "operator.restate.dev/token-digest" //nolint:gosec // A key, not a credential.
+	TokenDigestAnnotation = "operator.restate.dev/token-digest"
 	// IdentityAnnotation names the cloud identity that a canary Job checks.
 	IdentityAnnotation = "operator.restate.dev/identity"
 	// CarriedSettingsAnnotation holds hand-set StatefulSet fields while the StatefulSet is recreated.

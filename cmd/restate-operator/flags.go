@@ -177,7 +177,7 @@ func levelOfRustLog(filter string) string {
 		target, level, targeted := strings.Cut(strings.TrimSpace(directive), "=")
 		if !targeted {
 			general = cmp.Or(levels[target], general)
-		} else if strings.HasPrefix("restate_operator", target) {
+		} else if target == "restate" || target == "restate_operator" {
 			own = levels[level]
 		}
 	}

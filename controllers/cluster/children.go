@@ -24,7 +24,9 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
-func (p *pass) checkSpec(context.Context) (outcome.Outcome, error) { return p.build.Check(), nil }
+func (p *pass) checkSpec(context.Context) (outcome.Outcome, error) {
+	return p.build.Check().Counted(), nil
+}
 
 func (p *pass) ensureNetworkPolicies(ctx context.Context) (outcome.Outcome, error) {
 	wanted, unwanted := p.build.NetworkPolicies()

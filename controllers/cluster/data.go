@@ -68,8 +68,8 @@ func (p *pass) protectData(ctx context.Context) (outcome.Outcome, error) {
 			return proceed(err)
 		}
 	}
-	annotations := build.KeepAnnotations
 	for _, claim := range p.claims() {
+		annotations := build.KeepAnnotations
 		if p.Object.Status.Provisioned || claim.Annotations[meta.ProvisionedAnnotation] != "" {
 			annotations = inherit.Merge(build.KeepAnnotations, map[string]string{meta.ProvisionedAnnotation: "true"})
 		}
@@ -127,7 +127,7 @@ func (p *pass) ensureNamespace(ctx context.Context) (outcome.Outcome, error) {
 		return proceed(err)
 	case live != nil && live.GetDeletionTimestamp() != nil:
 		return outcome.Wait(meta.NamespaceTerminating, "Namespace %s is being deleted", desired.Name).Within(namespaceRecheck), nil
-	case live != nil && !(p.ownsNamespace(live) && p.managesNamespaces()):
+	case live != nil && (!p.ownsNamespace(live) || !p.managesNamespaces()):
 		return proceed(nil)
 	}
 	return proceed(p.Writer.Ensure(ctx, desired, apply.Claiming(p.ownsNamespace)))

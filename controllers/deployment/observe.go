@@ -103,9 +103,9 @@ func (p *pass) settle(ctx context.Context, v *tracked, atHome []observer.Facts) 
 		case atHome[i].ID != "":
 			// Ids are unique, so the two endpoints are names of one Restate. The next pass asks under the new name.
 			entry.Endpoint, seen.Facts = home.endpoint, observer.Facts{}
-		case !seen.Home && !atHome[i].Routed && !deleting && seen.Err == nil:
+		case !seen.Home && !atHome[i].Routed && !deleting:
 			// Until that is ruled out, what looks like the old Restate could be the one in use.
-			seen.Facts = observer.Facts{Err: atHome[i].Err}
+			seen.Facts = observer.Facts{Err: cmp.Or(seen.Err, atHome[i].Err)}
 		case seen.Err != nil && (deleting || !seen.Home):
 			// The spec's own Restate may be about to be restored, so only a deletion gives up on it.
 			var err error

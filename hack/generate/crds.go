@@ -22,7 +22,7 @@ type definition struct {
 }
 
 func crds(raw string, out files) error {
-	if _, err := controllerGen("crd", "paths=./api/...", "output:crd:dir="+raw); err != nil {
+	if _, err := controllerGen("crd:generateEmbeddedObjectMeta=true", "paths=./api/...", "output:crd:dir="+raw); err != nil {
 		return err
 	}
 	paths, err := filepath.Glob(filepath.Join(raw, "*restate.dev_*.yaml"))
@@ -67,6 +67,10 @@ func tidy(schema *apiextensionsv1.JSONSchemaProps, inBorrowed bool) {
 		schema.Description, schema.Default, schema.XListType, schema.XListMapKeys = text, nil, nil, nil
 	}
 	for name, field := range schema.Properties {
+		if inBorrowed && name == "metadata" {
+			// Manifests that were exported from a cluster have more here than labels and annotations.
+			field.XPreserveUnknownFields = new(true)
+		}
 		if !inBorrowed && slices.Contains(borrowed, name) {
 			own := field
 			tidy(&field, true)

@@ -53,6 +53,14 @@ func (e *exchange) Patch(ctx context.Context, object client.Object, patch client
 		!bytes.Equal(appliedFields(object, e.manager), appliedFields(e.live, e.manager)):
 		// ssa's drift check overlooks both. Without the fields, a later edit would go unnoticed.
 		object.SetResourceVersion("")
+	case object.GetGeneration() > 0 && object.GetGeneration() == e.live.GetGeneration() && object.GetResourceVersion() == e.live.GetResourceVersion():
+		// The API server sees no change of spec. ssa might, because the cached copy came as protobuf,
+		// which has no kind in a StatefulSet's claim templates.
+		cached, err := toUnstructured(e.live)
+		if err != nil {
+			return err
+		}
+		object.(*unstructured.Unstructured).Object["spec"] = cached.Object["spec"]
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ type request struct {
 
 func (c Client) call(ctx context.Context, r request, reply any) error {
 	name := r.method + " /" + r.resource
-	response, body, err := c.send(ctx, r)
+	response, body, err := c.send(ctx, r) //nolint:bodyclose // send has read and closed it.
 	result := "ok"
 	switch {
 	case err != nil:

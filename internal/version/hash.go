@@ -53,7 +53,7 @@ func (in Inputs) Hash(collisions *int32) string {
 	}
 
 	digest := fnv.New64a()
-	digest.Write(data)
+	_, _ = digest.Write(data) // A hash never fails.
 	var hash []byte
 	for rest := digest.Sum64() >> 32; rest > 0; rest /= 10 {
 		hash = append(hash, Alphabet[rest%10])

@@ -83,7 +83,8 @@ func (b *Bed) backends(ctx context.Context, service *corev1.Service) []corev1.Po
 		report(b.cache.List(ctx, &pods, client.InNamespace(service.Namespace), client.MatchingLabels(service.Spec.Selector)))
 	}
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return pod.Status.PodIP == "" || !(service.Spec.PublishNotReadyAddresses || (IsReady(&pod) && pod.DeletionTimestamp == nil))
+		serving := IsReady(&pod) && pod.DeletionTimestamp == nil
+		return pod.Status.PodIP == "" || (!serving && !service.Spec.PublishNotReadyAddresses)
 	})
 }
 

@@ -97,7 +97,6 @@ apiVersion: restate.dev/v1beta1
 kind: RestateDeployment
 metadata: {name: nulls}
 spec:
-  deploymentMode: null
   knative: null
   restate: {register: {cluster: nulls}, servicePath: null, drain: null}
   template: {metadata: null, spec: {containers: [{name: a, env: null}]}}`, "apply", "--server-side", "--dry-run=server", "-f", "-")

@@ -10,9 +10,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,14 +18,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/test/bed"
 )
 
@@ -85,7 +80,7 @@ func Bare(t *testing.T) *World {
 			return
 		}
 		for line := range strings.Lines(Operator.Log()) {
-			if strings.Contains(line, w.Name) || !regexp.MustCompile(`t\d{3}`).MatchString(line) {
+			if strings.Contains(line, w.Name) || strings.Contains(line, `"ERROR"`) {
 				t.Log(strings.TrimSpace(line))
 			}
 		}
@@ -232,60 +227,6 @@ func (w *World) PodUIDs(labels map[string]string) []string {
 		}
 	}
 	return uids
-}
-
-// Notes returns the notes of the operator's events with a reason, about objects in or named like the test's namespace.
-func (w *World) Notes(reason meta.Reason) []string {
-	w.Helper()
-	var events eventsv1.EventList
-	w.Must(Bed.Client.List(w.Context(), &events, client.MatchingFields{"reason": string(reason)}))
-	var notes []string
-	for _, event := range events.Items {
-		if event.ReportingController == meta.Operator && (event.Regarding.Namespace == w.Name || event.Regarding.Name == w.Name) {
-			notes = append(notes, event.Note)
-		}
-	}
-	return notes
-}
-
-// AwaitEvent waits until the notes of the events with a reason have all the parts.
-func (w *World) AwaitEvent(reason meta.Reason, parts ...string) {
-	w.Helper()
-	w.Eventually(func() error {
-		notes := strings.Join(w.Notes(reason), "\n")
-		if notes == "" || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(notes, part) }) {
-			return fmt.Errorf("no %s event with %q among: %s", reason, parts, notes)
-		}
-		return nil
-	})
-}
-
-// Metric sums the operator's series of a name whose labels have all the parts.
-func (w *World) Metric(name string, parts ...string) float64 {
-	w.Helper()
-	_, body, err := Operator.Get(w.Context(), "/metrics")
-	w.Must(err)
-	sum := 0.0
-	for line := range strings.Lines(body) {
-		if (strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")) &&
-			!slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
-			w.Must(err)
-			sum += value
-		}
-	}
-	return sum
-}
-
-// AwaitMetric waits until Metric gives at least a value.
-func (w *World) AwaitMetric(least float64, name string, parts ...string) {
-	w.Helper()
-	w.Eventually(func() error {
-		if value := w.Metric(name, parts...); value < least {
-			return fmt.Errorf("%s%q is %v, less than %v", name, parts, value, least)
-		}
-		return nil
-	})
 }
 
 // Reference returns the path of a file among the Rust operator's manifests and states, which are

@@ -24,8 +24,8 @@ const (
 	Routing    = "GET /services"
 )
 
-// Fault answers a call in Restate's place. It can pass the call on to real.
-type Fault func(w http.ResponseWriter, r *http.Request, real http.Handler)
+// Fault answers a call in Restate's place. It can pass the call on to restate.
+type Fault func(w http.ResponseWriter, r *http.Request, restate http.Handler)
 
 // Answer is a Fault with a fixed reply.
 func Answer(status int, body string) Fault {
@@ -109,7 +109,12 @@ func (p *Proxy) Count(call string) int {
 // AwaitMore waits until a call has been made a number of times more.
 func (p *Proxy) AwaitMore(call string, more int) {
 	p.world.Helper()
-	want := p.Count(call) + more
+	p.AwaitAtLeast(call, p.Count(call)+more)
+}
+
+// AwaitAtLeast waits until a call has been made a number of times.
+func (p *Proxy) AwaitAtLeast(call string, want int) {
+	p.world.Helper()
 	p.world.Eventually(func() error {
 		if count := p.Count(call); count < want {
 			return fmt.Errorf("%s was called %d times, and not %d", call, count, want)

@@ -18,7 +18,7 @@ import (
 
 const (
 	storageVolume = "storage"
-	// ClaimPrefix, followed by a node's ordinal, names its PersistentVolumeClaim.
+	// ClaimPrefix and a node's ordinal name its PersistentVolumeClaim.
 	ClaimPrefix = storageVolume + "-" + v1.ChildName + "-"
 	dataPath    = "/restate-data"
 )

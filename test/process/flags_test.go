@@ -1,0 +1,54 @@
+//go:build linux
+
+package process
+
+import (
+	"testing"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+func TestOnlyAllowedAdminURLsAreCalled(t *testing.T) {
+	w := world(t)
+	w.StartOperator(bed.OperatorOptions{Env: []string{"ALLOWED_ADMIN_URLS=http://restate.*.svc.cluster.local:9070"}})
+	proxy, s := w.Proxy(Shared), w.Service("greeter")
+	s.Create(proxy.Use())
+	w.Contains(s.Await(Failed, meta.AdminURLNotAllowed), "--allowed-admin-urls")
+	w.Equal("calls", proxy.Count(Routing), 0)
+	s.Change(`spec: {restate: {register: {url: %q}}}`, Shared.Admin())
+	s.AwaitReady()
+}
+
+func TestAnOperatorStaysWithinItsNamespaces(t *testing.T) {
+	inside, other, outside := world(t), world(t), world(t)
+	ignored := outside.Service("greeter")
+	ignored.Create()
+	requests := inside.Requests()
+	inside.StartOperator(bed.OperatorOptions{Args: []string{"--watch-namespaces", inside.Name + "," + other.Name}})
+	for _, w := range []*World{inside, other} {
+		s, v1 := w.Deploy()
+		s.RollOut("greeter:2")
+		s.AwaitPods(v1, 0)
+	}
+	inside.Equal("the ignored object's generation", ignored.Get().Status.ObservedGeneration, int64(-1))
+	inside.Equal("requests about other namespaces", requests(func(r bed.Request) bool {
+		return r.ObjectRef.Namespace == outside.Name || r.ObjectRef.Namespace == string(Shared) || (r.ObjectRef.Resource == "services" && r.ObjectRef.Namespace == "")
+	}), []string{})
+}
+
+func TestTheFlagChangesTheDefaultDeletionPolicy(t *testing.T) {
+	c := Bare(t).Cluster()
+	c.StartOperator(bed.OperatorOptions{Args: []string{"--default-storage-deletion-policy=Delete"}})
+	c.Create(Unscheduled, `spec: {security: {awsPodIdentityAssociationRoleArn: arn}}`)
+	c.Contains(c.Await(Failed, meta.FeatureNotEnabled), "--aws-pod-identity-association-cluster")
+	c.Change(`spec: {security: null}`)
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+	c.Equal("the condition", conditions.GetReason(c.Get(), meta.DataProtectedCondition), string(meta.DataDeleted))
+	c.Prune()
+	AwaitGone[corev1.Namespace](c.World, c.Name)
+}

@@ -1,0 +1,147 @@
+//go:build linux
+
+package takeover
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+func rustCluster(t *testing.T, patches ...string) *Cluster {
+	t.Helper()
+	c := Bare(t).Cluster()
+	c.Create(append([]string{Unscheduled, `
+metadata:
+  finalizers: [clusters.restate.dev]
+  labels: {kustomize.toolkit.fluxcd.io/name: infra, team: a}
+  annotations: {argocd.argoproj.io/tracking-id: infra}
+spec:
+  compute: {tolerations: [{key: dedicated, operator: Exists}]}
+  security: {trustedCaCerts: [{secretName: ca-one, key: cert.pem}, {secretName: ca-two, key: root.pem}]}`}, patches...)...)
+	reportAsRust(c)
+	for _, child := range documents(c.World, strings.NewReplacer("<name>", c.Name, "<uid>", string(c.Get().UID)).Replace(read(c.World, "testdata/cluster.yaml"))) {
+		applyAs(c.World, meta.Operator, child)
+	}
+	return c
+}
+
+func TestAClusterKeepsItsPodTemplateUntilItChangesAnyway(t *testing.T) {
+	c := rustCluster(t)
+	before := c.Nodes()
+	changes, err := Bed.Client.Watch(t.Context(), &corev1.NamespaceList{}, client.MatchingFields{"metadata.name": c.Name},
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: Get[corev1.Namespace](c.World, c.Name).ResourceVersion}})
+	c.Must(err)
+	defer changes.Stop()
+	c.StartOperator(bed.OperatorOptions{})
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+	c.Equal("the pod template", c.Nodes().Spec.Template, before.Spec.Template)
+	expectNoToolKeys(c.World, c.Nodes())
+	// The very first write does all of it.
+	namespace := (<-changes.ResultChan()).Object.(*corev1.Namespace)
+	c.Equal("the namespace's owners", len(namespace.OwnerReferences), 0)
+	c.Equal("its labels", namespace.Labels, map[string]string{corev1.LabelMetadataName: c.Name, meta.NameLabel: "restate", meta.ClusterLabel: c.Name, "team": "a"})
+	c.Equal("its annotations", namespace.Annotations, build.KeepAnnotations)
+
+	// None of these is a reason to restart.
+	Operator.Stop(syscall.SIGTERM)
+	c.StartOperator(bed.OperatorOptions{})
+	c.Change(`{metadata: {annotations: {argocd.argoproj.io/tracking-id: other}}, spec: {compute: {replicas: 2}, storage: {storageRequestBytes: 2000000000}}}`)
+	Await(c.World, "restate", func(nodes *appsv1.StatefulSet) bool { return nodes.UID != before.UID })
+	c.AwaitPass()
+	c.Equal("the pod template", c.Nodes().Spec.Template, before.Spec.Template)
+
+	c.Change(`spec: {compute: {tolerations: null}}`)
+	template := Await(c.World, "restate", func(nodes *appsv1.StatefulSet) bool { return len(nodes.Spec.Template.Spec.Tolerations) == 0 }).Spec.Template
+	expectNoToolKeys(c.World, &corev1.Pod{ObjectMeta: template.ObjectMeta})
+	c.Contains(template.Spec.InitContainers[0].Command[2], "&& echo &&")
+}
+
+func TestAStalledClusterIsProtectedAndASuspendedOneSaysThatItIsNot(t *testing.T) {
+	stalled := rustCluster(t, `spec: {security: {azureWorkloadIdentity: true}}`)
+	suspended := rustCluster(t, `metadata: {annotations: {restate.dev/reconcile: disabled}}`)
+	nodes := stalled.Nodes()
+	stalled.StartOperator(bed.OperatorOptions{})
+
+	stalled.Await(Failed, meta.Unsupported)
+	stalled.Equal("the StatefulSet's metadata", stalled.Nodes().Annotations, nodes.Annotations)
+	stalled.Prune()
+	stalled.Equal("whether the namespace is there", Exists[corev1.Namespace](stalled.World, stalled.Name), true)
+
+	Await(suspended.World, suspended.Name, func(r *v1.RestateCluster) bool {
+		return conditions.GetReason(r, meta.DataProtectedCondition) == string(meta.NotYetProtected)
+	})
+	suspended.Equal("the namespace's owners", len(Get[corev1.Namespace](suspended.World, suspended.Name).OwnerReferences), 1)
+	// The finalizer gets there first in a deletion that is not in the foreground.
+	suspended.Delete(suspended.Ref(), metav1.DeletePropagationBackground)
+	suspended.AwaitGone()
+	suspended.Equal("whether the namespace is there", Exists[corev1.Namespace](suspended.World, suspended.Name), true)
+}
+
+func TestAnotherOperatorIsReportedAndNotFought(t *testing.T) {
+	c := rustCluster(t)
+	c.StartOperator(bed.OperatorOptions{})
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+	reportAsRust(c)
+	c.Await(Failed, meta.AnotherOperator)
+	c.AwaitEvent(meta.AnotherOperator)
+
+	requests := c.Requests()
+	for range 3 {
+		passes := c.Metric("restate_operator_reconciliations_total")
+		reportAsRust(c)
+		c.Patch(c.Nodes(), `{"metadata":{"labels":{"team":"%v"}}}`, passes)
+		c.AwaitMetric(passes+1, "restate_operator_reconciliations_total")
+	}
+	c.Equal("writes", requests(func(r bed.Request) bool { return r.IsWrite() && strings.Contains(r.RequestURI, c.Name) }), []string{})
+
+	c.AwaitPass()
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+	c.Equal("the label", c.Nodes().Labels["team"], "a")
+}
+
+func TestObjectsThatOnlyTheOlderSchemaAllowsHarmNoOtherAndCanBeDeleted(t *testing.T) {
+	w := New(t)
+	// The CRDs as they are without their validation, for as long as it takes to store two objects.
+	for _, plural := range []string{"restateclusters", "restatedeployments"} {
+		lax := documents(w, read(w, bed.Path("crd", plural+".yaml")))[0]
+		lax.Object["spec"].(map[string]any)["versions"].([]any)[0].(map[string]any)["schema"] = map[string]any{
+			"openAPIV3Schema": map[string]any{"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+		}
+		applyAs(w, "test", lax)
+	}
+	unreadable, dotted := w.Cluster(), w.Service("a.b")
+	for _, object := range []client.Object{
+		dotted.Manifest(`spec: {selector: {matchLabels: {missing: label}}}`),
+		w.Merge(`{apiVersion: restate.dev/v1, kind: RestateCluster, metadata: {name: ` + w.Name + `},
+  spec: {compute: {image: a, resources: {limits: {memory: 1 GB}}}, storage: {storageRequestBytes: 1}}}`),
+	} {
+		w.Eventually(func() error { return Bed.Client.Create(t.Context(), object) })
+	}
+	w.Kubectl("", "apply", "--server-side", "--force-conflicts", "--field-manager=test", "-f", bed.Path("crd"))
+	w.Eventually(func() error {
+		return Differ("whether validation is back", apierrors.IsInvalid(Bed.Client.Create(t.Context(), w.Service("c.d").Manifest(), client.DryRunAll)), true)
+	})
+
+	w.StartOperator(bed.OperatorOptions{})
+	w.Contains(dotted.Await(Failed, meta.InvalidSpec), "another name")
+	dotted.Change(`spec: {replicas: 2}`)
+	dotted.Delete(dotted.Ref(), metav1.DeletePropagationBackground)
+	dotted.AwaitGone()
+	w.AwaitEvent(meta.InvalidSpec, "cannot be read")
+	unreadable.Change(`spec: {compute: {resources: null, nodeSelector: {bed: none}}}`)
+	unreadable.Await(InProgress, meta.StatefulSetPodNotReady)
+}

@@ -1,0 +1,65 @@
+//go:build linux
+
+// Package takeover tests the switch from the Rust operator. Each test lays out what that one
+// leaves, and then starts this one.
+package takeover
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
+	"github.com/restate-gitops/restate-operator/internal/inherit"
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+func TestMain(m *testing.M) {
+	Main(m, []string{bed.Path("crd"), KnativeCRDs()}, func(ctx context.Context) error { return Bed.InstallRBAC(ctx) })
+}
+
+// documents reads a YAML stream.
+func documents(w *World, text string) []*unstructured.Unstructured {
+	w.Helper()
+	objects, err := utils.ReadObjects(strings.NewReader(text))
+	w.Must(err)
+	return objects
+}
+
+func read(w *World, path string) string {
+	w.Helper()
+	data, err := os.ReadFile(path)
+	w.Must(err)
+	return string(data)
+}
+
+// applyAs writes as one of the Rust operator's field managers.
+func applyAs(w *World, manager string, object *unstructured.Unstructured) {
+	w.Helper()
+	w.Must(Bed.Client.Apply(w.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(manager), client.ForceOwnership))
+}
+
+// reportAsRust writes status as the Rust operator does on each pass.
+func reportAsRust(c *Cluster) {
+	c.Helper()
+	status := c.Merge(`{apiVersion: restate.dev/v1, kind: RestateCluster, metadata: {name: ` + c.Name + `}, status: {reconciliation: Reconciling,
+  conditions: [{type: Ready, status: "True", reason: Reconciled, message: fine, lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`)
+	c.Must(Bed.Client.Status().Apply(c.Context(), client.ApplyConfigurationFromUnstructured(status), client.FieldOwner(meta.Operator), client.ForceOwnership))
+}
+
+func expectNoToolKeys(w *World, object client.Object) {
+	w.Helper()
+	for key, value := range inherit.Merge(object.GetLabels(), object.GetAnnotations()) {
+		own := key == meta.InstanceLabel || value == meta.Operator || build.KeepAnnotations[key] == value
+		if inherit.IsToolKey(key) && !own {
+			w.Errorf("%T %s has the key %s", object, object.GetName(), key)
+		}
+	}
+}
