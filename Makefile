@@ -1,5 +1,10 @@
-# The release. It is the binary's --version.
+# The release: the binaries' --version, the image's tag and the charts' version.
 VERSION ?= 0.1.0
+# Where make push goes, such as registry.example.com/team. make dist puts it in the manifests and charts.
+REGISTRY ?=
+ARCHS ?= amd64,arm64
+DIST ?= dist
+DISTFLAGS ?= -trimpath
 # The Restate server of the test bed: 1.8 or 1.7.
 RESTATE ?= 1.8
 
@@ -7,12 +12,16 @@ export CGO_ENABLED := 0
 export BED_RESTATE := $(RESTATE)
 
 TOOLS := .tools
+# Its cache holds paths, so two checkouts cannot share one.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/$(TOOLS)/lint-cache
+DIST_TOOL = PATH="$(CURDIR)/$(TOOLS)/gitops/bin:$$PATH" go run ./hack/dist \
+	-version '$(VERSION)' -registry '$(REGISTRY)' -archs '$(ARCHS)' -out '$(DIST)' -goflags '$(DISTFLAGS)'
 UNIT = $(shell go list ./... | grep -v '/test/')
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools clean
+.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools dist push clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -20,18 +29,20 @@ help: ## List the targets
 build: ## Build bin/restate-operator
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-generate: ## Write the CRDs, roles and deep copies from the Go source
+generate: ## Write the CRDs, roles, deep copies and Argo CD scripts from their sources
 	go run ./hack/generate
 
 check-generated: ## Fail if make generate or go mod tidy would change a file
 	go run ./hack/generate -check
 	go mod tidy -diff
 
-lint: ## Run go vet, golangci-lint and shellcheck
+lint: ## Run go vet and the linters for Go, shell, Lua and workflows
 	@hack/fetch linters
 	go vet ./...
 	$(TOOLS)/linters/bin/golangci-lint run
 	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run
+	cd hack/generate/lua && $(CURDIR)/$(TOOLS)/linters/bin/selene --no-summary .
+	$(TOOLS)/linters/bin/actionlint .github/workflows/*.yaml
 
 test: check-generated lint test-unit test-bed ## Run all checks and tests
 
@@ -39,6 +50,7 @@ test-unit: ## Run the tests that need only Go
 	go test $(UNIT)
 
 test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Regexp picks some
+	@hack/fetch gitops && hack/fetch integrations
 	go test -count=1 -p 1 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
 
 demo: tools ## Show a rollout, a drain and a rollback on a local cluster
@@ -53,6 +65,14 @@ playground: tools ## Open a shell in that cluster
 
 tools: ## Fetch the test bed's servers and CRDs into .tools
 	@hack/fetch bed $(RESTATE)
+
+dist: ## Write a release into dist: binaries, image, charts, manifests and schemas
+	@hack/fetch gitops
+	$(DIST_TOOL)
+
+push: ## Write a release, and push its image, charts and Flux artifact to REGISTRY
+	@hack/fetch gitops
+	$(DIST_TOOL) -push
 
 clean: ## Remove everything that was fetched or built
 	rm -rf $(TOOLS) bin dist

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,9 +50,15 @@ func crds(raw string, out files) error {
 		for _, version := range crd.Spec.Versions {
 			tidy(version.Schema.OpenAPIV3Schema, false)
 		}
-		if out[filepath.Join("crd", crd.Spec.Names.Plural+".yaml")], err = documents(crd); err != nil {
+		plain, plainErr := documents(crd)
+		crd.Metadata.Annotations["helm.sh/resource-policy"] = "keep"
+		kept, keptErr := documents(crd)
+		if err := errors.Join(plainErr, keptErr); err != nil {
 			return err
 		}
+		file := crd.Spec.Names.Plural + ".yaml"
+		out[filepath.Join("crd", file)], out[filepath.Join("kustomize/crds", file)] = plain, plain
+		out[filepath.Join("charts/restate-operator-crds/templates", file)] = bytes.ReplaceAll(kept, []byte("{{"), []byte(`{{"{{"}}`))
 	}
 	return nil
 }

@@ -43,11 +43,23 @@ func roles(_ string, out files) error {
 	if out["internal/preflight/zz_generated.rules.yaml"], err = documents(named); err != nil {
 		return err
 	}
-	everywhere := named.merge(slices.Concat(globalSets, watchedSets, []string{"cluster-namespaces"})...)
+	granted := ruleSets{
+		"everywhere": named.merge(slices.Concat(globalSets, watchedSets, []string{"cluster-namespaces"})...),
+		"global":     named.merge(globalSets...),
+		"watched":    named.merge(watchedSets...),
+		"home":       named.merge(homeSets...),
+		"aws":        named.merge("aws"),
+		"gcp":        named.merge("gcp"),
+	}
+	if out[operatorChart+"/files/rules.yaml"], err = documents(granted); err != nil {
+		return err
+	}
 	for path, objects := range map[string][]rbacv1.Role{
-		"kustomize/operator/roles.yaml":      {role("ClusterRole", "", everywhere), role("Role", "", named.merge(homeSets...))},
-		"kustomize/components/aws/role.yaml": {role("ClusterRole", "-aws", named.merge("aws"))},
-		"kustomize/components/gcp/role.yaml": {role("ClusterRole", "-gcp", named.merge("gcp"))},
+		"kustomize/operator/roles.yaml":                    {role("ClusterRole", "", granted["everywhere"]), role("Role", "", granted["home"])},
+		"kustomize/components/aws/role.yaml":               {role("ClusterRole", "-aws", granted["aws"])},
+		"kustomize/components/gcp/role.yaml":               {role("ClusterRole", "-gcp", granted["gcp"])},
+		"kustomize/components/namespaced/role.yaml":        {role("ClusterRole", "-namespaced", granted["watched"])},
+		"kustomize/components/namespaced/global-role.yaml": {role("ClusterRole", "", granted["global"])},
 	} {
 		if out[path], err = documents(objects...); err != nil {
 			return err

@@ -2,12 +2,13 @@
 package consistency
 
 import (
+	"cmp"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/internal/scheme"
@@ -25,9 +26,10 @@ type Store struct {
 	cache Cache
 	wake  func(types.NamespacedName)
 
-	mu      sync.Mutex
-	unseen  map[types.NamespacedName][]write
-	skipped sets.Set[types.NamespacedName]
+	mu     sync.Mutex
+	unseen map[types.NamespacedName][]write
+	// skipped holds when each object began to wait.
+	skipped map[types.NamespacedName]time.Time
 }
 
 type write struct {
@@ -44,7 +46,7 @@ func NewStore(cache Cache, wake func(types.NamespacedName)) *Store {
 		cache:   cache,
 		wake:    wake,
 		unseen:  map[types.NamespacedName][]write{},
-		skipped: sets.New[types.NamespacedName](),
+		skipped: map[types.NamespacedName]time.Time{},
 	}
 }
 
@@ -74,7 +76,7 @@ func (s *Store) EnsureReady(owner types.NamespacedName) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.caughtUp(owner) {
-		s.skipped.Insert(owner)
+		s.skipped[owner] = cmp.Or(s.skipped[owner], time.Now())
 		return false
 	}
 	s.forget(owner)
@@ -100,9 +102,20 @@ func (s *Store) Advanced() {
 	}
 }
 
+// LongestWait returns how long the object that was skipped first has been waiting.
+func (s *Store) LongestWait() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var longest time.Duration
+	for _, since := range s.skipped {
+		longest = max(longest, time.Since(since))
+	}
+	return longest
+}
+
 func (s *Store) forget(owner types.NamespacedName) {
 	delete(s.unseen, owner)
-	s.skipped.Delete(owner)
+	delete(s.skipped, owner)
 }
 
 func (s *Store) caughtUp(owner types.NamespacedName) bool {

@@ -100,6 +100,7 @@ func (f *Frame[T]) Start(ctx context.Context, c Controller[T], own watch.Source,
 		}
 	}
 	metrics.OnScrape(f.collect)
+	metrics.StaleSyncSkips.WithLabelValues(f.kind.Kind).Add(0)
 
 	logger := f.process.Manager.GetLogger().WithValues("kind", f.kind.Kind)
 	runner, err := controller.NewUnmanaged(strings.ToLower(f.kind.Kind), controller.Options{
@@ -144,6 +145,7 @@ func (f *Frame[T]) collect(gauge metrics.Gauge) {
 		gauge(metrics.Stalled, metrics.Bool(conditions.IsTrue(object, meta.StalledCondition)), labels...)
 		gauge(metrics.Suspended, metrics.Bool(meta.Suspended(object)), labels...)
 	}
+	gauge(metrics.StaleCache, f.writes.LongestWait().Seconds(), f.kind.Kind)
 	f.Cache.Positions(func(resource schema.GroupVersionResource, namespace, resourceVersion string) {
 		if position, err := strconv.ParseFloat(resourceVersion, 64); err == nil {
 			gauge(metrics.StoreVersion, position, f.kind.Kind, namespace, resource.Group, resource.Version, resource.Resource)

@@ -56,6 +56,7 @@ var (
 	PendingInvocations = describe("pending_invocations",
 		"Unfinished invocations of a draining version at the last scan: pinned, unpinned or running.",
 		"namespace", "name", "version", "state")
+	StaleCache       = describe("stale_cache_seconds", "The longest that a pass has been waiting for a cache.", "kind")
 	RestateReachable = describe("restate_reachable", "1 if the last read of an admin endpoint worked.", "endpoint")
 	StoreVersion     = prometheus.NewDesc("informer_store_resource_version",
 		"The resource version that a cache has reached.",

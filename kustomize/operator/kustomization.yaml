@@ -6,5 +6,6 @@ resources:
   - namespace.yaml
   - account.yaml
   - roles.yaml
+  - user-roles.yaml
   - deployment.yaml
   - service.yaml

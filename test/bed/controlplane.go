@@ -39,7 +39,7 @@ rules:
 
 func (b *Bed) startControlPlane(crds []string) error {
 	err := errors.Join(
-		os.Setenv("PATH", strings.Join([]string{kubernetesFolder(), Program(""), os.Getenv("PATH")}, string(filepath.ListSeparator))),
+		os.Setenv("PATH", strings.Join([]string{kubernetesFolder(), Path(".tools", "gitops", "bin"), Program(""), os.Getenv("PATH")}, string(filepath.ListSeparator))),
 		os.WriteFile(b.file("audit-policy.yaml"), []byte(auditPolicy), 0o644),
 		os.Mkdir(b.file("etcd"), 0o700),
 		unix.Mount("tmpfs", b.file("etcd"), "tmpfs", 0, "mode=700"),

@@ -17,10 +17,11 @@ import (
 
 const (
 	// NodeAddress is where pods reach a server that a test runs.
-	NodeAddress  = "10.244.0.1"
-	serviceRange = "10.96.0.0/16"
-	bridgeName   = "pods"
-	clusterDNS   = "cluster.local"
+	NodeAddress   = "10.244.0.1"
+	serviceRange  = "10.96.0.0/16"
+	apiServerPort = "6443"
+	bridgeName    = "pods"
+	clusterDNS    = "cluster.local"
 )
 
 var podMask = net.CIDRMask(16, 32)
@@ -86,18 +87,39 @@ func (b *Bed) newPodNetwork() (*os.File, net.IP, error) {
 }
 
 func newNetworkNamespace() (namespace netns.NsHandle, err error) {
+	err = excursion(func() (err error) {
+		if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
+			namespace, err = netns.GetFromPath("/proc/thread-self/ns/net")
+		}
+		return err
+	})
+	return namespace, err
+}
+
+// excursion runs a function that changes its thread's network namespace, and brings the thread back.
+func excursion(away func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	home, err := netns.GetFromPath("/proc/thread-self/ns/net")
 	if err != nil {
-		return namespace, err
+		return err
 	}
 	defer home.Close()
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-		return namespace, err
+	return errors.Join(away(), netns.Set(home))
+}
+
+// offerAPIServer serves the API server on a pod's own loopback address, which its certificate names.
+func (b *Bed) offerAPIServer(network *os.File) (listener net.Listener, err error) {
+	err = excursion(func() (err error) {
+		if err = netns.Set(netns.NsHandle(network.Fd())); err == nil {
+			listener, err = net.Listen("tcp", "127.0.0.1:"+apiServerPort)
+		}
+		return err
+	})
+	if err == nil {
+		go accept(listener, func(from net.Conn) { relay(from, b.control.ControlPlane.APIServer.SecureServing.HostPort()) })
 	}
-	namespace, err = netns.GetFromPath("/proc/thread-self/ns/net")
-	return namespace, errors.Join(err, netns.Set(home))
+	return listener, err
 }
 
 func connect(namespace netns.NsHandle, name string, address net.IP) error {

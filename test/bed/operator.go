@@ -76,9 +76,8 @@ type OperatorOptions struct {
 // StartOperator starts the operator under its ServiceAccount, with nothing in its environment but
 // KUBECONFIG, OPERATOR_NAMESPACE and what the options add.
 func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Operator, error) {
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: OperatorNamespace, Name: OperatorNamespace}}
-	token := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
-	if err := b.Client.SubResource("token").Create(ctx, account, token); err != nil {
+	token, err := b.token(ctx, OperatorNamespace, OperatorNamespace)
+	if err != nil {
 		return nil, err
 	}
 	b.mu.Lock()
@@ -86,9 +85,9 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 	name, port := fmt.Sprintf("operator-%d", b.operators), 8080+b.operators
 	b.mu.Unlock()
 	kubeconfig := b.file(name + ".kubeconfig")
-	err := clientcmd.WriteToFile(clientcmdapi.Config{
+	err = clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"bed": {Server: cmp.Or(options.Server, b.Config.Host), CertificateAuthorityData: b.Config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"bed": {Token: token.Status.Token}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"bed": {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{"bed": {Cluster: "bed", AuthInfo: "bed"}},
 		CurrentContext: "bed",
 	}, kubeconfig)
@@ -107,6 +106,12 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 		close(o.exited)
 	}()
 	return o, nil
+}
+
+func (b *Bed) token(ctx context.Context, namespace, account string) (string, error) {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
+	err := b.Client.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: account}}, request)
+	return request.Status.Token, err
 }
 
 // AwaitReady waits until /ready answers 200.

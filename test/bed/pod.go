@@ -52,6 +52,12 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 		return
 	}
 	defer network.Close()
+	api, err := b.offerAPIServer(network)
+	if err != nil {
+		report(err)
+		return
+	}
+	defer api.Close()
 	p := &pod{Pod: object, bed: b, network: network, ip: ip.String(), phase: corev1.PodPending, readySince: metav1.Now()}
 	for _, c := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
 		p.statuses = append(p.statuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: waiting("PodInitializing", "")})

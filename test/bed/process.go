@@ -96,7 +96,9 @@ func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) 
 	}
 
 	command := exec.Command(Program("sandbox"), string(argument))
-	command.Env = append([]string{"PATH=/app:/usr/bin:/bin", "HOSTNAME=" + spec.Hostname}, image.Env...)
+	command.Env = append([]string{
+		"PATH=/app:/usr/bin:/bin", "HOSTNAME=" + spec.Hostname, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=" + apiServerPort,
+	}, image.Env...)
 	for name, value := range env {
 		command.Env = append(command.Env, name+"="+value)
 	}

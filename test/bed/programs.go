@@ -55,7 +55,7 @@ func checkTools() error {
 // buildPrograms runs before the bed is isolated, since Go may have to download modules.
 func buildPrograms() error {
 	for _, build := range [][]string{
-		{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler"},
+		{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler", "./hack/dist"},
 		{"-o", Program("greeter-v1"), "-ldflags=-X main.version=v1", "./test/bed/cmd/greeter"},
 		{"-o", Program("greeter-v2"), "-ldflags=-X main.version=v2", "./test/bed/cmd/greeter"},
 		{"-o", Program("greeter-v3"), "-ldflags=-X main.version=v3", "./test/bed/cmd/greeter"},

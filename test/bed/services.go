@@ -111,27 +111,34 @@ func (b *Bed) serve(ctx context.Context, service *corev1.Service) {
 			continue
 		}
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
-		go func() {
-			for {
-				connection, err := listener.Accept()
-				if err != nil {
-					return
-				}
-				go b.forward(context.WithoutCancel(ctx), connection, service, port)
+		go accept(listener, func(from net.Conn) {
+			backends := b.backends(context.WithoutCancel(ctx), service)
+			if len(backends) == 0 {
+				_ = from.(*net.TCPConn).SetLinger(0) // A reset is the nearest thing to a refusal.
+				return
 			}
+			pod := &backends[rand.N(len(backends))]
+			relay(from, podAddress(pod, pod.Status.PodIP, port.TargetPort))
+		})
+	}
+}
+
+// accept handles connections until the listener is closed.
+func accept(listener net.Listener, handle func(net.Conn)) {
+	for {
+		connection, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer connection.Close()
+			handle(connection)
 		}()
 	}
 }
 
-func (b *Bed) forward(ctx context.Context, from net.Conn, service *corev1.Service, port corev1.ServicePort) {
-	defer from.Close()
-	backends := b.backends(ctx, service)
-	if len(backends) == 0 {
-		_ = from.(*net.TCPConn).SetLinger(0) // A reset is the nearest thing to a refusal.
-		return
-	}
-	pod := &backends[rand.N(len(backends))]
-	to, err := net.DialTimeout("tcp", podAddress(pod, pod.Status.PodIP, port.TargetPort), time.Second)
+func relay(from net.Conn, address string) {
+	to, err := net.DialTimeout("tcp", address, time.Second)
 	if err != nil {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -78,6 +79,9 @@ func (p *pod) fill(ctx context.Context, volume corev1.Volume) (string, error) {
 	case volume.Secret != nil:
 		files, err = p.secret(ctx, volume.Secret.SecretName, volume.Secret.Optional)
 		items = volume.Secret.Items
+	case strings.HasPrefix(volume.Name, "kube-api-access-"):
+		files = map[string]string{"namespace": p.Namespace, "ca.crt": string(p.bed.Config.CAData)}
+		files["token"], err = p.bed.token(ctx, p.Namespace, p.Spec.ServiceAccountName)
 	}
 	if len(items) > 0 {
 		all := files

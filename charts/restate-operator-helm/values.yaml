@@ -1,0 +1,103 @@
+# Names every object, whatever the release's name. The Deployment's selector is app: NAME.
+nameOverride: restate-operator
+# More than one turns on leader election, a PodDisruptionBudget and a spread over nodes.
+replicaCount: 1
+# Turns on leader election for one replica too.
+leaderElection: false
+# Includes the CRDs. Set it to false where they are installed apart.
+installCrds: true
+
+image:
+  # make push sets it to the registry that it pushes to.
+  repository: restate-operator
+  pullPolicy: IfNotPresent
+  # Pins the image, as sha256:...
+  digest: ""
+# The image's tag. Defaults to the chart's version.
+version: ""
+imagePullSecrets: []
+
+# The name of the EKS cluster. Turns on AWS Pod Identity.
+awsPodIdentityAssociationCluster: null
+# Turns on GCP Workload Identity.
+gcpWorkloadIdentity: null
+clusterDns: null
+canaryImage: null
+# Confines the operator, and its rights, to these namespaces.
+watchNamespaces: []
+logging:
+  env_filter: info
+# Further variables. Every flag of the operator has one.
+env: []
+
+rbac:
+  create: true
+  # Extends the roles view, edit and admin with the operator's kinds.
+  aggregate: true
+serviceAccount:
+  create: true
+  # Defaults to the name of the other objects.
+  name: ""
+  annotations: {}
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+affinity: {}
+nodeSelector: {}
+tolerations: []
+topologySpreadConstraints: []
+strategy:
+  type: RollingUpdate
+  # The old pod may be an operator that honours no lease.
+  rollingUpdate:
+    maxSurge: 0
+    maxUnavailable: 1
+podSecurityContext:
+  fsGroup: 2000
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+  readOnlyRootFilesystem: true
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 3000
+resources:
+  requests:
+    cpu: 50m
+    memory: 100Mi
+  limits:
+    cpu: 200m
+    memory: 256Mi
+
+service:
+  type: ClusterIP
+  port: 80
+  # They go on the ServiceMonitor too.
+  annotations: {}
+serviceMonitor:
+  enabled: false
+  path: /metrics
+  scheme: http
+  interval: ""
+  scrapeTimeout: ""
+  relabelings: []
+  metricRelabelings: []
+  targetLabels: []
+  # By which Prometheus selects it, and the alert rules.
+  labels: {}
+# A PrometheusRule with the operator's alerts.
+alerts: false
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard: false
+networkPolicy:
+  enabled: false
+  # Who may read the metrics. Nothing else is admitted.
+  from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring

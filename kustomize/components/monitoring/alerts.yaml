@@ -1,0 +1,65 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: restate-operator
+  namespace: restate-operator
+spec:
+  groups:
+    - name: restate-operator
+      rules:
+        - alert: RestateOperatorCRDMissing
+          expr: max by (crd) (restate_operator_crd_missing) == 1
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: The CRD {{ $labels.crd }} is missing, or older than the operator.
+            runbook: docs/troubleshooting.md#a-crd-is-missing
+        - alert: RestateOperatorRightsMissing
+          expr: max by (controller) (restate_operator_rights_missing) > 0
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: The {{ $labels.controller }} controller lacks rights, and has not started.
+            runbook: docs/troubleshooting.md#rights-are-missing
+        - alert: RestateObjectStalled
+          expr: max by (kind, namespace, name) (restate_operator_stalled) == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.kind }} {{ $labels.name }} needs a person."
+            runbook: docs/troubleshooting.md#an-object-is-stalled
+        - alert: RestateDrainOverdue
+          expr: max by (namespace, name) (restate_operator_deletion_phase{phase="Overdue"}) == 1
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The deletion of {{ $labels.name }} has outlasted its timeout.
+            runbook: docs/troubleshooting.md#a-drain-is-overdue
+        - alert: RestateObjectSuspendedForLong
+          expr: max by (kind, namespace, name) (restate_operator_suspended) == 1
+          for: 24h
+          labels:
+            severity: info
+          annotations:
+            summary: "{{ $labels.kind }} {{ $labels.name }} has been suspended for a day."
+            runbook: docs/troubleshooting.md#an-object-stays-suspended
+        - alert: RestateOperatorCacheStale
+          expr: max by (kind) (restate_operator_stale_cache_seconds) > 60
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Passes of {{ $labels.kind }} wait for a cache that does not catch up.
+            runbook: docs/troubleshooting.md#a-cache-is-stale
+        - alert: RestateUnreachable
+          expr: min by (endpoint) (restate_operator_restate_reachable) == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The operator cannot read {{ $labels.endpoint }}.
+            runbook: docs/troubleshooting.md#restate-is-unreachable

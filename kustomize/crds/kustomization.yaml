@@ -1,0 +1,8 @@
+# The CRDs alone, so that cluster-wide changes are reviewed apart from the operator's.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - restatecloudenvironments.yaml
+  - restateclusters.yaml
+  - restatedeployments.yaml
+  - restateversions.yaml

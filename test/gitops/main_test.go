@@ -1,0 +1,157 @@
+//go:build linux
+
+// Package gitops tests the release with the real helm, kustomize, kubectl and flux, and with Flux's
+// libraries. The cluster starts without the operator's CRDs, and the tests run in the order of their files.
+package gitops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	goruntime "runtime"
+	"strings"
+	"testing"
+
+	"github.com/fluxcd/pkg/ssa/utils"
+	"github.com/google/go-containerregistry/pkg/crane"
+	ociregistry "github.com/google/go-containerregistry/pkg/registry"
+	oci "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+const release = "0.7.0-test"
+
+// registry is where the release was pushed, and dist where it was written.
+var registry, dist string
+
+func TestMain(m *testing.M) {
+	Main(m, []string{bed.Path(".tools", "crds", "argocd"), bed.Path(".tools", "crds", "prometheus")}, func(ctx context.Context) error {
+		server := httptest.NewServer(ociregistry.New(ociregistry.Logger(log.New(io.Discard, "", 0))))
+		registry, dist = strings.TrimPrefix(server.URL, "http://")+"/team", filepath.Join(Bed.Folder, "dist")
+		for _, variable := range []string{"HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "DOCKER_CONFIG"} {
+			if err := os.Setenv(variable, filepath.Join(Bed.Folder, variable)); err != nil {
+				return err
+			}
+		}
+		// One architecture and no -trimpath, so that Go's cache already holds what it needs.
+		push := Bed.Command(ctx, "make", "-C", bed.Path(), "push",
+			"VERSION="+release, "REGISTRY="+registry, "DIST="+dist, "ARCHS="+goruntime.GOARCH, "DISTFLAGS=")
+		if output, err := push.CombinedOutput(); err != nil {
+			return fmt.Errorf("make push: %w\n%s", err, output)
+		}
+		return unpackImage()
+	})
+}
+
+// unpackImage has the node run what is in the pushed image.
+func unpackImage() error {
+	image, err := crane.Pull(registry+"/restate-operator:"+release, crane.WithPlatform(&oci.Platform{OS: "linux", Architecture: goruntime.GOARCH}))
+	if err != nil {
+		return err
+	}
+	config, err := image.ConfigFile()
+	if err != nil {
+		return err
+	}
+	root := filepath.Join(Bed.Folder, "image")
+	untar := exec.Command("tar", "-x", "-C", root)
+	untar.Stdin = mutate.Extract(image)
+	Bed.AddImage("restate-operator:"+release, bed.Image{Program: filepath.Join(root, config.Config.Entrypoint[0])})
+	return errors.Join(os.Mkdir(root, 0o755), untar.Run())
+}
+
+func try(w *World, folder, program string, args ...string) (string, error) {
+	command := Bed.Command(w.Context(), program, args...)
+	var complaints strings.Builder
+	command.Dir, command.Stderr = folder, &complaints
+	output, err := command.Output()
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w\n%s%s", program, strings.Join(args, " "), err, output, complaints.String())
+	}
+	return string(output), err
+}
+
+// run runs a program outside the checkout, and returns its output.
+func run(w *World, program string, args ...string) string {
+	w.Helper()
+	output, err := try(w, Bed.Folder, program, args...)
+	w.Must(err)
+	return output
+}
+
+func objects(w *World, text string) []*unstructured.Unstructured {
+	w.Helper()
+	parsed, err := utils.ReadObjects(strings.NewReader(text))
+	w.Must(err)
+	return parsed
+}
+
+func read(w *World, parts ...string) string {
+	w.Helper()
+	content, err := os.ReadFile(filepath.Join(parts...))
+	w.Must(err)
+	return string(content)
+}
+
+func write(w *World, folder string, files map[string]string) string {
+	w.Helper()
+	for name, content := range files {
+		path := filepath.Join(folder, name)
+		w.Must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)))
+	}
+	return folder
+}
+
+// repository is a git repository.
+type repository struct {
+	*World
+	folder string
+}
+
+func newRepository(w *World) repository {
+	w.Helper()
+	r := repository{w, w.TempDir()}
+	r.git("init", "--initial-branch=main")
+	return r
+}
+
+func (r repository) git(args ...string) {
+	r.Helper()
+	run(r.World, "git", append([]string{"-C", r.folder, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"}, args...)...)
+}
+
+func (r repository) commit(files map[string]string) {
+	r.Helper()
+	write(r.World, r.folder, files)
+	r.git("add", "--all")
+	r.git("commit", "--message=change")
+}
+
+func manifest(w *World, object *unstructured.Unstructured) string {
+	w.Helper()
+	text, err := yaml.Marshal(object.Object)
+	w.Must(err)
+	return string(text)
+}
+
+// withOperator gives a test the CRDs, an operator process and the shared cluster.
+func withOperator(t *testing.T) *World {
+	t.Helper()
+	w := New(t)
+	w.Kubectl("", "apply", "--server-side", "--force-conflicts", "-f", filepath.Join(dist, "crds.yaml"))
+	w.Must(Bed.InstallRBAC(t.Context()))
+	w.StartOperator(bed.OperatorOptions{})
+	w.Must(StartShared(t.Context()))
+	return w
+}

@@ -1,0 +1,77 @@
+//go:build linux
+
+package gitops
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+const monitoring = "kustomize/components/monitoring"
+
+func TestTheAlertsFireAsMeantAndLeadToTheManual(t *testing.T) {
+	w := Bare(t)
+	alerts, tests := read(w, dist, monitoring, "alerts.yaml"), read(w, "testdata/alerts.yaml")
+	groups, _, _ := unstructured.NestedMap(objects(w, alerts)[0].Object, "spec")
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	w.Must(json.Unmarshal([]byte(read(w, dist, monitoring, "dashboard.json")), &dashboard))
+	queries := "groups:\n- name: dashboard\n  rules:\n"
+	for i, panel := range dashboard.Panels {
+		queries += fmt.Sprintf("  - {record: panel%d, expr: %q}\n", i, panel.Targets[0].Expr)
+	}
+	folder := write(w, t.TempDir(), map[string]string{
+		"rules.yaml": manifest(w, &unstructured.Unstructured{Object: groups}), "tests.yaml": tests, "dashboard.yaml": queries,
+	})
+	promtool := bed.Path(".tools/promtool")
+	run(w, promtool, "test", "rules", filepath.Join(folder, "tests.yaml"))
+	run(w, promtool, "check", "rules", filepath.Join(folder, "dashboard.yaml"))
+
+	headings := strings.ToLower(read(w, bed.Path("docs/troubleshooting.md")))
+	found := regexp.MustCompile(`(?s)alert: (\w+).*?troubleshooting.md#([-a-z]+)`).FindAllStringSubmatch(alerts, -1)
+	w.Equal("alerts with a runbook", len(found), strings.Count(alerts, "alert: "))
+	for _, alert := range found {
+		w.Contains(tests, alert[1])
+		w.Contains(headings, "## "+strings.ReplaceAll(alert[2], "-", " ")+"\n", strings.ToLower(alert[1]))
+	}
+}
+
+func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
+	w := withOperator(t)
+	stalled := w.Service("stalled")
+	stalled.Create(`spec: {restate: {tunnelMode: in-process}}`)
+	s, _ := w.Deploy(`spec: {restate: {drain: {timeoutSeconds: 0}}}`)
+	invocation := s.Hold()
+	s.Delete(s.Ref(), metav1.DeletePropagationBackground)
+	w.AwaitMetric(1, "restate_operator_deletion_phase", `phase="Overdue"`)
+	stalled.Await(Failed, meta.InvalidRestateConfig)
+
+	named := regexp.MustCompile(`restate_operator_\w+`).FindAllString(read(w, dist, monitoring, "alerts.yaml")+read(w, dist, monitoring, "dashboard.json"), -1)
+	w.Equal("whether any is named", len(named) > 0, true)
+	w.Eventually(func() error {
+		_, served, err := Operator.Get(t.Context(), "/metrics")
+		return errors.Join(err, Differ("metrics that are not served", slices.DeleteFunc(slices.Clone(named), func(name string) bool {
+			return strings.Contains(served, "\n"+name+"{")
+		}), []string{}))
+	})
+	s.Release(invocation, "v1")
+	s.AwaitGone()
+	w.Eventually(func() error {
+		_, served, err := Operator.Get(t.Context(), "/metrics")
+		return errors.Join(err, Differ("series of the deleted object", regexp.MustCompile(`.*name="greeter",namespace="`+w.Name+`".*`).FindAllString(served, -1), []string{}))
+	})
+}
