@@ -21,7 +21,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools dist push clean
+.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools dist push bench test-long clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +52,13 @@ test-unit: ## Run the tests that need only Go
 test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Regexp picks some
 	@hack/fetch gitops && hack/fetch integrations
 	go test -count=1 -p 1 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
+
+test-long: ## Run the simulation for a million steps
+	go test -count=1 -timeout 30m -run Simulation ./internal/rollout -steps 1000000
+
+bench: tools ## Measure an operator at 200 and 1,000 deployments. BENCH='-help' shows the settings
+	go build -o $(TOOLS)/bed/ ./test/bench
+	$(TOOLS)/bed/bench $(BENCH)
 
 demo: tools ## Show a rollout, a drain and a rollback on a local cluster
 	@echo 'Building the demo. With a cold Go cache this takes a few minutes.'

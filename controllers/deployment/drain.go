@@ -114,7 +114,7 @@ func (p *pass) remove(ctx context.Context, v *tracked) error {
 	for i, entry := range v.record.Spec.Registrations {
 		seen, s := v.registrations[i], p.server(ctx, entry.Endpoint)
 		id := cmp.Or(seen.ID, entry.DeploymentID)
-		if id == "" || seen.Server != rollout.ServerPresent {
+		if id == "" || seen.Absent || seen.Server != rollout.ServerPresent {
 			continue
 		}
 		err := p.write(s, "deregister "+id, func() (observer.Shows, error) {

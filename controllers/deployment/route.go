@@ -17,6 +17,9 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/rollout"
 )
 
+// quietStart is how long a new version may wait for its pods before status says so.
+const quietStart = 2 * time.Second
+
 // route has Restate send new invocations to the current version, once its gates are passed.
 func (p *pass) route(ctx context.Context) (outcome.Outcome, error) {
 	v, home := p.current, p.home(ctx)
@@ -123,6 +126,10 @@ func (p *pass) podsGate(ctx context.Context, v *tracked) (outcome.Outcome, error
 		since = slices.MaxFunc([]time.Time{since, conditions.GetLastTransitionTime(p.Object, meta.PodsAvailableCondition).Time}, time.Time.Compare)
 	}
 	deadline := p.Object.Spec.ProgressDeadline()
+	// Most pods are ready in moments. Until status moves, its generation already says "in progress".
+	if moment := v.record.Spec.CreatedAt.Add(quietStart).Sub(p.Now); moment > 0 {
+		return outcome.Defer().Within(moment), nil
+	}
 	if left := since.Add(deadline).Sub(p.Now); left > 0 {
 		return gate.Within(left), nil
 	}

@@ -109,12 +109,16 @@ func (e *endpoint) routingDue() (time.Time, bool) {
 	if l.err != nil {
 		return l.retryAt(), true
 	}
+	if len(e.waiting) > 0 {
+		// Reads would slow down the writes that are queued, and each one confirms more the later it comes.
+		return l.began.Add(max(briskGap, scanShare*l.took)), true
+	}
 	gap := restingReads
 	for _, s := range e.subscriptions {
 		switch {
 		case s.routing == nil:
 			// The longer our write fails to show, the less often it is looked for.
-			gap = min(gap, max(promptGap, l.began.Sub(s.routingAfter)/2))
+			gap = min(gap, max(promptGap, l.began.Sub(s.routingAfter)/2, s.routingAfter.Sub(l.began)))
 		case s.awaitsRouting() || e.contradicts(s):
 			gap = min(gap, briskGap)
 		}
@@ -168,6 +172,7 @@ func (e *endpoint) readRouting(ctx context.Context) {
 			}
 		}
 	}
+	e.offerSlots()
 	e.tell()
 }
 

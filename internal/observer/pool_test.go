@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -180,12 +181,20 @@ func TestAFailedWriteCountsAsAWriteAndBacksOff(t *testing.T) {
 			before := calls
 			err := s.pool.Write(s.object, s.fakeAdmin, "register", func() (Shows, error) {
 				calls++
-				return nil, errors.New("lost reply")
+				return nil, &restate.RejectedError{Status: http.StatusInternalServerError}
 			})
 			s.expect(err != nil && s.facts().Routed == (calls == before), "earlier answers to stop counting after each call")
 			s.after(100 * time.Millisecond)
 		}
 		s.expect(calls >= 4 && calls <= 5, "a growing pause")
+	})
+}
+
+func TestLagIsWaitedOutAfterALostReply(t *testing.T) {
+	play(t, func(s *scene) {
+		s.after(time.Second)
+		_ = s.pool.Write(s.object, s.fakeAdmin, "register", func() (Shows, error) { return nil, errors.New("lost reply") })
+		s.expect(!s.after(2900*time.Millisecond).Routed && s.after(200*time.Millisecond).Routed, "no answer to count for 3 s")
 	})
 }
 

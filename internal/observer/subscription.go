@@ -51,8 +51,11 @@ type subscription struct {
 	failures map[string]*failure
 }
 
-func (s *subscription) distrustEarlierAnswers(now time.Time) {
-	s.routingAfter, s.scansAfter, s.routing = now, now, nil
+func (s *subscription) distrustEarlierAnswers(than time.Time) {
+	if than.After(s.routingAfter) {
+		s.routingAfter, s.scansAfter = than, than
+	}
+	s.routing = nil
 }
 
 // accept takes an answer if it counts for this object.

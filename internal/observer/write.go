@@ -53,12 +53,12 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	defer p.mu.Unlock()
 	now := time.Now()
 	e.writing--
-	// Some of those who wait may have lost interest, so a free slot is offered to all.
-	for _, waiter := range e.waiting {
-		p.wake(waiter)
-	}
-	e.waiting = nil
+	e.offerSlots()
 	s.distrustEarlierAnswers(now)
+	if _, answered := errors.AsType[*restate.RejectedError](err); err != nil && !answered {
+		// Nothing says what an answer must show of a write whose reply was lost, so lag is waited out.
+		s.distrustEarlierAnswers(now.Add(absencePatience))
+	}
 	s.refresh(e, now)
 	e.nudge()
 	if err == nil {
@@ -78,6 +78,16 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	failed.WriteError = WriteError{Cause: err, RetryAt: now.Add(max(wait.Jitter(pause, 0.2), restate.RetryAfter(err)))}
 	s.failures[name] = failed
 	return &failed.WriteError
+}
+
+// offerSlots wakes the objects that have waited longest. One of them may have lost interest, so
+// each read of the routing offers again.
+func (e *endpoint) offerSlots() {
+	free := min(writeSlots-e.writing, len(e.waiting))
+	for _, waiter := range e.waiting[:free] {
+		e.pool.wake(waiter)
+	}
+	e.waiting = e.waiting[free:]
 }
 
 // expect adds to what an answer must show, since one pass can write several times.
@@ -100,6 +110,7 @@ func (p *Pool) admit(object types.NamespacedName, admin Admin, name string) (*en
 	if e.writing >= writeSlots {
 		if !slices.Contains(e.waiting, object) {
 			e.waiting = append(e.waiting, object)
+			e.nudge()
 		}
 		return nil, nil, ErrBusy
 	}

@@ -36,6 +36,7 @@ type Bed struct {
 	// Folder holds all of the bed's files.
 	Folder string
 
+	hollow  bool
 	control *envtest.Environment
 	cache   cache.Cache
 
@@ -47,10 +48,16 @@ type Bed struct {
 }
 
 // Start starts a cluster with the CRDs in the given files and folders. Call it from the function given to Main.
-func Start(ctx context.Context, crds ...string) (*Bed, error) {
+func Start(ctx context.Context, crds ...string) (*Bed, error) { return start(ctx, false, crds) }
+
+// StartHollow is Start for benchmarks. Pods are marked ready without running, and every Service
+// resolves to NodeAddress.
+func StartHollow(ctx context.Context, crds ...string) (*Bed, error) { return start(ctx, true, crds) }
+
+func start(ctx context.Context, hollow bool, crds []string) (*Bed, error) {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	b := &Bed{Folder: os.Getenv(folderVariable), images: defaultImages(), hosts: map[string]string{}}
+	b := &Bed{Folder: os.Getenv(folderVariable), hollow: hollow, images: defaultImages(), hosts: map[string]string{}}
 	if b.Folder == "" {
 		return nil, errors.New("the bed must be started through bed.Main")
 	}

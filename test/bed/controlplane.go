@@ -53,7 +53,10 @@ func (b *Bed) startControlPlane(crds []string) error {
 		CRDInstallOptions: envtest.CRDInstallOptions{MaxTime: time.Minute},
 	}
 	b.control.ControlPlane.Etcd = &envtest.Etcd{DataDir: b.file("etcd")}
+	// A folder of its own keeps its keys through a restart.
+	b.control.ControlPlane.GetAPIServer().CertDir = b.Folder
 	b.control.ControlPlane.GetAPIServer().Configure().
+		Set("shutdown-watch-termination-grace-period", "1s").
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
 		Set("service-cluster-ip-range", serviceRange).
@@ -82,4 +85,13 @@ func (b *Bed) startControlPlane(crds []string) error {
 		"--kubeconfig="+b.file("admin.kubeconfig"), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000",
 		"--controllers="+strings.Join(controllers, "-controller,")+"-controller",
 	), b.file("kube-controller-manager.log"))
+}
+
+// RestartAPIServer stops the API server, and starts it again.
+func (b *Bed) RestartAPIServer() error {
+	server := b.control.ControlPlane.APIServer
+	if err := server.Stop(); err != nil {
+		return err
+	}
+	return server.Start()
 }

@@ -117,7 +117,7 @@ func (b *Bed) offerAPIServer(network *os.File) (listener net.Listener, err error
 		return err
 	})
 	if err == nil {
-		go accept(listener, func(from net.Conn) { relay(from, b.control.ControlPlane.APIServer.SecureServing.HostPort()) })
+		go accept(listener, func(from net.Conn) { relay(from, b.control.ControlPlane.APIServer.HostPort()) })
 	}
 	return listener, err
 }

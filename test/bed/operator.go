@@ -69,6 +69,8 @@ type Operator struct {
 // OperatorOptions change how an operator is started.
 type OperatorOptions struct {
 	Args, Env []string
+	// Command, if set, is another operator's. It gets no argument, and is expected on port 8080.
+	Command []string
 	// Server replaces the API server's URL, to put a proxy in between.
 	Server string
 }
@@ -76,7 +78,7 @@ type OperatorOptions struct {
 // StartOperator starts the operator under its ServiceAccount, with nothing in its environment but
 // KUBECONFIG, OPERATOR_NAMESPACE and what the options add.
 func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Operator, error) {
-	token, err := b.token(ctx, OperatorNamespace, OperatorNamespace)
+	token, err := b.Token(ctx, OperatorNamespace, OperatorNamespace)
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +99,9 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 
 	o := &Operator{address: fmt.Sprintf("127.0.0.1:%d", port), logFile: b.file(name + ".log"), exited: make(chan struct{})}
 	o.command = exec.Command(Program("restate-operator"), append([]string{"--listen-address", o.address}, options.Args...)...)
+	if len(options.Command) > 0 {
+		o.address, o.command = "127.0.0.1:8080", exec.Command(options.Command[0], options.Command[1:]...)
+	}
 	o.command.Env = append([]string{"KUBECONFIG=" + kubeconfig, "OPERATOR_NAMESPACE=" + OperatorNamespace}, options.Env...)
 	if err := spawn(o.command, o.logFile); err != nil {
 		return nil, err
@@ -108,7 +113,8 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 	return o, nil
 }
 
-func (b *Bed) token(ctx context.Context, namespace, account string) (string, error) {
+// Token returns a token of a ServiceAccount.
+func (b *Bed) Token(ctx context.Context, namespace, account string) (string, error) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
 	err := b.Client.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: account}}, request)
 	return request.Status.Token, err
@@ -133,6 +139,15 @@ func (o *Operator) Get(ctx context.Context, path string) (status int, body strin
 func (o *Operator) Log() string {
 	output, _ := os.ReadFile(o.logFile)
 	return string(output)
+}
+
+// PeakMemory returns the most bytes that the process has had resident.
+func (o *Operator) PeakMemory() (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", o.command.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int64
+	_, scanErr := fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10, errors.Join(err, scanErr)
 }
 
 // Stop sends a signal, and returns the exit code.

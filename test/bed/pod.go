@@ -34,6 +34,13 @@ type pod struct {
 // runPod is scheduler and kubelet for one pod. ctx ends when the pod is deleted. The node has no
 // labels, so a pod with a node selector is never scheduled.
 func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
+	if b.hollow {
+		const ready = `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`
+		persist(ctx, func() error {
+			return b.Client.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(ready)))
+		})
+		return
+	}
 	if len(object.Spec.NodeSelector) > 0 || Await(ctx, time.Hour, func() error { return b.checkClaims(ctx, object) }) != nil {
 		return
 	}

@@ -32,7 +32,8 @@ func kubernetesFolder() string {
 	return cmp.Or(os.Getenv("KUBEBUILDER_ASSETS"), Path(".tools", "kubernetes", "bin"))
 }
 
-func restateServer() string {
+// RestateServer returns the path of the server. Run it only within a bed: it asks GitHub for updates at each start.
+func RestateServer() string {
 	return Path(".tools", "restate-"+cmp.Or(os.Getenv("BED_RESTATE"), "1.8"), "bin", "restate-server")
 }
 
@@ -40,7 +41,7 @@ func restateServer() string {
 func Program(name string) string { return Path(".tools", "bed", name) }
 
 func checkTools() error {
-	needed := []string{restateServer()}
+	needed := []string{RestateServer()}
 	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kubectl"} {
 		needed = append(needed, filepath.Join(kubernetesFolder(), name))
 	}
@@ -80,7 +81,7 @@ type Image struct {
 // defaultImages are by repository, or by repository and tag.
 func defaultImages() map[string]Image {
 	return map[string]Image{
-		"restate": {Program: restateServer(), Env: []string{
+		"restate": {Program: RestateServer(), Env: []string{
 			"RESTATE_DISABLE_TELEMETRY=true", "RESTATE_DEFAULT_NUM_PARTITIONS=2", "RESTATE_ROCKSDB_TOTAL_MEMORY_SIZE=256MiB", "RESTATE_LISTEN_MODE=tcp",
 		}},
 		"greeter":                     {Program: Program("greeter-v1")},

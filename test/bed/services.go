@@ -59,6 +59,9 @@ func (b *Bed) resolve(ctx context.Context, name string) []string {
 		return []string{address}
 	}
 	local, inCluster := strings.CutSuffix(name, ".svc."+clusterDNS)
+	if inCluster && b.hollow {
+		return []string{NodeAddress}
+	}
 	labels := strings.Split(local, ".")
 	slices.Reverse(labels)
 	var service corev1.Service
@@ -98,7 +101,7 @@ func IsReady(pod *corev1.Pod) bool {
 // serve proxies a Service's ports to its pods until ctx ends.
 func (b *Bed) serve(ctx context.Context, service *corev1.Service) {
 	for _, port := range service.Spec.Ports {
-		if service.Spec.ClusterIP == corev1.ClusterIPNone || port.Protocol != corev1.ProtocolTCP {
+		if b.hollow || service.Spec.ClusterIP == corev1.ClusterIPNone || port.Protocol != corev1.ProtocolTCP {
 			continue
 		}
 		var listener net.Listener

@@ -81,7 +81,7 @@ func (p *pod) fill(ctx context.Context, volume corev1.Volume) (string, error) {
 		items = volume.Secret.Items
 	case strings.HasPrefix(volume.Name, "kube-api-access-"):
 		files = map[string]string{"namespace": p.Namespace, "ca.crt": string(p.bed.Config.CAData)}
-		files["token"], err = p.bed.token(ctx, p.Namespace, p.Spec.ServiceAccountName)
+		files["token"], err = p.bed.Token(ctx, p.Namespace, p.Spec.ServiceAccountName)
 	}
 	if len(items) > 0 {
 		all := files

@@ -93,7 +93,8 @@ func TestCommitsDriveFlux(t *testing.T) {
 
 	Operator.Stop(syscall.SIGTERM)
 	deploy(s.Image("greeter:2"))
-	w.Contains(fmt.Sprint(f.wait(2*time.Second)), "timeout", "InProgress")
+	w.Equal("whether the wait passes while the operator is down", f.wait(2*time.Second) == nil, false)
+	w.Equal("kstatus", w.Verdict(s.Get()), InProgress)
 	w.StartOperator(bed.OperatorOptions{})
 	w.Must(f.wait(Patience))
 	s.Greet("v2")

@@ -1,0 +1,160 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/test/bed"
+)
+
+const (
+	namespace = metav1.NamespaceDefault
+	patience  = 25 * time.Minute
+)
+
+// fleet is the deployments of one run. It watches them, so that waiting costs the servers nothing.
+type fleet struct {
+	ctx   context.Context //nolint:containedctx // A run is one script.
+	bed   *bed.Bed
+	cache cache.Cache
+	size  int
+}
+
+func newFleet(ctx context.Context, b *bed.Bed, size int) *fleet {
+	watched, err := cache.New(b.Config, cache.Options{Scheme: b.Client.Scheme(), DefaultUnsafeDisableDeepCopy: new(true)})
+	must(err)
+	go func() { must(watched.Start(ctx)) }()
+	watched.WaitForCacheSync(ctx)
+	return &fleet{ctx: ctx, bed: b, cache: watched, size: size}
+}
+
+func nameOf(i int) string { return fmt.Sprintf("s%d", i) }
+
+func (f *fleet) create() {
+	for i := range f.size {
+		labels := map[string]string{"app": nameOf(i)}
+		must(f.bed.Client.Create(f.ctx, &v1beta1.RestateDeployment{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: nameOf(i)},
+			Spec: v1beta1.RestateDeploymentSpec{
+				Selector: &metav1.LabelSelector{MatchLabels: labels},
+				Template: v1beta1.Template{
+					Metadata: &v1beta1.TemplateMetadata{Labels: labels},
+					Spec:     runtime.RawExtension{Raw: []byte(`{"containers":[{"name":"app","image":"app:1","ports":[{"containerPort":9080}]}]}`)},
+				},
+				Restate: v1beta1.Restate{Register: v1beta1.Endpoint{URL: countedURL}, DrainDelaySeconds: new(int64(0))},
+			},
+		}))
+	}
+	f.awaitReady(1, f.size)
+}
+
+// createBare does the least that any operator must, to show what the servers themselves cost.
+func (f *fleet) createBare() {
+	for i := range f.size {
+		labels := map[string]string{"app": nameOf(i)}
+		named := metav1.ObjectMeta{Namespace: namespace, Name: nameOf(i) + "-bare"}
+		must(f.bed.Client.Create(f.ctx, &appsv1.ReplicaSet{ObjectMeta: named, Spec: appsv1.ReplicaSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:1"}}},
+			},
+		}}))
+		must(f.bed.Client.Create(f.ctx, &corev1.Service{ObjectMeta: named, Spec: corev1.ServiceSpec{Selector: labels, Ports: []corev1.ServicePort{{Port: 9080}}}}))
+	}
+	f.awaitPods(f.size)
+	for i := range f.size {
+		must(bed.FetchJSON(f.ctx, http.MethodPost, adminURL+"/deployments", fmt.Sprintf(`{"uri":"http://%s-bare.%s.svc.cluster.local:9080/"}`, nameOf(i), namespace), nil))
+	}
+}
+
+func (f *fleet) setImage(i int, image string) {
+	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":%q}]`, image)
+	d := &v1beta1.RestateDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: nameOf(i)}}
+	must(f.bed.Client.Patch(f.ctx, d, client.RawPatch(types.JSONPatchType, patch)))
+}
+
+func (f *fleet) addClusters(count int) {
+	for i := range count {
+		must(f.bed.Client.Create(f.ctx, &v1.RestateCluster{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("c%d", i)},
+			Spec:       v1.RestateClusterSpec{Compute: v1.Compute{Image: "restate"}, Storage: v1.Storage{StorageRequestBytes: 1 << 30}},
+		}))
+	}
+	var all v1.RestateClusterList
+	f.await("ready clusters", count, &all, func() (ready int) {
+		for i := range all.Items {
+			if conditions.IsTrue(&all.Items[i], "Ready") {
+				ready++
+			}
+		}
+		return ready
+	})
+}
+
+func (f *fleet) awaitReady(generation int64, want int) {
+	var all v1beta1.RestateDeploymentList
+	f.await("ready deployments", want, &all, func() (ready int) {
+		for i := range all.Items {
+			if d := &all.Items[i]; d.Status.ObservedGeneration == generation && conditions.IsTrue(d, "Ready") {
+				ready++
+			}
+		}
+		return ready
+	})
+}
+
+// awaitPods waits until a number of ReplicaSets have their pod, and no other asks for one.
+func (f *fleet) awaitPods(want int) {
+	var all appsv1.ReplicaSetList
+	f.await("running versions", want, &all, func() (running int) {
+		for i := range all.Items {
+			if set := &all.Items[i]; *set.Spec.Replicas != set.Status.ReadyReplicas {
+				return -1
+			}
+			running += int(all.Items[i].Status.ReadyReplicas)
+		}
+		return running
+	})
+}
+
+func (f *fleet) await(what string, want int, list client.ObjectList, count func() int) {
+	must(bed.Await(f.ctx, patience, func() error {
+		must(f.cache.List(f.ctx, list))
+		if got := count(); got != want {
+			return fmt.Errorf("there are %d %s, and not %d", got, what, want)
+		}
+		return nil
+	}))
+}
+
+// whenNextReady gives the time at which the next ReplicaSet gets its pod.
+func (f *fleet) whenNextReady() <-chan time.Time {
+	informer, err := f.cache.GetInformer(f.ctx, &appsv1.ReplicaSet{})
+	must(err)
+	ready := make(chan time.Time, 1)
+	var once sync.Once
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
+		if after.(*appsv1.ReplicaSet).Status.AvailableReplicas > before.(*appsv1.ReplicaSet).Status.AvailableReplicas {
+			once.Do(func() { ready <- time.Now() })
+		}
+	}})
+	must(err)
+	return ready
+}
