@@ -43,8 +43,9 @@ type endpoint struct {
 	// last and previous are the latest scans, if no failure came after them.
 	last, previous *scan
 
-	writing int
-	waiting []types.NamespacedName
+	writing      int
+	lastAdmitted time.Time
+	waiting      []types.NamespacedName
 }
 
 // loop is the state of one repeated call.
@@ -109,19 +110,23 @@ func (e *endpoint) routingDue() (time.Time, bool) {
 	if l.err != nil {
 		return l.retryAt(), true
 	}
-	if len(e.waiting) > 0 {
-		// Reads would slow down the writes that are queued, and each one confirms more the later it comes.
-		return l.began.Add(max(briskGap, scanShare*l.took)), true
+	gap, waiting := restingReads, len(e.waiting)
+	if waiting > 0 {
+		gap = briskGap
 	}
-	gap := restingReads
 	for _, s := range e.subscriptions {
 		switch {
 		case s.routing == nil:
 			// The longer our write fails to show, the less often it is looked for.
 			gap = min(gap, max(promptGap, l.began.Sub(s.routingAfter)/2, s.routingAfter.Sub(l.began)))
+			waiting++
 		case s.awaitsRouting() || e.contradicts(s):
 			gap = min(gap, briskGap)
 		}
+	}
+	if waiting > 1 {
+		// In a burst, reads slow down the registrations, and each confirms more the later it comes.
+		return l.began.Add(max(gap, min(scanShare*l.took, steadyGap), readShare*l.took)), true
 	}
 	return l.began.Add(max(gap, readShare*l.took)), true
 }
@@ -172,7 +177,7 @@ func (e *endpoint) readRouting(ctx context.Context) {
 			}
 		}
 	}
-	e.offerSlots()
+	e.offerTurn()
 	e.tell()
 }
 

@@ -229,6 +229,9 @@ func TestWritesThatHangTakeOnlyTheirEndpointsSlots(t *testing.T) {
 		}
 		for range writeSlots {
 			go func() { _ = write(s.fakeAdmin, time.Minute) }()
+			s.after(slowWrite / 2)
+			s.expect(errors.Is(write(s.fakeAdmin, 0), ErrBusy), "a write to have the endpoint to itself at first")
+			s.after(slowWrite / 2)
 		}
 		s.after(time.Second)
 		healthy, wakes := &fakeAdmin{}, s.wakes.Load()

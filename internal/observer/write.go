@@ -13,13 +13,16 @@ import (
 
 const (
 	// writeSlots bounds the writes in flight to one endpoint, and so the workers that it can hold up.
-	writeSlots   = 4
+	writeSlots = 4
+	// slowWrite is how long a write has the endpoint to itself. Restate rewrites its whole schema for
+	// each, and starts again when two meet, so they are fastest one at a time.
+	slowWrite    = time.Second
 	firstBackoff = 500 * time.Millisecond
 	maxBackoff   = 2 * time.Minute
 )
 
 // ErrBusy means that a write must wait its turn. The object is woken when that comes.
-var ErrBusy = errors.New("the endpoint has too many writes in flight")
+var ErrBusy = errors.New("the endpoint is busy with other writes")
 
 // WriteError is a write that failed, now or on an earlier pass.
 type WriteError struct {
@@ -53,7 +56,7 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	defer p.mu.Unlock()
 	now := time.Now()
 	e.writing--
-	e.offerSlots()
+	e.offerTurn()
 	s.distrustEarlierAnswers(now)
 	if _, answered := errors.AsType[*restate.RejectedError](err); err != nil && !answered {
 		// Nothing says what an answer must show of a write whose reply was lost, so lag is waited out.
@@ -80,14 +83,17 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	return &failed.WriteError
 }
 
-// offerSlots wakes the objects that have waited longest. One of them may have lost interest, so
-// each read of the routing offers again.
-func (e *endpoint) offerSlots() {
-	free := min(writeSlots-e.writing, len(e.waiting))
-	for _, waiter := range e.waiting[:free] {
-		e.pool.wake(waiter)
+func (e *endpoint) admitsWrite() bool {
+	return e.writing == 0 || (e.writing < writeSlots && time.Since(e.lastAdmitted) >= slowWrite)
+}
+
+// offerTurn wakes the object that has waited longest. It may have lost interest, so each read of
+// the routing offers again.
+func (e *endpoint) offerTurn() {
+	if len(e.waiting) > 0 && e.admitsWrite() {
+		e.pool.wake(e.waiting[0])
+		e.waiting = e.waiting[1:]
 	}
-	e.waiting = e.waiting[free:]
 }
 
 // expect adds to what an answer must show, since one pass can write several times.
@@ -107,13 +113,14 @@ func (p *Pool) admit(object types.NamespacedName, admin Admin, name string) (*en
 	if failed := s.failures[name]; failed != nil && time.Now().Before(failed.RetryAt) {
 		return nil, nil, &failed.WriteError
 	}
-	if e.writing >= writeSlots {
+	if !e.admitsWrite() {
 		if !slices.Contains(e.waiting, object) {
 			e.waiting = append(e.waiting, object)
 			e.nudge()
 		}
 		return nil, nil, ErrBusy
 	}
-	e.writing++
+	e.writing, e.lastAdmitted = e.writing+1, time.Now()
+	e.waiting = slices.DeleteFunc(e.waiting, func(waiter types.NamespacedName) bool { return waiter == object })
 	return e, s, nil
 }
