@@ -51,7 +51,7 @@ test-unit: ## Run the tests that need only Go
 
 test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Regexp picks some
 	@hack/fetch gitops && hack/fetch integrations
-	go test -count=1 -p 1 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
+	go test -count=1 -p 2 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
 
 test-long: ## Run the simulation for a million steps
 	go test -count=1 -timeout 30m -run Simulation ./internal/rollout -steps 1000000

@@ -15,7 +15,7 @@ import (
 func ReplicaSetGate(replicaSet *appsv1.ReplicaSet, desired int32) outcome.Outcome {
 	name, status := replicaSet.Name, replicaSet.Status
 	switch {
-	case status.ObservedGeneration == 0:
+	case status.ObservedGeneration == 0 && status.Replicas == 0:
 		return outcome.Wait(meta.ReplicaSetNoStatus, "ReplicaSet %s has no status yet", name)
 	case status.Replicas != desired:
 		return outcome.Wait(meta.ReplicaSetScaling, "ReplicaSet %s has %d pods instead of %d", name, status.Replicas, desired)

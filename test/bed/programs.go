@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // Path returns the path of a file in this repository.
@@ -55,6 +56,15 @@ func checkTools() error {
 
 // buildPrograms runs before the bed is isolated, since Go may have to download modules.
 func buildPrograms() error {
+	// Beds run side by side, and must not write one program at once.
+	lock, err := os.Open(Path(".tools"))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
 	for _, build := range [][]string{
 		{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler", "./hack/dist"},
 		{"-o", Program("greeter-v1"), "-ldflags=-X main.version=v1", "./test/bed/cmd/greeter"},

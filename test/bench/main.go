@@ -61,7 +61,11 @@ func main() {
 		for round := range *rounds {
 			times[0] = append(times[0], runChild("bare", size)[0].Value)
 			// Only the last round goes on after creation.
-			full = runChild(map[bool]string{false: "create", true: "full"}[round == *rounds-1], size)
+			kind := "create"
+			if round == *rounds-1 {
+				kind = "full"
+			}
+			full = runChild(kind, size)
 			times[1] = append(times[1], full[0].Value)
 		}
 		bare, create := median(times[0]), median(times[1])

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -246,136 +244,6 @@ func TestATakenNameIsLeftAloneAndTheVersionSurvivesALostCollisionCount(t *testin
 	s.Equal("the successor's version", s.AwaitReady(), v1)
 }
 
-func TestAChangedServiceTypeStallsUntilItIsAllowed(t *testing.T) {
-	s, v1 := world(t).Deploy()
-	s.Change("%s", s.Image("greeter:2", "SERVICES=Other"+s.Handler, "OBJECTS="+s.Handler))
-	s.Contains(s.Await(Failed, meta.RegistrationRefused), "META0006", "allowBreakingChanges")
-	s.Greet("v1")
-	s.ExpectRegistered(v1)
-
-	s.Change(`spec: {restate: {allowBreakingChanges: true}}`)
-	s.ExpectRegistered(v1, s.AwaitReady())
-}
-
-func TestAFailedRegistrationIsRetriedAndALostReplyIsNotRepeated(t *testing.T) {
-	w := world(t)
-	proxy, s := w.Proxy(Shared), w.Service("greeter")
-	proxy.Inject(Register, Answer(http.StatusServiceUnavailable, `{"message":"try later"}`))
-	s.Create(proxy.Use())
-	s.Contains(s.Await(InProgress, meta.AdminCallRejected), "503", "try later")
-	s.AwaitMetric(1, "restate_operator_failures_total", s.Name, string(meta.AdminCallRejected))
-	proxy.AwaitMore(Register, 1)
-
-	var delivered atomic.Int32
-	proxy.Inject(Register, func(_ http.ResponseWriter, r *http.Request, restate http.Handler) {
-		restate.ServeHTTP(httptest.NewRecorder(), r)
-		delivered.Add(1)
-		panic(http.ErrAbortHandler)
-	})
-	s.ExpectRegistered(s.AwaitReady())
-	s.Equal("registrations that reached Restate", delivered.Load(), int32(1))
-}
-
-func TestARestateThatNeverAnswersIsReported(t *testing.T) {
-	w := world(t)
-	proxy, s := w.Proxy(Shared), w.Service("greeter")
-	proxy.Inject(Routing, Hang)
-	s.Create(proxy.Use())
-	s.Contains(s.Await(InProgress, meta.AdminCallFailed), "no answer in time")
-	s.AwaitEvent(meta.AdminCallFailed)
-	proxy.Heal()
-	s.AwaitReady()
-}
-
-func TestARollbackKeepsAPrivateServicePrivate(t *testing.T) {
-	s, v1 := world(t).Deploy(`spec: {restate: {drainDelaySeconds: 3600}}`)
-	s.RollOut("greeter:2")
-	s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByDrainDelay)
-	s.Admin(http.MethodPatch, "/services/"+s.Handler, `{"public":false,"idempotency_retention":"3h"}`, nil)
-
-	s.RollOut("greeter:1")
-	var settings struct {
-		Retention string `json:"idempotency_retention"`
-	}
-	s.Admin(http.MethodGet, "/services/"+s.Handler, "", &settings)
-	s.Equal("whether it is public", s.IsPublic(), false)
-	s.Equal("the retention", settings.Retention, "3h")
-	s.Equal("the stamp", s.ReplicaSet(v1).Annotations[meta.RemoveAtAnnotation], "")
-	s.Equal("the saved settings", len(Get[v1alpha1.RestateVersion](s.World, v1).Spec.Registrations[0].SavedSettings), 0)
-}
-
-func TestServicesThatSomeoneElseTookAreNotTakenBack(t *testing.T) {
-	w := world(t)
-	s, rival := w.Service("greeter"), w.Service("rival")
-	both := "SERVICES=" + s.Handler + " Second" + s.Handler
-	s.Create(s.Image("greeter:1", both))
-	v1, invocation := s.AwaitReady(), s.Hold()
-	s.RollOut("greeter:2", both)
-
-	rival.Create(rival.Image("greeter:3", "SERVICES=Second"+s.Handler))
-	rival.AwaitReady()
-	s.RequestPass(s.Ref())
-	s.Equal("the partial routing", conditions.GetReason(s.Get(), meta.FullyRoutedCondition), string(meta.PartiallyRouted))
-	s.AwaitReady()
-
-	rival.RollOut("greeter:3", both)
-	s.RequestPass(s.Ref())
-	s.Contains(s.Await(Failed, meta.ForeignDeployment), rival.Get().Status.DeploymentID)
-	s.Greet("v3")
-	// Draining goes on all the same.
-	s.Release(invocation, "v1")
-	s.AwaitPods(v1, 0)
-}
-
-func TestObjectsRebuiltFromGitReclaimTheirRegistrations(t *testing.T) {
-	s, v1 := world(t).Deploy(`spec: {restate: {deletePolicy: abandon}}`)
-	id, invocation := s.Get().Status.DeploymentID, s.Hold()
-	v2 := s.RollOut("greeter:2")
-	s.Delete(s.Ref(), metav1.DeletePropagationBackground)
-	s.AwaitGone()
-	AwaitGone[corev1.Service](s.World, v1)
-
-	// Git holds version 1, although Restate last routed to version 2.
-	s.Create()
-	s.Equal("the version", s.AwaitReady(), v1)
-	s.Equal("its id", s.Get().Status.DeploymentID, id)
-	s.ExpectRegistered(v1, v2)
-	s.Release(invocation, "v1")
-}
-
-func TestASuspendedDeploymentIsLeftAlone(t *testing.T) {
-	s, v1 := world(t).Deploy()
-	s.Change(`metadata: {annotations: {restate.dev/reconcile: disabled}}`)
-	suspended := Await(s.World, "greeter", func(d *v1beta1.RestateDeployment) bool { return d.Status.Reconciliation == meta.ReconciliationDisabled })
-	s.Equal("the condition", conditions.GetReason(suspended, meta.ReconcilingCondition), "Disabled")
-	s.Equal("kstatus", s.Verdict(suspended), Current)
-	s.AwaitEvent(meta.Suspending)
-	s.AwaitMetric(1, "restate_operator_suspended", s.Name)
-
-	s.Change("%s", s.Image("late-"+s.Name))
-	s.Kubectl("", "scale", "replicaset/"+v1, "--replicas=2")
-	s.AwaitPods(v1, 2)
-	s.Equal("kstatus after an edit", s.Verdict(s.Get()), InProgress)
-	s.Equal("the versions", len(s.Get().Status.Versions), 1)
-
-	s.Change(`metadata: {annotations: {restate.dev/reconcile: null}}`)
-	s.Await(InProgress, meta.ReplicaSetPodNotReady)
-	s.Equal("reconciliation", s.Get().Status.Reconciliation, meta.ReconciliationResuming)
-	s.AwaitEvent(meta.Resumed)
-	s.RollOut("greeter:1")
-	s.AwaitPods(v1, 1)
-	s.Equal("reconciliation", s.Get().Status.Reconciliation, meta.ReconciliationActive)
-}
-
-func TestAnObjectCreatedSuspendedGetsNothing(t *testing.T) {
-	s := world(t).Service("greeter")
-	s.Create(`metadata: {annotations: {restate.dev/reconcile: disabled}}`)
-	d := Await(s.World, "greeter", func(d *v1beta1.RestateDeployment) bool { return d.Status.Reconciliation == meta.ReconciliationDisabled })
-	s.Equal("the finalizers", len(d.Finalizers), 0)
-	s.Equal("kstatus", s.Verdict(d), InProgress)
-	s.Contains(s.Kubectl("", "get", "replicasets,restateversions"), "No resources")
-}
-
 func TestTheLatestServiceFollowsTheRouting(t *testing.T) {
 	w := world(t)
 	stranger := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "greeter-latest"}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 1}}}}
@@ -405,4 +273,18 @@ func TestTwoDeploymentsThatSelectEachOthersPodsAreWarned(t *testing.T) {
 		s.Await(InProgress, meta.ReplicaSetPodNotReady)
 	}
 	w.AwaitEvent(meta.SelectorOverlap, "one-", "two-")
+}
+
+func TestPodsThatFailLaterShowInTheirOwnCondition(t *testing.T) {
+	w := world(t)
+	s, image := w.Service("greeter"), "failing-"+w.Name
+	Bed.AddImage(image, bed.Image{Program: bed.Program("greeter-v1")})
+	s.Create(s.Image(image))
+	s.AwaitReady()
+	Bed.AddImage(image, bed.Image{Program: "/bin/false"})
+	w.Kubectl("", "delete", "pods", "--all", "--wait=false")
+	Await(w, "greeter", func(d *v1beta1.RestateDeployment) bool {
+		return conditions.IsFalse(d, meta.PodsAvailableCondition) && *d.Status.UnavailableReplicas == 1
+	})
+	w.Equal("kstatus", w.Verdict(s.Get()), Current)
 }

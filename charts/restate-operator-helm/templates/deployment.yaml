@@ -67,6 +67,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.uid
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef:
+                  resource: limits.memory
+                  divisor: "1"
             {{- range list
               (list "AWS_POD_IDENTITY_ASSOCIATION_CLUSTER" .Values.awsPodIdentityAssociationCluster)
               (list "GCP_WORKLOAD_IDENTITY" (not (empty .Values.gcpWorkloadIdentity)))
