@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/features"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
@@ -104,10 +104,13 @@ func run(ctx context.Context, o options) error {
 }
 
 func newProcess(o options) (*frame.Process, error) {
-	kubernetes, err := config.GetConfig()
+	// controller-runtime's loader also reads the home folder of the user's id, and fails if it may not.
+	kubernetes, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("finding the Kubernetes API. Set $KUBECONFIG: %w", err)
 	}
+	// The API server paces its clients itself.
+	kubernetes.QPS = -1
 	kubernetes.UserAgent = meta.Operator + "/" + version
 	kubernetes.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
 	mgr, err := manager.New(kubernetes, manager.Options{
