@@ -3,6 +3,8 @@ VERSION ?= 0.1.0
 # Where make push goes, such as registry.example.com/team. make dist puts it in the manifests and charts.
 REGISTRY ?=
 ARCHS ?= amd64,arm64
+# The operating systems that the kubectl plugin is built for.
+SYSTEMS ?= linux,darwin,windows
 DIST ?= dist
 DISTFLAGS ?= -trimpath
 # The Restate server of the test bed: 1.8 or 1.7.
@@ -15,7 +17,7 @@ TOOLS := .tools
 # Its cache holds paths, so two checkouts cannot share one.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/$(TOOLS)/lint-cache
 DIST_TOOL = PATH="$(CURDIR)/$(TOOLS)/gitops/bin:$$PATH" go run ./hack/dist \
-	-version '$(VERSION)' -registry '$(REGISTRY)' -archs '$(ARCHS)' -out '$(DIST)' -goflags '$(DISTFLAGS)'
+	-version '$(VERSION)' -registry '$(REGISTRY)' -archs '$(ARCHS)' -systems '$(SYSTEMS)' -out '$(DIST)' -goflags '$(DISTFLAGS)'
 UNIT = $(shell go list ./... | grep -v '/test/')
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
@@ -26,7 +28,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
 
-build: ## Build bin/restate-operator
+build: ## Build bin/restate-operator and bin/kubectl-restate
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 generate: ## Write the CRDs, roles, deep copies and Argo CD scripts from their sources
@@ -42,7 +44,7 @@ lint: ## Run go vet and the linters for Go, shell, Lua and workflows
 	$(TOOLS)/linters/bin/golangci-lint run
 	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run
 	cd hack/generate/lua && $(CURDIR)/$(TOOLS)/linters/bin/selene --no-summary .
-	$(TOOLS)/linters/bin/actionlint .github/workflows/*.yaml
+	$(TOOLS)/linters/bin/actionlint .github/workflows/*.yaml docs/examples/workflows/*.yaml
 
 test: check-generated lint test-unit test-bed ## Run all checks and tests
 

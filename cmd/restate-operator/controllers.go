@@ -8,65 +8,38 @@ import (
 	"github.com/restate-gitops/restate-operator/controllers/cloudenv"
 	"github.com/restate-gitops/restate-operator/controllers/cluster"
 	"github.com/restate-gitops/restate-operator/controllers/deployment"
-	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/preflight"
 )
 
-// wire returns every controller with its settings, CRDs and rights.
+// wire returns each controller that is to run, with its settings, CRDs and rights.
 func wire(process *frame.Process, o options) ([]preflight.Controller, error) {
-	crds := map[string]preflight.CRD{}
-	for _, plural := range []string{"restateclusters", "restatecloudenvironments", "restatedeployments", "restateversions"} {
-		var err error
-		if crds[plural], err = preflight.LoadCRD(plural); err != nil {
-			return nil, err
+	starts := map[string]func(context.Context) error{
+		v1.ClusterKind: func(ctx context.Context) error {
+			return cluster.Start(ctx, process, cluster.Settings{Settings: o.Cluster(), ClusterDNS: o.ClusterDNS})
+		},
+		v1beta1.CloudEnvironmentKind: func(ctx context.Context) error {
+			return cloudenv.Start(ctx, process, cloudenv.Settings{DefaultImage: o.TunnelImage})
+		},
+		v1beta1.DeploymentKind: func(ctx context.Context) error {
+			return deployment.Start(ctx, process, deployment.Settings{ClusterDNS: o.ClusterDNS, Policy: o.policy})
+		},
+	}
+	scope := preflight.Scope{Namespace: o.Namespace, Watched: o.watched, LeaderElect: o.leaderElect}
+	var controllers []preflight.Controller
+	for _, kind := range kinds {
+		if !o.runs(kind) {
+			continue
 		}
+		c := preflight.Controller{Kind: kind, Needs: scope.Needs(kind), Start: starts[kind]}
+		for _, plural := range preflight.CRDsOf(kind) {
+			definition, err := preflight.LoadCRD(plural)
+			if err != nil {
+				return nil, err
+			}
+			c.CRDs = append(c.CRDs, definition)
+		}
+		controllers = append(controllers, c)
 	}
-	clusterNeeds := o.needs("cluster")
-	if len(o.watched) == 0 {
-		clusterNeeds = append(clusterNeeds, preflight.Need{Rules: "cluster-namespaces"})
-	}
-
-	return []preflight.Controller{{
-		Kind: v1.ClusterKind, CRDs: []preflight.CRD{crds["restateclusters"]}, Needs: clusterNeeds,
-		Start: func(ctx context.Context) error { return cluster.Start(ctx, process, o.clusterSettings()) },
-	}, {
-		Kind: v1beta1.CloudEnvironmentKind, CRDs: []preflight.CRD{crds["restatecloudenvironments"]}, Needs: o.needs("cloudenv"),
-		Start: func(ctx context.Context) error {
-			return cloudenv.Start(ctx, process, cloudenv.Settings{DefaultImage: o.tunnelImage})
-		},
-	}, {
-		Kind: v1beta1.DeploymentKind, CRDs: []preflight.CRD{crds["restatedeployments"], crds["restateversions"]}, Needs: o.needs("deployment"),
-		Start: func(ctx context.Context) error {
-			return deployment.Start(ctx, process, deployment.Settings{ClusterDNS: o.clusterDNS, Policy: o.policy})
-		},
-	}}, nil
-}
-
-// needs places a controller's sets of RBAC rules, which its markers name.
-func (o *options) needs(controller string) []preflight.Need {
-	needs := []preflight.Need{{Rules: controller + "-global"}, {Rules: controller + "-home", Namespace: o.namespace}}
-	if o.leaderElect {
-		needs = append(needs, preflight.Need{Rules: "leases", Namespace: o.namespace})
-	}
-	if len(o.watched) == 0 {
-		return append(needs, preflight.Need{Rules: controller})
-	}
-	for _, namespace := range o.watched {
-		needs = append(needs, preflight.Need{Rules: controller, Namespace: namespace})
-	}
-	return needs
-}
-
-func (o *options) clusterSettings() cluster.Settings {
-	settings := cluster.Settings{
-		Settings: build.Settings{
-			OperatorNamespace: o.namespace, CanaryImage: o.canaryImage, EKSCluster: o.eksCluster, GCPWorkloadIdentity: o.gcpWorkloadIdentity,
-		},
-		ClusterDNS: o.clusterDNS, DefaultDeletionPolicy: v1.DeletionPolicy(o.deletionPolicy),
-	}
-	if o.labelName != "" && o.labelValue != "" {
-		settings.OperatorLabels = map[string]string{o.labelName: o.labelValue}
-	}
-	return settings
+	return controllers, nil
 }

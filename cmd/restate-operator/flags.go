@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/config"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -24,19 +25,14 @@ var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.Deplo
 const consistencyGate = "StaleControllerConsistency"
 
 type options struct {
-	namespace, labelName, labelValue string
-	podName, podUID                  string
-	eksCluster                       string
-	gcpWorkloadIdentity              bool
-	tunnelImage, canaryImage         string
-	clusterDNS                       string
+	config.Children
+	podName, podUID string
 
 	listenAddress       string
 	leaderElect         bool
 	watched             []string
 	controllers         []string
 	workers             int
-	deletionPolicy      string
 	policy              restate.Policy
 	gates               map[string]bool
 	logLevel, logFormat string
@@ -54,24 +50,15 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 		fmt.Fprintf(out, "A Kubernetes operator for Restate. It uses $KUBECONFIG, or else its pod's credentials.\n\nFlags:\n%s", flags.FlagUsagesWrapped(110))
 	}
 
-	flags.StringVar(&o.namespace, "operator-namespace", "", "Required. The namespace of the operator, its tunnels and their Secrets")
-	flags.StringVar(&o.labelName, "operator-label-name", "", "Key of a label on the operator's pods, by which NetworkPolicies admit them")
-	flags.StringVar(&o.labelValue, "operator-label-value", "", "Value of that label")
+	o.AddFlags(flags)
+	flags.Lookup("operator-namespace").Usage += ". Required"
 	flags.StringVar(&o.podName, "operator-pod-name", "", "The operator's pod, which gets events about missing CRDs and rights")
 	flags.StringVar(&o.podUID, "operator-pod-uid", "", "UID of that pod")
-	flags.StringVar(&o.eksCluster, "aws-pod-identity-association-cluster", "", "Name of the EKS cluster. Turns on AWS Pod Identity")
-	flags.BoolVar(&o.gcpWorkloadIdentity, "gcp-workload-identity", false, "Bind Google service accounts through Config Connector")
-	// These three defaults are in pod templates and registered URLs, so changing one restarts or re-registers.
-	flags.StringVar(&o.tunnelImage, "tunnel-client-default-image", "ghcr.io/restatedev/restate-cloud-tunnel-client:0.6.0", "Image of tunnels that name none")
-	flags.StringVar(&o.canaryImage, "canary-image", "alpine:3.21", "Image of canary Jobs, and of the container that joins trusted CAs")
-	flags.StringVar(&o.clusterDNS, "cluster-dns", "cluster.local", "DNS suffix of the Kubernetes cluster")
-
 	flags.StringVar(&o.listenAddress, "listen-address", ":8080", "Address of /health, /ready and /metrics")
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that several replicas can run")
 	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "Act only in these namespaces")
 	flags.StringSliceVar(&o.controllers, "controllers", kinds, "The kinds to reconcile")
 	flags.IntVar(&o.workers, "workers", 16, "Concurrent passes per kind")
-	flags.StringVar(&o.deletionPolicy, "default-storage-deletion-policy", string(v1.Retain), "Retain or Delete, for clusters that do not say")
 	flags.StringSliceVar(&allowedURLs, "allowed-admin-urls", nil, "Call only admin URLs that match one of these, such as http://restate.*.svc.cluster.local:9070")
 	flags.BoolVar(&o.policy.AllowLinkLocal, "allow-link-local-admin-urls", false, "Allow admin URLs at link-local and cloud metadata addresses")
 	flags.StringSliceVar(&gates, "feature-gates", nil, consistencyGate+"KIND=false lets that kind's passes run on caches that lack their own writes")
@@ -80,7 +67,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 
 	variables := map[*pflag.Flag]string{}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variables[flag] = variableOf(flag.Name)
+		variables[flag] = config.VariableOf(flag.Name)
 		flag.Usage += " [$" + variables[flag] + "]"
 	})
 	flags.BoolVar(&o.version, "version", false, "Print the version")
@@ -104,13 +91,6 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 	slices.Sort(o.watched)
 	o.watched = slices.Compact(o.watched)
 	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseGates(gates), o.check())
-}
-
-func variableOf(flag string) string {
-	if flag == "tunnel-client-default-image" {
-		flag = "operator-" + flag
-	}
-	return strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
 func (o *options) parseAllowedURLs(patterns []string) error {
@@ -142,10 +122,10 @@ func (o *options) parseGates(settings []string) error {
 
 func (o *options) check() error {
 	var problems []error
-	if o.namespace == "" {
+	if o.Namespace == "" {
 		problems = append(problems, errors.New("set --operator-namespace or $OPERATOR_NAMESPACE"))
 	}
-	for _, namespace := range append([]string{cmp.Or(o.namespace, "default")}, o.watched...) {
+	for _, namespace := range append([]string{cmp.Or(o.Namespace, "default")}, o.watched...) {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
 			problems = append(problems, fmt.Errorf("%q is no valid name for a namespace", namespace))
 		}
@@ -158,7 +138,7 @@ func (o *options) check() error {
 			problems = append(problems, fmt.Errorf("--%s is %q, and must be one of %s", flag, value, strings.Join(allowed, ", ")))
 		}
 	}
-	oneOf("default-storage-deletion-policy", o.deletionPolicy, string(v1.Retain), string(v1.Delete))
+	oneOf("default-storage-deletion-policy", o.DeletionPolicy, string(v1.Retain), string(v1.Delete))
 	oneOf("log-level", o.logLevel, "error", "info", "debug")
 	oneOf("log-format", o.logFormat, "json", "text")
 	for _, kind := range o.controllers {
@@ -183,3 +163,5 @@ func levelOfRustLog(filter string) string {
 	}
 	return cmp.Or(own, general, "info")
 }
+
+func (o *options) runs(kind string) bool { return slices.Contains(o.controllers, kind) }

@@ -23,7 +23,7 @@ func parsed(args string, env ...string) (options, error) {
 
 func TestDefaultsThatEndUpInPodsAndURLs(t *testing.T) {
 	o, err := parsed("")
-	got := fmt.Sprint(err, " ", o.tunnelImage, " ", o.canaryImage, " ", o.clusterDNS, " ", o.leaderElect, " ", o.deletionPolicy)
+	got := fmt.Sprint(err, " ", o.TunnelImage, " ", o.CanaryImage, " ", o.ClusterDNS, " ", o.leaderElect, " ", o.DeletionPolicy)
 	if want := "<nil> ghcr.io/restatedev/restate-cloud-tunnel-client:0.6.0 alpine:3.21 cluster.local false Retain"; got != want {
 		t.Errorf("got %s", got)
 	}
@@ -32,7 +32,7 @@ func TestDefaultsThatEndUpInPodsAndURLs(t *testing.T) {
 func TestAFlagBeatsItsVariable(t *testing.T) {
 	o, err := parsed("--cluster-dns flag", "CLUSTER_DNS=variable", "OPERATOR_TUNNEL_CLIENT_DEFAULT_IMAGE=tunnel", "GCP_WORKLOAD_IDENTITY=true",
 		"FEATURE_GATES=StaleControllerConsistencyRestateCluster=false")
-	if err != nil || o.clusterDNS != "flag" || o.tunnelImage != "tunnel" || !o.gcpWorkloadIdentity ||
+	if err != nil || o.ClusterDNS != "flag" || o.TunnelImage != "tunnel" || !o.GCPWorkloadIdentity ||
 		o.gates["StaleControllerConsistencyRestateCluster"] || !o.gates["StaleControllerConsistencyRestateDeployment"] {
 		t.Errorf("got %+v, %v", o, err)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -70,8 +69,8 @@ func newLogger(o options) logr.Logger {
 }
 
 func run(ctx context.Context, o options) error {
-	if !dnsSuffix.MatchString(o.clusterDNS) {
-		return fmt.Errorf("--cluster-dns is %q, and may hold only letters, digits, dots and hyphens", o.clusterDNS)
+	if !dnsSuffix.MatchString(o.ClusterDNS) {
+		return fmt.Errorf("--cluster-dns is %q, and may hold only letters, digits, dots and hyphens", o.ClusterDNS)
 	}
 	logger := log.FromContext(ctx)
 	logger.Info("Starting", "version", version)
@@ -91,9 +90,9 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	gate := &preflight.Gate{
-		Controllers: slices.DeleteFunc(controllers, func(c preflight.Controller) bool { return !slices.Contains(o.controllers, c.Kind) }),
+		Controllers: controllers,
 		Discovery:   api.RESTClient(), Client: process.Client, Events: process.Events,
-		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.namespace, Name: o.podName, UID: types.UID(o.podUID)},
+		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.podName, UID: types.UID(o.podUID)},
 	}
 	for _, runnable := range []manager.Runnable{newServer(logger, o.listenAddress, gate, process), process.Events, gate} {
 		if err := process.Manager.Add(runnable); err != nil {
@@ -118,7 +117,7 @@ func newProcess(o options) (*frame.Process, error) {
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
 		LeaderElection:                o.leaderElect,
 		LeaderElectionID:              meta.Operator,
-		LeaderElectionNamespace:       o.namespace,
+		LeaderElectionNamespace:       o.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 		RetryPeriod:                   new(time.Second),
 	})
@@ -131,7 +130,7 @@ func newProcess(o options) (*frame.Process, error) {
 	}
 	process := &frame.Process{
 		Manager: mgr, Client: direct, Events: events.NewRecorder(direct),
-		Namespace: o.namespace, Watched: o.watched, Workers: o.workers,
+		Namespace: o.Namespace, Watched: o.watched, Workers: o.workers,
 		WaitsForCaches: func(kind string) bool { return o.gates[consistencyGate+kind] },
 	}
 	process.LastPass.Store(new(time.Now()))

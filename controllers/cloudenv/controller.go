@@ -123,7 +123,7 @@ func (c *controller) ensureTunnel(ctx context.Context, p *pass, token string) (*
 	live := watch.Get[appsv1.Deployment](p.Cache, desired.Namespace, desired.Name)
 	build.FollowToken(desired, live, token)
 	template := func(pods *appsv1.Deployment) *corev1.PodTemplateSpec { return &pods.Spec.Template }
-	if err := apply.HoldTemplate(ctx, p.Writer, desired, live, template, nil); err != nil {
+	if err := apply.HoldTemplate(ctx, c.process.Client, desired, live, template, nil); err != nil {
 		return nil, err
 	}
 	pods, err := apply.Apply(ctx, p.Writer, desired, ours)

@@ -3,8 +3,6 @@ package cluster
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
@@ -44,7 +42,7 @@ func (p *pass) ensureNetworkPolicies(ctx context.Context) (outcome.Outcome, erro
 }
 
 func (p *pass) ensureBasics(ctx context.Context) (outcome.Outcome, error) {
-	for _, child := range []client.Object{p.build.ServiceAccount(), p.build.ConfigMap(), p.build.Service(), p.build.DisruptionBudget()} {
+	for _, child := range p.build.Basics() {
 		if err := p.Writer.Ensure(ctx, child); err != nil {
 			return proceed(err)
 		}
@@ -81,7 +79,7 @@ func (p *pass) ensureKeys(ctx context.Context) (outcome.Outcome, error) {
 	if !security.RestartOnTrustedCAChange {
 		return proceed(nil)
 	}
-	digest := sha256.New()
+	var secrets []*corev1.Secret
 	for _, certificate := range security.TrustedCACerts {
 		name := types.NamespacedName{Namespace: p.Key.Name, Name: certificate.SecretName}
 		read = append(read, name)
@@ -96,9 +94,9 @@ func (p *pass) ensureKeys(ctx context.Context) (outcome.Outcome, error) {
 		case secret == nil:
 			return outcome.Wait(meta.SecretNotFound, "Secret %s does not exist", name), nil
 		}
-		digest.Write(secret.Data[certificate.Key])
+		secrets = append(secrets, secret)
 	}
-	p.build.TrustedCAContent = hex.EncodeToString(digest.Sum(nil))
+	p.build.FollowTrustedCAs(secrets)
 	return proceed(nil)
 }
 

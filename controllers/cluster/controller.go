@@ -19,8 +19,7 @@ import (
 // Settings are the operator's flags that this controller needs.
 type Settings struct {
 	build.Settings
-	ClusterDNS            string
-	DefaultDeletionPolicy v1.DeletionPolicy
+	ClusterDNS string
 }
 
 type controller struct {

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -24,10 +23,6 @@ import (
 
 // namespaceRecheck is needed because a namespace that is not ours is outside the cache.
 const namespaceRecheck = 2 * time.Second
-
-func (p *pass) deletionPolicy() v1.DeletionPolicy {
-	return cmp.Or(p.Object.Spec.Storage.DeletionPolicy, p.settings.DefaultDeletionPolicy)
-}
 
 func (p *pass) isCluster(owner metav1.OwnerReference) bool {
 	return owner.Kind == v1.ClusterKind && owner.Name == p.Key.Name
@@ -102,7 +97,7 @@ func (p *pass) detach(ctx context.Context, namespace *corev1.Namespace) error {
 }
 
 func (p *pass) reportProtection() {
-	if p.deletionPolicy() == v1.Retain {
+	if p.build.DeletionPolicy() == v1.Retain {
 		frame.SetCondition(p.Object, meta.DataProtectedCondition, true, meta.DataRetained, "The volumes outlive this object")
 	} else {
 		frame.SetCondition(p.Object, meta.DataProtectedCondition, false, meta.DataDeleted, "Deleting this object deletes its volumes")

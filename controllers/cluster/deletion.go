@@ -26,7 +26,7 @@ func (c *controller) Finalize(ctx context.Context, framed *frame.Pass[*v1.Restat
 	if err := p.API.Get(ctx, client.ObjectKey{Name: p.Key.Name}, namespace); err != nil || namespace.DeletionTimestamp != nil {
 		return outcome.Finish(meta.DataDeleted, "There is no namespace"), client.IgnoreNotFound(err)
 	}
-	if p.deletionPolicy() == v1.Delete {
+	if p.build.DeletionPolicy() == v1.Delete {
 		return p.deleteData(ctx, namespace)
 	}
 

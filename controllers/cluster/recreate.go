@@ -44,7 +44,7 @@ type handSet struct {
 func (p *pass) dissolve(ctx context.Context, desired, live *appsv1.StatefulSet) error {
 	trial := desired.DeepCopy()
 	trial.Name += "-trial"
-	if _, err := apply.Preview(ctx, p.Writer, trial); err != nil {
+	if _, err := apply.Preview(ctx, p.process.Client, trial); err != nil {
 		return err
 	}
 	note := handover{

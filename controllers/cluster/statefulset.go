@@ -45,7 +45,7 @@ func (p *pass) ensureStatefulSet(ctx context.Context) (outcome.Outcome, error) {
 		desired.Spec.VolumeClaimTemplates = live.Spec.VolumeClaimTemplates
 	}
 	template := func(set *appsv1.StatefulSet) *corev1.PodTemplateSpec { return &set.Spec.Template }
-	if err := apply.HoldTemplate(ctx, p.Writer, desired, live, template, p.build.KeepPlainCombine); err != nil {
+	if err := apply.HoldTemplate(ctx, p.process.Client, desired, live, template, p.build.KeepPlainCombine); err != nil {
 		return proceed(err)
 	}
 	desired.Spec.VolumeClaimTemplates = claims
@@ -63,7 +63,7 @@ func (p *pass) ensureStatefulSet(ctx context.Context) (outcome.Outcome, error) {
 // keepVolumes overrules a hand-set policy under which the volumes would go with the StatefulSet.
 func (p *pass) keepVolumes(desired, live *appsv1.StatefulSet) {
 	policy := live.Spec.PersistentVolumeClaimRetentionPolicy
-	if policy != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && p.deletionPolicy() == v1.Retain {
+	if policy != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType && p.build.DeletionPolicy() == v1.Retain {
 		desired.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
 			WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 		}

@@ -43,8 +43,8 @@ type pass struct {
 	// versions are newest first. current is nil in a deletion, and if the spec cannot work.
 	versions []*tracked
 	current  *tracked
-	// servers are the Restates that the spec or a record names, by their endpoint's JSON.
-	servers     map[string]*server
+	// servers are the Restates that the spec or a record names.
+	servers     []*server
 	secretsRead []types.NamespacedName
 
 	// wroteRouting is true once what was observed of Restate is out of date.
@@ -56,7 +56,7 @@ type pass struct {
 }
 
 func (c *controller) begin(framed *frame.Pass[*v1beta1.RestateDeployment]) *pass {
-	return &pass{Pass: framed, controller: c, servers: map[string]*server{}}
+	return &pass{Pass: framed, controller: c}
 }
 
 // Reconcile rolls out the version that the spec describes. Old versions drain whatever becomes of that.

@@ -17,7 +17,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/build/service"
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/outcome"
-	"github.com/restate-gitops/restate-operator/internal/version"
 	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
@@ -31,7 +30,7 @@ func (p *pass) runCurrent(ctx context.Context) (outcome.Outcome, error) {
 	if err != nil {
 		return outcome.Outcome{}, err
 	}
-	desired, err := service.Record(p.Object, inputs, p.suffix(inputs), p.Now)
+	desired, err := service.Record(p.Object, inputs, service.Suffix(p.Object, inputs, p.templates()), p.Now)
 	if err != nil {
 		return outcome.Outcome{}, err
 	}
@@ -52,20 +51,13 @@ func (p *pass) runCurrent(ctx context.Context) (outcome.Outcome, error) {
 	return outcome.Outcome{}, p.formOf(p.current).runCurrent(ctx, p.current)
 }
 
-// suffix prefers a version with equal inputs, whatever the collision count was when it was made.
-func (p *pass) suffix(inputs version.Inputs) string {
-	if tag := service.Tag(p.Object); tag != "" {
-		return tag
+// templates returns the template text of each version, by name.
+func (p *pass) templates() map[string]string {
+	templates := map[string]string{}
+	for _, v := range p.versions {
+		templates[v.name()] = v.record.Spec.Template
 	}
-	collisions := p.Object.Status.CollisionCount
-	if slices.ContainsFunc(p.versions, func(v *tracked) bool { return v.record.Spec.Template == inputs.Template }) {
-		for _, hash := range inputs.Hashes(collisions) {
-			if v := p.find(p.Object.VersionName(hash)); v != nil && v.record.Spec.Template == inputs.Template {
-				return hash
-			}
-		}
-	}
-	return inputs.Hash(collisions)
+	return templates
 }
 
 // reuse makes an existing version the current one.

@@ -59,6 +59,7 @@ func (p *pass) drainAll(ctx context.Context, deletion rollout.Deletion) (outcome
 	}
 	defer p.follow(ctx)
 	if failed, err := p.restoreSettings(ctx, true); err != nil || (failed.Objects() && !deletion.Forcing()) {
+		p.reportDeletion(deletion)
 		return failed, err
 	}
 
@@ -86,8 +87,8 @@ func (p *pass) reportDeletion(deletion rollout.Deletion) outcome.Outcome {
 func (p *pass) warnOfAbandonedWork(before []rollout.Version) {
 	var abandoned []string
 	for _, v := range before {
-		if work := v.Work(); p.find(v.Name) == nil && work.Total() > 0 {
-			abandoned = append(abandoned, fmt.Sprintf("%s (%d pinned, %d unpinned)", v.Name, work.Pinned, work.Total()-work.Pinned))
+		if p.find(v.Name) == nil && v.Work().Total() > 0 {
+			abandoned = append(abandoned, rollout.DescribePending(v.Pending()))
 		}
 	}
 	if len(abandoned) > 0 {
@@ -124,10 +125,11 @@ func (p *pass) warnOfRegistrations(cause string) {
 // finish ends the deletion, once the API server agrees that no version was overlooked. keptNote
 // describes the versions that stay.
 func (p *pass) finish(ctx context.Context, keptNote string) (outcome.Outcome, error) {
-	for _, list := range []client.ObjectList{&v1alpha1.RestateVersionList{}, &appsv1.ReplicaSetList{}} {
-		if len(validation.IsValidLabelValue(p.Key.Name)) > 0 {
-			break
-		}
+	var lists []client.ObjectList
+	if len(validation.IsValidLabelValue(p.Key.Name)) == 0 {
+		lists = append(lists, &v1alpha1.RestateVersionList{}, &appsv1.ReplicaSetList{})
+	}
+	for _, list := range lists {
 		if err := p.API.List(ctx, list, client.InNamespace(p.Key.Namespace), client.MatchingLabels(service.OwnLabels(p.Object))); err != nil {
 			return outcome.Outcome{}, err
 		}

@@ -2,8 +2,8 @@ package deployment
 
 import (
 	"context"
-	"encoding/json"
 	"net/url"
+	"reflect"
 	"slices"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -55,13 +55,14 @@ func (p *pass) home(ctx context.Context) *server {
 }
 
 func (p *pass) server(ctx context.Context, named v1beta1.Endpoint) *server {
-	key, _ := json.Marshal(named) //nolint:errchkjson // It holds only strings and numbers.
-	s := p.servers[string(key)]
-	if s == nil {
-		s = &server{endpoint: named}
-		s.err = p.connect(ctx, s)
-		p.servers[string(key)] = s
+	for _, s := range p.servers {
+		if reflect.DeepEqual(s.endpoint, named) {
+			return s
+		}
 	}
+	s := &server{endpoint: named}
+	s.err = p.connect(ctx, s)
+	p.servers = append(p.servers, s)
 	return s
 }
 

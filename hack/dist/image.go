@@ -50,7 +50,7 @@ func (r *release) writeImage() error {
 }
 
 func (r *release) imageFor(arch string) (oci.Image, error) {
-	program, err := os.ReadFile(r.binary(product, arch))
+	program, err := os.ReadFile(r.binary(product, "linux", arch))
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,8 @@ const (
 type release struct {
 	version, registry, out string
 	archs, goFlags         []string
+	// systems are those of the plugin.
+	systems []string
 	// scratch holds what is not part of the release.
 	scratch string
 	image   oci.ImageIndex
@@ -38,10 +40,11 @@ func main() {
 	flag.StringVar(&r.registry, "registry", "", "the registry, with an optional path")
 	flag.StringVar(&r.out, "out", "dist", "the folder to write")
 	archs := flag.String("archs", "amd64,arm64", "the architectures")
+	systems := flag.String("systems", "linux,darwin,windows", "the operating systems of the plugin")
 	goFlags := flag.String("goflags", "", "further flags of go build")
 	push := flag.Bool("push", false, "push the release to the registry")
 	flag.Parse()
-	r.archs, r.goFlags = strings.Split(*archs, ","), strings.Fields(*goFlags)
+	r.archs, r.systems, r.goFlags = strings.Split(*archs, ","), strings.Split(*systems, ","), strings.Fields(*goFlags)
 	r.registry = strings.TrimSuffix(strings.TrimPrefix(r.registry, "oci://"), "/")
 	if err := r.run(*push); err != nil {
 		log.Fatal(err)
@@ -85,16 +88,21 @@ func (r *release) file(name string) string { return filepath.Join(r.out, name) }
 
 func (r *release) repository() string { return path.Join(r.registry, product) }
 
-func (r *release) binary(program, arch string) string {
-	return r.file(fmt.Sprintf("%s_%s_linux_%s", program, r.version, arch))
+func (r *release) binary(program, system, arch string) string {
+	name := r.file(fmt.Sprintf("%s_%s_%s_%s", program, r.version, system, arch))
+	if system == "windows" {
+		return name + ".exe"
+	}
+	return name
 }
 
-func (r *release) writeBinaries() error {
-	programs, err := os.ReadDir("cmd")
-	for _, program := range programs {
-		for _, arch := range r.archs {
-			args := append([]string{"build", "-ldflags=-s -w -X main.version=" + r.version, "-o", r.binary(program.Name(), arch)}, r.goFlags...)
-			err = errors.Join(err, run([]string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch}, "go", append(args, "./cmd/"+program.Name())...))
+func (r *release) writeBinaries() (err error) {
+	for program, systems := range map[string][]string{product: {"linux"}, "kubectl-restate": r.systems} {
+		for _, system := range systems {
+			for _, arch := range r.archs {
+				args := append([]string{"build", "-ldflags=-s -w -X main.version=" + r.version, "-o", r.binary(program, system, arch)}, r.goFlags...)
+				err = errors.Join(err, run([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "go", append(args, "./cmd/"+program)...))
+			}
 		}
 	}
 	return err

@@ -184,21 +184,21 @@ func (w *Writer) Current(ctx context.Context, like client.Object) (client.Object
 }
 
 // Preview returns what Apply would make of a child, without changing it.
-func Preview[T client.Object](ctx context.Context, w *Writer, desired T) (T, error) {
+func Preview[T client.Object](ctx context.Context, c client.Writer, desired T) (T, error) {
 	result := desired.DeepCopyObject().(T)
 	manifest, err := Manifest(desired)
 	if err != nil {
 		return result, err
 	}
-	if err := w.serverSideApply(ctx, manifest, meta.Operator, client.DryRunAll); err != nil {
+	if err := serverSideApply(ctx, c, manifest, meta.Operator, client.DryRunAll); err != nil {
 		return result, fmt.Errorf("checking %s: %w", describe(desired), err)
 	}
 	return result, convert(manifest, result)
 }
 
-func (w *Writer) serverSideApply(ctx context.Context, manifest *unstructured.Unstructured, manager string, opts ...client.ApplyOption) error {
+func serverSideApply(ctx context.Context, c client.Writer, manifest *unstructured.Unstructured, manager string, opts ...client.ApplyOption) error {
 	opts = append(opts, client.FieldOwner(manager), client.ForceOwnership)
-	return w.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(manifest), opts...)
+	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(manifest), opts...)
 }
 
 // Conflict is the error for an object that has a child's name but is someone else's.

@@ -85,7 +85,7 @@ func (w *Writer) ApplySpec(ctx context.Context, live client.Object, manager stri
 }
 
 func (w *Writer) applyPart(ctx context.Context, manifest *unstructured.Unstructured, manager string) error {
-	if err := w.serverSideApply(ctx, manifest, manager); err != nil {
+	if err := serverSideApply(ctx, w.client, manifest, manager); err != nil {
 		return fmt.Errorf("changing %s: %w", describe(manifest), err)
 	}
 	w.log.WroteAt(w.owner, manifest)

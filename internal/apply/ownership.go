@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -37,6 +38,17 @@ func OwnerReference(owner client.Object, controller bool) metav1.OwnerReference 
 
 // OwnKeys returns the label and annotation keys that this operator, or the Rust one, put on an object.
 func OwnKeys(live client.Object) (labels, annotations []string) {
+	return keysOf(live, byOperator)
+}
+
+// DeclaredKeys returns the label and annotation keys that come with the object's spec, and so from Git.
+func DeclaredKeys(live client.Object) (labels, annotations []string) {
+	return keysOf(live, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource == "" && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec":`))
+	})
+}
+
+func keysOf(live client.Object, counts func(metav1.ManagedFieldsEntry) bool) (labels, annotations []string) {
 	for _, entry := range live.GetManagedFields() {
 		var fields struct {
 			Metadata struct {
@@ -44,7 +56,7 @@ func OwnKeys(live client.Object) (labels, annotations []string) {
 				Annotations map[string]struct{} `json:"f:annotations"`
 			} `json:"f:metadata"`
 		}
-		if byOperator(entry) && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
+		if counts(entry) && json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil {
 			labels = appendKeys(labels, fields.Metadata.Labels)
 			annotations = appendKeys(annotations, fields.Metadata.Annotations)
 		}

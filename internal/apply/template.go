@@ -19,7 +19,7 @@ import (
 // on an adopted pod template, and whatever keep copies from it. While the template would not change
 // for another reason, desired is given those leftovers. live is nil if there is no workload yet.
 func HoldTemplate[T client.Object](
-	ctx context.Context, w *Writer, desired, live T,
+	ctx context.Context, c client.Writer, desired, live T,
 	templateOf func(T) *corev1.PodTemplateSpec, keep func(held, live *corev1.PodTemplateSpec),
 ) error {
 	wanted := templateOf(desired)
@@ -47,7 +47,7 @@ func HoldTemplate[T client.Object](
 	// Only the API server knows what defaults and other writers make of a template. The digest
 	// records that it was asked about this one.
 	if live.GetAnnotations()[meta.TemplateDigestAnnotation] != digest {
-		preview, err := Preview(ctx, w, candidate)
+		preview, err := Preview(ctx, c, candidate)
 		if err != nil || !equality.Semantic.DeepEqual(templateOf(preview), running) {
 			return err
 		}

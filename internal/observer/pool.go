@@ -67,7 +67,7 @@ func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]bool) {
 		switch scan, followed := scans[admin]; {
 		case !followed:
 			delete(e.subscriptions, object)
-			e.waiting = slices.DeleteFunc(e.waiting, func(waiter types.NamespacedName) bool { return waiter == object })
+			e.stopWaiting(object)
 		case !scan:
 			s.scanning = time.Time{}
 		case s.scanning.IsZero():

@@ -96,6 +96,10 @@ func (e *endpoint) offerTurn() {
 	}
 }
 
+func (e *endpoint) stopWaiting(object types.NamespacedName) {
+	e.waiting = slices.DeleteFunc(e.waiting, func(waiter types.NamespacedName) bool { return waiter == object })
+}
+
 // expect adds to what an answer must show, since one pass can write several times.
 func (s *subscription) expect(shows Shows) {
 	if earlier := s.shows; earlier != nil && shows != nil {
@@ -121,6 +125,6 @@ func (p *Pool) admit(object types.NamespacedName, admin Admin, name string) (*en
 		return nil, nil, ErrBusy
 	}
 	e.writing, e.lastAdmitted = e.writing+1, time.Now()
-	e.waiting = slices.DeleteFunc(e.waiting, func(waiter types.NamespacedName) bool { return waiter == object })
+	e.stopWaiting(object)
 	return e, s, nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/crd"
 )
 
@@ -131,4 +132,13 @@ func (s shape) lacking(served shape, path string) string {
 		}
 	}
 	return ""
+}
+
+// CRDsOf returns the plurals of the CRDs that a kind's controller needs.
+func CRDsOf(kind string) []string {
+	plurals := []string{strings.ToLower(kind) + "s"}
+	if kind == v1beta1.DeploymentKind {
+		return append(plurals, "restateversions")
+	}
+	return plurals
 }

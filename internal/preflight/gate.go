@@ -142,8 +142,11 @@ func (g *Gate) check(ctx context.Context, c Controller, started bool) (state, er
 		}
 	}
 	if !started {
-		var err error
-		if s.rights, err = MissingRights(ctx, g.Client, c.Needs); err != nil {
+		needed, err := Rights(c.Needs)
+		if err != nil {
+			return s, err
+		}
+		if s.rights, err = MissingRights(ctx, g.Client, needed); err != nil {
 			s.rights = []string{fmt.Sprintf("unknown (%v)", err)}
 		}
 		metrics.RightsMissing.WithLabelValues(c.Kind).Set(float64(len(s.rights)))

@@ -13,6 +13,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 )
 
 //go:embed zz_generated.rules.yaml
@@ -21,53 +24,84 @@ var rulesYAML []byte
 // Need is a named set of the generated RBAC rules, in a namespace. "" means cluster-wide.
 type Need struct{ Rules, Namespace string }
 
-// MissingRights returns each needed right that the client lacks, in words.
-func MissingRights(ctx context.Context, c client.Client, needs []Need) ([]string, error) {
-	var sets map[string][]rbacv1.PolicyRule
-	if err := yaml.Unmarshal(rulesYAML, &sets); err != nil {
-		return nil, err
+// Scope is where an operator acts.
+type Scope struct {
+	// Namespace is its own, and Watched are those that it is confined to.
+	Namespace   string
+	Watched     []string
+	LeaderElect bool
+}
+
+// Needs places the sets of RBAC rules that the markers of a kind's controller name.
+func (s Scope) Needs(kind string) []Need {
+	rules := map[string]string{v1.ClusterKind: "cluster", v1beta1.CloudEnvironmentKind: "cloudenv", v1beta1.DeploymentKind: "deployment"}[kind]
+	needs := []Need{{Rules: rules + "-global"}, {Rules: rules + "-home", Namespace: s.Namespace}}
+	if s.LeaderElect {
+		needs = append(needs, Need{Rules: "leases", Namespace: s.Namespace})
 	}
+	if len(s.Watched) == 0 {
+		return append(needs, Need{Rules: rules}, Need{Rules: rules + "-namespaces"})
+	}
+	for _, namespace := range s.Watched {
+		needs = append(needs, Need{Rules: rules, Namespace: namespace})
+	}
+	return needs
+}
+
+// Right is one verb on one resource.
+type Right = authorizationv1.ResourceAttributes
+
+// Rights lists what needs ask for.
+func Rights(needs []Need) ([]Right, error) {
+	var sets map[string][]rbacv1.PolicyRule
+	err := yaml.Unmarshal(rulesYAML, &sets)
+	var rights []Right
+	for _, need := range needs {
+		rights = append(rights, Expand(sets[need.Rules], need.Namespace)...)
+	}
+	return rights, err
+}
+
+// MissingRights returns each of the rights that the client lacks, in words.
+func MissingRights(ctx context.Context, c client.Client, rights []Right) ([]string, error) {
 	granted := map[string][]authorizationv1.ResourceRule{}
 	var missing []string
-	for _, need := range needs {
-		if _, asked := granted[need.Namespace]; !asked {
+	for _, right := range rights {
+		if _, asked := granted[right.Namespace]; !asked {
 			// In a namespace that nobody has, only cluster-wide rules apply. A dry run is no write in an audit log.
 			review := &authorizationv1.SelfSubjectRulesReview{}
-			review.Spec.Namespace = cmp.Or(need.Namespace, "restate-operator-no-such-namespace")
+			review.Spec.Namespace = cmp.Or(right.Namespace, "restate-operator-no-such-namespace")
 			if err := c.Create(ctx, review, client.DryRunAll); err != nil {
 				return nil, err
 			}
-			granted[need.Namespace] = review.Status.ResourceRules
+			granted[right.Namespace] = review.Status.ResourceRules
 		}
-		for _, right := range expand(sets[need.Rules], need.Namespace) {
-			if slices.ContainsFunc(granted[need.Namespace], func(rule authorizationv1.ResourceRule) bool { return covers(rule, right) }) {
-				continue
-			}
-			// The list is incomplete where an authorizer besides RBAC grants rights.
-			review := &authorizationv1.SelfSubjectAccessReview{}
-			review.Spec.ResourceAttributes = &right
-			if err := c.Create(ctx, review, client.DryRunAll); err != nil {
-				return nil, err
-			}
-			if !review.Status.Allowed {
-				missing = append(missing, describe(right))
-			}
+		if slices.ContainsFunc(granted[right.Namespace], func(rule authorizationv1.ResourceRule) bool { return covers(rule, right) }) {
+			continue
+		}
+		// The list is incomplete where an authorizer besides RBAC grants rights.
+		review := &authorizationv1.SelfSubjectAccessReview{}
+		review.Spec.ResourceAttributes = &right
+		if err := c.Create(ctx, review, client.DryRunAll); err != nil {
+			return nil, err
+		}
+		if !review.Status.Allowed {
+			missing = append(missing, Describe(right))
 		}
 	}
 	slices.Sort(missing)
 	return slices.Compact(missing), nil
 }
 
-func expand(rules []rbacv1.PolicyRule, namespace string) []authorizationv1.ResourceAttributes {
-	var rights []authorizationv1.ResourceAttributes
+// Expand lists the rights that rules grant in a namespace.
+func Expand(rules []rbacv1.PolicyRule, namespace string) []Right {
+	var rights []Right
 	for _, rule := range rules {
 		for _, group := range rule.APIGroups {
 			for _, name := range rule.Resources {
 				resource, subresource, _ := strings.Cut(name, "/")
 				for _, verb := range rule.Verbs {
-					rights = append(rights, authorizationv1.ResourceAttributes{
-						Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource,
-					})
+					rights = append(rights, Right{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource})
 				}
 			}
 		}
@@ -75,7 +109,7 @@ func expand(rules []rbacv1.PolicyRule, namespace string) []authorizationv1.Resou
 	return rights
 }
 
-func covers(rule authorizationv1.ResourceRule, right authorizationv1.ResourceAttributes) bool {
+func covers(rule authorizationv1.ResourceRule, right Right) bool {
 	has := func(values []string, wanted string) bool {
 		return slices.Contains(values, wanted) || slices.Contains(values, "*")
 	}
@@ -83,7 +117,8 @@ func covers(rule authorizationv1.ResourceRule, right authorizationv1.ResourceAtt
 		has(rule.Resources, path.Join(right.Resource, right.Subresource))
 }
 
-func describe(right authorizationv1.ResourceAttributes) string {
+// Describe puts a right in words.
+func Describe(right Right) string {
 	words := fmt.Sprintf("%s %s", right.Verb, path.Join(strings.TrimSuffix(right.Resource+"."+right.Group, "."), right.Subresource))
 	if right.Namespace != "" {
 		words += " in " + right.Namespace

@@ -83,11 +83,8 @@ func (d Deletion) count(status *v1beta1.DeletionStatus, versions []Version, prev
 	previous = cmp.Or(previous, &v1beta1.DeletionStatus{})
 	var pending []v1beta1.PendingInvocations
 	for _, v := range versions {
-		if work := v.Work(); work.Total() > 0 {
-			pending = append(pending, v1beta1.PendingInvocations{
-				Version: v.Name, DeploymentID: v.Registrations[len(v.Registrations)-1].ID,
-				Pinned: work.Pinned, Unpinned: work.Total() - work.Pinned,
-			})
+		if v.Work().Total() > 0 {
+			pending = append(pending, v.Pending())
 		} else if slices.ContainsFunc(v.Registrations, func(r Registration) bool { return r.Server == ServerPresent && !r.Counted }) {
 			// No count is not a count of zero.
 			pending = append(pending, slices.DeleteFunc(slices.Clone(previous.PendingInvocations),
@@ -131,7 +128,7 @@ func (d Deletion) outcome(status *v1beta1.DeletionStatus, verdicts []Verdict) ou
 
 	var counts []string
 	for _, p := range status.PendingInvocations {
-		counts = append(counts, fmt.Sprintf("%s (%d pinned, %d unpinned)", p.Version, p.Pinned, p.Unpinned))
+		counts = append(counts, DescribePending(p))
 	}
 	awaited, backoff := strings.Join(counts, ", "), min(max(d.now.Sub(d.started)/4, 30*time.Second), 5*time.Minute)
 	if overdue {
@@ -140,4 +137,17 @@ func (d Deletion) outcome(status *v1beta1.DeletionStatus, verdicts []Verdict) ou
 			awaited, d.deadline.Sub(d.started)).Within(backoff).Counted()
 	}
 	return outcome.Wait(meta.DeploymentInUse, "Waiting for the invocations of %s", awaited).Within(backoff).Counted()
+}
+
+// Pending counts the invocations of a version that has some.
+func (v Version) Pending() v1beta1.PendingInvocations {
+	work := v.Work()
+	return v1beta1.PendingInvocations{
+		Version: v.Name, DeploymentID: v.Registrations[len(v.Registrations)-1].ID, Pinned: work.Pinned, Unpinned: work.Total() - work.Pinned,
+	}
+}
+
+// DescribePending puts a count in words.
+func DescribePending(p v1beta1.PendingInvocations) string {
+	return fmt.Sprintf("%s (%d pinned, %d unpinned)", p.Version, p.Pinned, p.Unpinned)
 }

@@ -3,7 +3,10 @@
 package bed
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,6 +88,20 @@ func (b *Bed) startControlPlane(crds []string) error {
 		"--kubeconfig="+b.file("admin.kubeconfig"), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000",
 		"--controllers="+strings.Join(controllers, "-controller,")+"-controller",
 	), b.file("kube-controller-manager.log"))
+}
+
+// Stored returns what etcd holds under a key prefix.
+func (b *Bed) Stored(ctx context.Context, prefix string) (values []string, err error) {
+	query, err := json.Marshal(map[string][]byte{"key": []byte(prefix), "range_end": []byte(prefix + "\xff")})
+	if err != nil {
+		return nil, err
+	}
+	var reply struct{ Kvs []struct{ Value []byte } }
+	err = FetchJSON(ctx, http.MethodPost, b.control.ControlPlane.Etcd.URL.String()+"/v3/kv/range", string(query), &reply)
+	for _, entry := range reply.Kvs {
+		values = append(values, string(entry.Value))
+	}
+	return values, err
 }
 
 // RestartAPIServer stops the API server, and starts it again.

@@ -234,3 +234,20 @@ func TestVersionsGoWithTheirClustersData(t *testing.T) {
 	AwaitGone[v1alpha1.RestateVersion](s.World, v1)
 	AwaitGone[corev1.Namespace](c.World, c.Name)
 }
+
+func TestADeletionThatCannotRestoreSettingsShowsItsProgress(t *testing.T) {
+	w := world(t)
+	proxy := w.Proxy(Shared)
+	s, _ := w.Deploy(proxy.Use(), `spec: {restate: {drainDelaySeconds: 3600}}`)
+	s.RollOut("greeter:2")
+	proxy.Inject("PATCH /services", Answer(503, ""))
+	s.Change("%s", s.Image("greeter:1"))
+	s.Await(InProgress, meta.AdminCallRejected)
+
+	s.Delete(s.Ref(), metav1.DeletePropagationBackground)
+	s.Await(Terminating, meta.AdminCallRejected)
+	Await(w, s.Object, func(d *v1beta1.RestateDeployment) bool { return d.Status.Deletion != nil })
+	proxy.Heal()
+	s.Change(`spec: {restate: {drainDelaySeconds: 0}}`)
+	s.AwaitGone()
+}

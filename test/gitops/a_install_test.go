@@ -94,7 +94,7 @@ patches:
 		})
 	}
 
-	for _, object := range objects(w, run(w, "kustomize", "build", own)) {
+	for _, object := range w.Objects(run(w, "kustomize", "build", own)) {
 		if object.GetKind() != "Namespace" {
 			w.Delete(object, metav1.DeletePropagationBackground)
 		}
@@ -134,7 +134,7 @@ func TestHelmAdoptsUpgradesAndUninstalls(t *testing.T) {
 	run(w, "tar", "-xzf", filepath.Join(dist, "restate-operator-helm-"+release+".tgz"), "-C", next)
 	next = filepath.Join(next, "restate-operator-helm")
 	const crd = "charts/restate-operator-crds/templates/restateclusters.yaml"
-	write(w, next, map[string]string{crd: strings.Replace(read(w, next, crd), "              clusterName:\n",
+	write(w, next, map[string]string{crd: strings.Replace(w.ReadFile(next, crd), "              clusterName:\n",
 		"              addedLater:\n                type: string\n              clusterName:\n", 1)})
 	must("upgrade", "restate-operator", next, "--wait", "--force-conflicts", "--set", "replicaCount=2")
 	w.Contains(w.Kubectl("", "get", "crd", "restateclusters.restate.dev", "-o", "yaml"), "addedLater")

@@ -58,7 +58,7 @@ func evaluate(w *World, script string, object, result any) {
 // setting returns a key of argocd-cm, as the shipped component patches it.
 func setting(w *World, kind string, object *unstructured.Unstructured) string {
 	w.Helper()
-	settings, _, _ := unstructured.NestedStringMap(objects(w, read(w, dist, "kustomize/argocd/config/argocd-cm.yaml"))[0].Object, "data")
+	settings, _, _ := unstructured.NestedStringMap(w.Objects(w.ReadFile(dist, "kustomize/argocd/config/argocd-cm.yaml"))[0].Object, "data")
 	return settings["resource.customizations."+kind+"."+object.GroupVersionKind().Group+"_"+object.GetKind()]
 }
 
@@ -89,7 +89,7 @@ func syncWave(w *World, want string, wave ...*unstructured.Unstructured) {
 	for _, object := range wave {
 		object.SetLabels(map[string]string{meta.InstanceLabel: "platform"})
 		object.SetAnnotations(map[string]string{"argocd.argoproj.io/tracking-id": "platform:" + object.GetKind(), "argocd.argoproj.io/sync-wave": "1"})
-		w.Kubectl(manifest(w, object), "apply", "--field-manager=argocd-controller", "-f", "-")
+		w.Kubectl(w.YAML(object), "apply", "--field-manager=argocd-controller", "-f", "-")
 	}
 	for _, object := range wave {
 		awaitHealth(w, object, want)
@@ -132,7 +132,7 @@ func TestAnArgoCDSyncReplayed(t *testing.T) {
 	s.Restate = c.Restate
 	cluster := w.Merge(`{apiVersion: restate.dev/v1, kind: RestateCluster, metadata: {name: ` + c.Name + `},
   spec: {compute: {image: restate}, storage: {storageRequestBytes: 1000000000}}}`)
-	environment := w.Merge(read(w, bed.Path("docs/examples/cloud.yaml")))
+	environment := w.Merge(w.ReadFile(bed.Path("docs/examples/cloud.yaml")))
 
 	syncWave(w, "Healthy", cluster)
 	syncWave(w, "Healthy", s.Manifest())
@@ -146,7 +146,7 @@ func TestAnArgoCDSyncReplayed(t *testing.T) {
 
 	// kubectl diff fails on a difference.
 	for _, object := range []*unstructured.Unstructured{cluster, deployment} {
-		w.Kubectl(manifest(w, object), "diff", "-f", "-")
+		w.Kubectl(w.YAML(object), "diff", "-f", "-")
 	}
 	const children = "all,networkpolicies,configmaps,serviceaccounts,pdb,pvc,restateversions"
 	everything := w.Kubectl("", "get", children, "-o", "yaml") + c.Kubectl("", "get", children, "-o", "yaml") + c.Kubectl("", "get", "namespace", c.Name, "-o", "yaml")
@@ -195,7 +195,7 @@ func TestAnApplySetPrunesNoChild(t *testing.T) {
 	// The Service makes its kind part of the set, so that a child with the set's label would be pruned.
 	apply := func(patches ...string) string {
 		t.Setenv("KUBECTL_APPLYSET", "true")
-		return w.Kubectl(manifest(w, s.Manifest(patches...))+"---\n{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {ports: [{port: 1}]}}",
+		return w.Kubectl(w.YAML(s.Manifest(patches...))+"---\n{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {ports: [{port: 1}]}}",
 			"apply", "--prune", "--applyset=set", "-f", "-")
 	}
 	apply()

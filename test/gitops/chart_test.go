@@ -32,7 +32,7 @@ func template(w *World, chart, values string) string {
 func essence(w *World, text string) map[string]map[string]any {
 	w.Helper()
 	all := map[string]map[string]any{}
-	for _, object := range objects(w, text) {
+	for _, object := range w.Objects(text) {
 		name := path.Join(object.GetKind(), object.GetNamespace(), object.GetName())
 		delete(object.Object, "metadata")
 		if object.GetKind() != "Namespace" {
@@ -136,7 +136,7 @@ dashboard: true`)
 	w.Contains(rendered, "app: restate-operator-helm", "mirror/operator:"+release+"@sha256:aaa", `value: "123"`, `"v-canary: #1"`, "port: 81", "7s", "6s",
 		"v-pull", "v-account-note", "serviceAccountName: v-account", "v-pod-note", "v-pod-label", "v-priority", "v-dns", "v-filter", "v-env", "v-affinity",
 		"v-node", "v-taint", "v-service-note", "/v-path", "v-selected", "v-target", "v_relabel", "v_metric")
-	for _, object := range objects(w, rendered) {
+	for _, object := range w.Objects(rendered) {
 		if object.GetNamespace() != "" {
 			object.SetNamespace(w.Name)
 		}
@@ -155,11 +155,11 @@ func TestTheReferenceValuesWork(t *testing.T) {
 	w := Bare(t)
 	w.Equal("whether there are files", len(paths) > 0, true)
 	for _, path := range paths {
-		values := read(w, path)
+		values := w.ReadFile(path)
 		if strings.Contains(values, "\nkind: ") {
-			all := objects(w, values)
+			all := w.Objects(values)
 			inline, _, _ := unstructured.NestedMap(all[len(all)-1].Object, "spec", "values")
-			values = manifest(w, &unstructured.Unstructured{Object: inline})
+			values = w.YAML(&unstructured.Unstructured{Object: inline})
 		}
 		rendered := template(w, chart(), values)
 		w.Equal("CRDs with "+path, strings.Contains(rendered, "kind: CustomResourceDefinition"), !strings.Contains(values, "installCrds: false"))

@@ -53,7 +53,7 @@ func (f *flux) sync() (changed []string) {
 	f.Must(err)
 	text, err := built.AsYaml()
 	f.Must(err)
-	desired := objects(f.World, string(text))
+	desired := f.Objects(string(text))
 
 	f.manager.SetOwnerLabels(desired, "apps", "flux-system")
 	options := ssa.DefaultApplyOptions()
@@ -77,11 +77,22 @@ func (f *flux) wait(limit time.Duration) error {
 	return f.manager.WaitForSet(f.applied.ToObjMetadataSet(), ssa.WaitOptions{Interval: 100 * time.Millisecond, Timeout: limit, FailFast: true})
 }
 
+func TestFluxLeavesThePluginsSuspensionAlone(t *testing.T) {
+	w := withOperator(t)
+	f, s := newFlux(w), w.Service("greeter")
+	f.commit(map[string]string{"greeter.yaml": w.YAML(s.Manifest())})
+	f.sync()
+	w.Plugin(0, "", "suspend", "rsd/greeter")
+	f.commit(map[string]string{"greeter.yaml": w.YAML(s.Manifest(`spec: {replicas: 2}`))})
+	f.sync()
+	w.Equal("whether it is suspended", meta.Suspended(s.Get()), true)
+}
+
 func TestCommitsDriveFlux(t *testing.T) {
 	w := withOperator(t)
 	f, s := newFlux(w), w.Service("greeter")
 	deploy := func(patches ...string) {
-		f.commit(map[string]string{"greeter.yaml": manifest(w, s.Manifest(patches...))})
+		f.commit(map[string]string{"greeter.yaml": w.YAML(s.Manifest(patches...))})
 		f.sync()
 	}
 	f.commit(map[string]string{"other.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: other, namespace: " + w.Name + "}}"})
@@ -129,7 +140,7 @@ func TestCommitsDriveFlux(t *testing.T) {
 
 func TestFluxsAndArgoCDsManifestsPassTheirCRDs(t *testing.T) {
 	w := New(t)
-	for _, object := range objects(w, run(w, "flux", "install", "--export")) {
+	for _, object := range w.Objects(run(w, "flux", "install", "--export")) {
 		if object.GetKind() == "CustomResourceDefinition" {
 			w.Must(client.IgnoreAlreadyExists(Bed.Client.Create(t.Context(), object)))
 		}
@@ -138,7 +149,7 @@ func TestFluxsAndArgoCDsManifestsPassTheirCRDs(t *testing.T) {
 	for _, folder := range []string{"flux", "flux/helm", "argocd/applications"} {
 		built := run(w, "kustomize", "build", filepath.Join(dist, "kustomize", folder))
 		w.Contains(built, registry, release)
-		for _, object := range objects(w, built) {
+		for _, object := range w.Objects(built) {
 			object.SetNamespace(w.Name)
 			w.Must(Bed.Client.Create(t.Context(), object, client.DryRunAll, client.FieldValidation("Strict")))
 		}
@@ -147,9 +158,9 @@ func TestFluxsAndArgoCDsManifestsPassTheirCRDs(t *testing.T) {
 	// The Kustomizations build from the artifact that was pushed.
 	artifact := t.TempDir()
 	run(w, "flux", "pull", "artifact", "oci://"+registry+"/restate-operator-manifests:"+release, "--insecure-registry", "--output", artifact)
-	for _, sync := range objects(w, read(w, artifact, "flux/operator/sync.yaml")) {
+	for _, sync := range w.Objects(w.ReadFile(artifact, "flux/operator/sync.yaml")) {
 		path, _, _ := unstructured.NestedString(sync.Object, "spec", "path")
-		file := filepath.Join(write(w, t.TempDir(), map[string]string{"sync.yaml": manifest(w, sync)}), "sync.yaml")
+		file := filepath.Join(write(w, t.TempDir(), map[string]string{"sync.yaml": w.YAML(sync)}), "sync.yaml")
 		built := run(w, "flux", "build", "kustomization", sync.GetName(), "--dry-run", "--path", filepath.Join(artifact, path), "--kustomization-file", file)
 		w.Equal("whether "+path+" has CRDs", strings.Contains(built, "kind: CustomResourceDefinition"), path == "./crds")
 		w.Equal("whether "+path+" has the image", strings.Contains(built, registry+"/restate-operator:"+release), path == "./operator")

@@ -18,13 +18,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fluxcd/pkg/ssa/utils"
 	"github.com/google/go-containerregistry/pkg/crane"
 	ociregistry "github.com/google/go-containerregistry/pkg/registry"
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
@@ -46,7 +43,7 @@ func TestMain(m *testing.M) {
 		}
 		// One architecture and no -trimpath, so that Go's cache already holds what it needs.
 		push := Bed.Command(ctx, "make", "-C", bed.Path(), "push",
-			"VERSION="+release, "REGISTRY="+registry, "DIST="+dist, "ARCHS="+goruntime.GOARCH, "DISTFLAGS=")
+			"VERSION="+release, "REGISTRY="+registry, "DIST="+dist, "ARCHS="+goruntime.GOARCH, "SYSTEMS=linux", "DISTFLAGS=")
 		if output, err := push.CombinedOutput(); err != nil {
 			return fmt.Errorf("make push: %w\n%s", err, output)
 		}
@@ -90,20 +87,6 @@ func run(w *World, program string, args ...string) string {
 	return output
 }
 
-func objects(w *World, text string) []*unstructured.Unstructured {
-	w.Helper()
-	parsed, err := utils.ReadObjects(strings.NewReader(text))
-	w.Must(err)
-	return parsed
-}
-
-func read(w *World, parts ...string) string {
-	w.Helper()
-	content, err := os.ReadFile(filepath.Join(parts...))
-	w.Must(err)
-	return string(content)
-}
-
 func write(w *World, folder string, files map[string]string) string {
 	w.Helper()
 	for name, content := range files {
@@ -136,13 +119,6 @@ func (r repository) commit(files map[string]string) {
 	write(r.World, r.folder, files)
 	r.git("add", "--all")
 	r.git("commit", "--message=change")
-}
-
-func manifest(w *World, object *unstructured.Unstructured) string {
-	w.Helper()
-	text, err := yaml.Marshal(object.Object)
-	w.Must(err)
-	return string(text)
 }
 
 // withOperator gives a test the CRDs, an operator process and the shared cluster.

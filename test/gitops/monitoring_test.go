@@ -24,24 +24,24 @@ const monitoring = "kustomize/components/monitoring"
 
 func TestTheAlertsFireAsMeantAndLeadToTheManual(t *testing.T) {
 	w := Bare(t)
-	alerts, tests := read(w, dist, monitoring, "alerts.yaml"), read(w, "testdata/alerts.yaml")
-	groups, _, _ := unstructured.NestedMap(objects(w, alerts)[0].Object, "spec")
+	alerts, tests := w.ReadFile(dist, monitoring, "alerts.yaml"), w.ReadFile("testdata/alerts.yaml")
+	groups, _, _ := unstructured.NestedMap(w.Objects(alerts)[0].Object, "spec")
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	w.Must(json.Unmarshal([]byte(read(w, dist, monitoring, "dashboard.json")), &dashboard))
+	w.Must(json.Unmarshal([]byte(w.ReadFile(dist, monitoring, "dashboard.json")), &dashboard))
 	queries := "groups:\n- name: dashboard\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		queries += fmt.Sprintf("  - {record: panel%d, expr: %q}\n", i, panel.Targets[0].Expr)
 	}
 	folder := write(w, t.TempDir(), map[string]string{
-		"rules.yaml": manifest(w, &unstructured.Unstructured{Object: groups}), "tests.yaml": tests, "dashboard.yaml": queries,
+		"rules.yaml": w.YAML(&unstructured.Unstructured{Object: groups}), "tests.yaml": tests, "dashboard.yaml": queries,
 	})
 	promtool := bed.Path(".tools/promtool")
 	run(w, promtool, "test", "rules", filepath.Join(folder, "tests.yaml"))
 	run(w, promtool, "check", "rules", filepath.Join(folder, "dashboard.yaml"))
 
-	headings := strings.ToLower(read(w, bed.Path("docs/troubleshooting.md")))
+	headings := strings.ToLower(w.ReadFile(bed.Path("docs/troubleshooting.md")))
 	found := regexp.MustCompile(`(?s)alert: (\w+).*?troubleshooting.md#([-a-z]+)`).FindAllStringSubmatch(alerts, -1)
 	w.Equal("alerts with a runbook", len(found), strings.Count(alerts, "alert: "))
 	for _, alert := range found {
@@ -60,7 +60,7 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	w.AwaitMetric(1, "restate_operator_deletion_phase", `phase="Overdue"`)
 	stalled.Await(Failed, meta.InvalidRestateConfig)
 
-	named := regexp.MustCompile(`restate_operator_\w+`).FindAllString(read(w, dist, monitoring, "alerts.yaml")+read(w, dist, monitoring, "dashboard.json"), -1)
+	named := regexp.MustCompile(`restate_operator_\w+`).FindAllString(w.ReadFile(dist, monitoring, "alerts.yaml")+w.ReadFile(dist, monitoring, "dashboard.json"), -1)
 	w.Equal("whether any is named", len(named) > 0, true)
 	w.Eventually(func() error {
 		_, served, err := Operator.Get(t.Context(), "/metrics")

@@ -25,14 +25,14 @@ func TestTheReleaseIsWholeAndOfOneVersion(t *testing.T) {
 	w.Must(err)
 	w.Contains(checked, "crds.yaml", "operator.yaml", "_image.tar", "restate-operator-crds-"+release+".tgz", "schemas/restate.dev/restatecluster_v1.json")
 	w.Contains(run(w, filepath.Join(Bed.Folder, "image/app/restate-operator"), "--version"), release)
-	w.Contains(read(w, dist, "operator.yaml"), "image: "+registry+"/restate-operator:"+release)
+	w.Contains(w.ReadFile(dist, "operator.yaml"), "image: "+registry+"/restate-operator:"+release)
 	w.Contains(run(w, "helm", "template", "oci://"+registry+"/restate-operator-crds", "--version", release, "--plain-http"), "helm.sh/resource-policy: keep")
 
 	program, err := elf.Open(filepath.Join(dist, "restate-operator_"+release+"_linux_"+goruntime.GOARCH))
 	w.Must(err)
 	defer program.Close()
 	w.Equal("whether it needs a loader", program.Section(".interp") != nil, false)
-	w.Equal("whether the image has roots", x509.NewCertPool().AppendCertsFromPEM([]byte(read(w, Bed.Folder, "image/etc/ssl/certs/ca-certificates.crt"))), true)
+	w.Equal("whether the image has roots", x509.NewCertPool().AppendCertsFromPEM([]byte(w.ReadFile(Bed.Folder, "image/etc/ssl/certs/ca-certificates.crt"))), true)
 	config, err := crane.Config(registry+"/restate-operator:"+release, crane.WithPlatform(&oci.Platform{OS: "linux", Architecture: goruntime.GOARCH}))
 	w.Must(err)
 	w.Contains(string(config), `"User":"1000:3000"`)
@@ -40,7 +40,7 @@ func TestTheReleaseIsWholeAndOfOneVersion(t *testing.T) {
 	foreign := write(w, t.TempDir(), map[string]string{"precious": ""})
 	_, err = try(w, bed.Path(), bed.Program("dist"), "-version", release, "-out", foreign)
 	w.Contains(fmt.Sprint(err), "holds no release")
-	read(w, foreign, "precious")
+	w.ReadFile(foreign, "precious")
 }
 
 func TestTheSchemasJudgeTheManualsExamples(t *testing.T) {
@@ -48,11 +48,11 @@ func TestTheSchemasJudgeTheManualsExamples(t *testing.T) {
 	examples, _ := filepath.Glob(bed.Path("docs/examples/*.yaml"))
 	w.Equal("whether there are examples", len(examples) > 0, true)
 	for _, example := range examples {
-		object := objects(w, read(w, example))[0]
+		object := w.Objects(w.ReadFile(example))[0]
 		kind := object.GroupVersionKind()
 		schema, err := jsonschema.NewCompiler().Compile(filepath.Join(dist, "schemas", kind.Group, strings.ToLower(kind.Kind)+"_"+kind.Version+".json"))
 		w.Must(err)
 		w.Must(schema.Validate(object.Object))
-		w.Contains(fmt.Sprint(schema.Validate(w.Merge(read(w, example), `spec: {misspelt: 1}`).Object)), "misspelt")
+		w.Contains(fmt.Sprint(schema.Validate(w.Merge(w.ReadFile(example), `spec: {misspelt: 1}`).Object)), "misspelt")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -47,16 +48,22 @@ func (w *World) Cluster() *Cluster {
 	return c
 }
 
-// Create creates a cluster of one node, under merge patches in YAML.
-func (c *Cluster) Create(patches ...string) {
+// Manifest returns a cluster of one node, under merge patches in YAML.
+func (c *Cluster) Manifest(patches ...string) *unstructured.Unstructured {
 	c.Helper()
-	c.World.Create(c.Merge(append([]string{fmt.Sprintf(`
+	return c.Merge(append([]string{fmt.Sprintf(`
 apiVersion: restate.dev/v1
 kind: RestateCluster
 metadata: {name: %s}
 spec:
   compute: {image: "restatedev/restate:1.8"}
-  storage: {storageRequestBytes: 1000000000}`, c.Name)}, patches...)...))
+  storage: {storageRequestBytes: 1000000000}`, c.Name)}, patches...)...)
+}
+
+// Create creates the cluster of Manifest.
+func (c *Cluster) Create(patches ...string) {
+	c.Helper()
+	c.World.Create(c.Manifest(patches...))
 }
 
 // Ref names the RestateCluster.

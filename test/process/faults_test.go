@@ -25,16 +25,16 @@ func TestAStaleCacheRepeatsWritesOnlyWithTheGateOff(t *testing.T) {
 	for _, gate := range []bool{false, true} {
 		t.Run(fmt.Sprint("gate=", gate), func(t *testing.T) {
 			w := world(t)
-			api := newAPIProxy(w)
-			api.options.Args = []string{fmt.Sprint("--feature-gates=StaleControllerConsistencyRestateDeployment=", gate)}
-			w.StartOperator(api.options)
-			api.watchDelay.Store(int64(400 * time.Millisecond))
+			api := w.APIProxy()
+			api.Options.Args = []string{fmt.Sprint("--feature-gates=StaleControllerConsistencyRestateDeployment=", gate)}
+			w.StartOperator(api.Options)
+			api.WatchDelay.Store(int64(400 * time.Millisecond))
 
 			// Restate's answers wake the object at once, while its own writes are still on their way.
 			s, v1 := w.Deploy()
 			s.RollOut("greeter:2")
 			s.AwaitPods(v1, 0)
-			if repeats := api.repeated(w.Name); (len(repeats) == 0) != gate {
+			if repeats := api.Repeated(w.Name); (len(repeats) == 0) != gate {
 				t.Errorf("repeated writes: %q", repeats)
 			}
 			w.Equal("whether passes were skipped", w.Metric("restate_operator_stale_sync_skips_total", "RestateDeployment") > 0, gate)
@@ -45,8 +45,8 @@ func TestAStaleCacheRepeatsWritesOnlyWithTheGateOff(t *testing.T) {
 
 func TestAnOperatorThatDiesAfterEveryWriteGetsThere(t *testing.T) {
 	w := world(t)
-	api, restate := newAPIProxy(w), w.Proxy(Shared)
-	api.options.Args = []string{"--controllers=RestateDeployment"}
+	api, restate := w.APIProxy(), w.Proxy(Shared)
+	api.Options.Args = []string{"--controllers=RestateDeployment"}
 	// Each life lasts until its first write to either server has taken effect.
 	wrote, died, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	ctx, stop := context.WithCancel(t.Context())
@@ -57,7 +57,7 @@ func TestAnOperatorThatDiesAfterEveryWriteGetsThere(t *testing.T) {
 		case <-ctx.Done():
 		}
 	}
-	api.afterWrite.Store(&die)
+	api.AfterWrite.Store(&die)
 	for _, call := range []string{Register, Deregister} {
 		restate.Inject(call, func(_ http.ResponseWriter, r *http.Request, next http.Handler) {
 			next.ServeHTTP(httptest.NewRecorder(), r)
@@ -68,7 +68,7 @@ func TestAnOperatorThatDiesAfterEveryWriteGetsThere(t *testing.T) {
 	go func() {
 		defer close(done)
 		for ; ctx.Err() == nil; lives++ {
-			operator, err := Bed.StartOperator(t.Context(), api.options)
+			operator, err := Bed.StartOperator(t.Context(), api.Options)
 			if err != nil {
 				t.Error(err)
 				return

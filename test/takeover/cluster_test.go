@@ -33,7 +33,7 @@ spec:
   compute: {tolerations: [{key: dedicated, operator: Exists}]}
   security: {trustedCaCerts: [{secretName: ca-one, key: cert.pem}, {secretName: ca-two, key: root.pem}]}`}, patches...)...)
 	reportAsRust(c)
-	for _, child := range documents(c.World, strings.NewReplacer("<name>", c.Name, "<uid>", string(c.Get().UID)).Replace(read(c.World, "testdata/cluster.yaml"))) {
+	for _, child := range c.Objects(strings.NewReplacer("<name>", c.Name, "<uid>", string(c.Get().UID)).Replace(c.ReadFile("testdata/cluster.yaml"))) {
 		applyAs(c.World, meta.Operator, child)
 	}
 	return c
@@ -46,6 +46,7 @@ func TestAClusterKeepsItsPodTemplateUntilItChangesAnyway(t *testing.T) {
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: Get[corev1.Namespace](c.World, c.Name).ResourceVersion}})
 	c.Must(err)
 	defer changes.Stop()
+	expectQuietPlan(c.World, c.Objects(c.Kubectl("", "get", "restatecluster/"+c.Name, "-o", "yaml")))
 	c.StartOperator(bed.OperatorOptions{})
 	c.Await(InProgress, meta.StatefulSetPodNotReady)
 	c.Equal("the pod template", c.Nodes().Spec.Template, before.Spec.Template)
@@ -117,7 +118,7 @@ func TestObjectsThatOnlyTheOlderSchemaAllowsHarmNoOtherAndCanBeDeleted(t *testin
 	w := New(t)
 	// The CRDs as they are without their validation, for as long as it takes to store two objects.
 	for _, plural := range []string{"restateclusters", "restatedeployments"} {
-		lax := documents(w, read(w, bed.Path("crd", plural+".yaml")))[0]
+		lax := w.Objects(w.ReadFile(bed.Path("crd", plural+".yaml")))[0]
 		lax.Object["spec"].(map[string]any)["versions"].([]any)[0].(map[string]any)["schema"] = map[string]any{
 			"openAPIV3Schema": map[string]any{"type": "object", "x-kubernetes-preserve-unknown-fields": true},
 		}

@@ -85,6 +85,7 @@ func TestARolloutInMidDrainGoesOn(t *testing.T) {
 	s.Kubectl("", "scale", "replicaset/"+retired, "--replicas=0")
 	s.AwaitPods(retired, 0)
 	pods, id := s.PodUIDs(nil), s.ReplicaSet(latest).Annotations[meta.DeploymentIDAnnotation]
+	expectQuietPlan(w, w.Objects(w.Kubectl("", "get", "rsd/greeter", "-o", "yaml")))
 
 	w.StartOperator(bed.OperatorOptions{})
 	w.Equal("the latest version", s.AwaitReady(), latest)

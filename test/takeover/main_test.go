@@ -6,11 +6,8 @@ package takeover
 
 import (
 	"context"
-	"os"
-	"strings"
 	"testing"
 
-	"github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,21 +20,6 @@ import (
 
 func TestMain(m *testing.M) {
 	Main(m, []string{bed.Path("crd"), KnativeCRDs()}, func(ctx context.Context) error { return Bed.InstallRBAC(ctx) })
-}
-
-// documents reads a YAML stream.
-func documents(w *World, text string) []*unstructured.Unstructured {
-	w.Helper()
-	objects, err := utils.ReadObjects(strings.NewReader(text))
-	w.Must(err)
-	return objects
-}
-
-func read(w *World, path string) string {
-	w.Helper()
-	data, err := os.ReadFile(path)
-	w.Must(err)
-	return string(data)
 }
 
 // applyAs writes as one of the Rust operator's field managers.
@@ -62,4 +44,10 @@ func expectNoToolKeys(w *World, object client.Object) {
 			w.Errorf("%T %s has the key %s", object, object.GetName(), key)
 		}
 	}
+}
+
+// expectQuietPlan fails the test unless plan --live says that taking the objects over restarts nothing.
+func expectQuietPlan(w *World, objects []*unstructured.Unstructured) {
+	w.Helper()
+	w.Plugin(0, w.YAML(objects...), "plan", "--live", "-", "--prune=false", "--fail-on=create,restart,new-version,scale")
 }

@@ -58,7 +58,7 @@ func fieldsOf(schema map[string]any, path string) []string {
 func TestEveryFieldOfTheReferenceCRDsExists(t *testing.T) {
 	w := Bare(t)
 	fields := func(path string) []string {
-		versions, _, _ := unstructured.NestedSlice(documents(w, read(w, path))[0].Object, "spec", "versions")
+		versions, _, _ := unstructured.NestedSlice(w.Objects(w.ReadFile(path))[0].Object, "spec", "versions")
 		schema, _, _ := unstructured.NestedMap(versions[0].(map[string]any), "schema", "openAPIV3Schema")
 		return fieldsOf(schema, "")
 	}
@@ -72,7 +72,7 @@ func TestEveryReferenceManifestIsAcceptedAndEachClusterRunsOrSaysWhy(t *testing.
 	paths, w := referenceFiles(t, "corpus", "manifests"), New(t)
 	w.StartOperator(bed.OperatorOptions{})
 	for _, path := range paths {
-		for _, object := range documents(w, read(w, path)) {
+		for _, object := range w.Objects(w.ReadFile(path)) {
 			object.SetNamespace(w.Name)
 			w.Must(Bed.Client.Create(t.Context(), object.DeepCopy(), client.DryRunAll, client.FieldValidation("Strict")))
 			if object.GetKind() != v1.ClusterKind {
@@ -105,9 +105,10 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			w := &World{T: t, Name: metav1.NamespaceDefault}
-			loaded := load(w, read(w, path))
+			loaded := load(w, w.ReadFile(path))
 			replicaSets := w.Kubectl("", "get", "replicasets", "--all-namespaces", "-o", "name")
 
+			expectQuietPlan(w, loaded)
 			w.StartOperator(referenceFlags)
 			for _, object := range loaded {
 				if strings.HasPrefix(object.GetKind(), "Restate") {
@@ -146,7 +147,7 @@ func load(w *World, text string) (loaded []*unstructured.Unstructured) {
 	w.Helper()
 	// Restate must run before versions can be registered, and their ids be filled in.
 	var servers, versions []int
-	for i, object := range documents(w, text) {
+	for i, object := range w.Objects(text) {
 		if object.GetNamespace() == w.Name {
 			versions = append(versions, i)
 		} else {
@@ -157,7 +158,7 @@ func load(w *World, text string) (loaded []*unstructured.Unstructured) {
 		if at == len(servers) {
 			text = register(w, text)
 		}
-		object := documents(w, text)[i]
+		object := w.Objects(text)[i]
 		oldUID, status := object.GetUID(), object.Object["status"]
 		object.SetUID("")
 		object.SetResourceVersion("")
@@ -176,7 +177,7 @@ func load(w *World, text string) (loaded []*unstructured.Unstructured) {
 			object.Object["status"] = fields
 			w.Must(Bed.Client.Status().Update(w.Context(), object))
 		}
-		if managed := documents(w, text)[i].GetManagedFields(); len(managed) > 0 {
+		if managed := w.Objects(text)[i].GetManagedFields(); len(managed) > 0 {
 			saved, err := json.Marshal(managed)
 			w.Must(err)
 			w.Patch(object, `{"metadata":{"managedFields":%s}}`, saved)

@@ -4,6 +4,7 @@
 package cluster
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -26,8 +28,9 @@ type Settings struct {
 	OperatorLabels map[string]string
 	CanaryImage    string
 	// EKSCluster turns on AWS Pod Identity.
-	EKSCluster          string
-	GCPWorkloadIdentity bool
+	EKSCluster            string
+	GCPWorkloadIdentity   bool
+	DefaultDeletionPolicy v1.DeletionPolicy
 }
 
 // Builder builds the children of one cluster.
@@ -40,6 +43,16 @@ type Builder struct {
 
 // KeepAnnotations stop Argo CD from pruning or deleting an object that it takes for its own.
 var KeepAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
+
+// DeletionPolicy says what deleting the cluster does to its volumes.
+func (b Builder) DeletionPolicy() v1.DeletionPolicy {
+	return cmp.Or(b.Cluster.Spec.Storage.DeletionPolicy, b.Settings.DefaultDeletionPolicy)
+}
+
+// Basics returns the children that every cluster has, and that nothing waits for.
+func (b Builder) Basics() []client.Object {
+	return []client.Object{b.ServiceAccount(), b.ConfigMap(), b.Service(), b.DisruptionBudget()}
+}
 
 func (b Builder) selector() map[string]string { return v1.SelectorLabels(b.Cluster.Name) }
 

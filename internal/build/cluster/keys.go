@@ -74,6 +74,15 @@ func (b Builder) SecretProviderClass() (*unstructured.Unstructured, bool) {
 	return b.untyped(SecretProviderClassKind, signingClass, spec, nil), provider != nil
 }
 
+// FollowTrustedCAs makes the pod template depend on the certificates themselves. secrets are in the spec's order.
+func (b *Builder) FollowTrustedCAs(secrets []*corev1.Secret) {
+	digest := sha256.New()
+	for i, certificate := range b.Cluster.Spec.Security.TrustedCACerts {
+		digest.Write(secrets[i].Data[certificate.Key])
+	}
+	b.TrustedCAContent = hex.EncodeToString(digest.Sum(nil))
+}
+
 func (b Builder) trust() additions {
 	certificates := b.Cluster.Spec.Security.TrustedCACerts
 	if len(certificates) == 0 {

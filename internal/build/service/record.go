@@ -3,6 +3,7 @@ package service
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +60,22 @@ func Tag(d *v1beta1.RestateDeployment) string {
 		return ""
 	}
 	return d.Spec.Knative.Tag
+}
+
+// Suffix ends the name of the version that a deployment describes. It prefers a version with equal
+// inputs, whatever the collision count was when that was made. existing holds template texts by name.
+func Suffix(d *v1beta1.RestateDeployment, inputs version.Inputs, existing map[string]string) string {
+	if tag := Tag(d); tag != "" {
+		return tag
+	}
+	if slices.Contains(slices.Collect(maps.Values(existing)), inputs.Template) {
+		for _, hash := range inputs.Hashes(d.Status.CollisionCount) {
+			if existing[d.VersionName(hash)] == inputs.Template {
+				return hash
+			}
+		}
+	}
+	return inputs.Hash(d.Status.CollisionCount)
 }
 
 // Record returns the record of the version that a deployment describes, with the given hash or tag.

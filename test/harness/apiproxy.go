@@ -1,12 +1,13 @@
 //go:build linux
 
-package process
+package harness
 
 import (
 	"bytes"
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -20,22 +21,25 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
-	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 
-// apiProxy stands between the operator and the API server.
-type apiProxy struct {
-	options bed.OperatorOptions
-	// watchDelay holds back what watches deliver.
-	watchDelay atomic.Int64
-	// afterWrite, if set, runs before the operator gets a write's reply.
-	afterWrite atomic.Pointer[func()]
+// APIProxy stands between the operator and the API server.
+type APIProxy struct {
+	Options bed.OperatorOptions
+	// WatchDelay holds back what watches deliver.
+	WatchDelay atomic.Int64
+	// AfterWrite, if set, runs before the operator gets a write's reply.
+	AfterWrite atomic.Pointer[func()]
+
+	world   *World
+	watches sync.RWMutex
 
 	mu     sync.Mutex
 	writes []string
 }
 
-func newAPIProxy(w *World) *apiProxy {
+// APIProxy starts a proxy that pods can reach too.
+func (w *World) APIProxy() *APIProxy {
 	w.Helper()
 	config := rest.AnonymousClientConfig(Bed.Config)
 	var err error
@@ -46,20 +50,20 @@ func newAPIProxy(w *World) *apiProxy {
 	target, err := url.Parse(config.Host)
 	w.Must(err)
 
-	p, forward := &apiProxy{}, httputil.NewSingleHostReverseProxy(target)
+	p, forward := &APIProxy{world: w}, httputil.NewSingleHostReverseProxy(target)
 	forward.Transport, forward.FlushInterval, forward.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
 	isWrite := func(r *http.Request) bool {
 		return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.Contains(r.URL.Path, "/events")
 	}
 	forward.ModifyResponse = func(response *http.Response) error {
 		if response.Request.URL.Query().Has("watch") {
-			response.Body = delayed{response.Body, &p.watchDelay}
-		} else if after := p.afterWrite.Load(); after != nil && isWrite(response.Request) {
+			response.Body = delayed{response.Body, p}
+		} else if after := p.AfterWrite.Load(); after != nil && isWrite(response.Request) {
 			(*after)()
 		}
 		return nil
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isWrite(r) {
 			body, _ := io.ReadAll(r.Body)
 			r.Body = io.NopCloser(bytes.NewReader(body))
@@ -69,13 +73,20 @@ func newAPIProxy(w *World) *apiProxy {
 		}
 		forward.ServeHTTP(w, r)
 	}))
-	w.Cleanup(server.Close)
-	p.options.Server = server.URL
+	w.Must(server.Listener.Close())
+	server.Listener, err = net.Listen("tcp", bed.NodeAddress+":0")
+	w.Must(err)
+	server.Start()
+	w.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	p.Options.Server = server.URL
 	return p
 }
 
-// repeated returns the writes about a namespace that were sent more than once, to the letter.
-func (p *apiProxy) repeated(namespace string) (repeats []string) {
+// Repeated returns the writes about a namespace that were sent more than once, to the letter.
+func (p *APIProxy) Repeated(namespace string) (repeats []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, write := range p.writes {
@@ -86,13 +97,23 @@ func (p *apiProxy) repeated(namespace string) (repeats []string) {
 	return repeats
 }
 
+// HoldWatches keeps watches from delivering anything until resume is called.
+func (p *APIProxy) HoldWatches() (resume func()) {
+	p.watches.Lock()
+	resume = sync.OnceFunc(p.watches.Unlock)
+	p.world.Cleanup(resume)
+	return resume
+}
+
 type delayed struct {
 	io.ReadCloser
-	by *atomic.Int64
+	proxy *APIProxy
 }
 
 func (d delayed) Read(into []byte) (int, error) {
 	count, err := d.ReadCloser.Read(into)
-	time.Sleep(time.Duration(d.by.Load()))
+	time.Sleep(time.Duration(d.proxy.WatchDelay.Load()))
+	d.proxy.watches.RLock()
+	defer d.proxy.watches.RUnlock()
 	return count, err
 }

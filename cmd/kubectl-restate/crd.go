@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/restate-gitops/restate-operator/internal/crddiff"
+	"github.com/restate-gitops/restate-operator/internal/manifest"
+	"github.com/restate-gitops/restate-operator/internal/migrate"
+)
+
+func crdDiffCommand(k *kube) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff OLD NEW",
+		Short: "Class each change of any CRDs as safe, risky or breaking",
+		Long: "Classes each change of any CRDs as safe, risky or breaking. What it cannot class is risky. Each side is a path,\n" +
+			"REVISION:PATH, or a git revision alone, which takes the other side's path.",
+		Example: `  kubectl restate crd diff origin/main config/crd
+  kubectl restate crd diff v1.0.0:crd v1.1.0:crd --live -o markdown`,
+		Args: needs(2, 2),
+	}
+	output := outputFlag(cmd, asMarkdown)
+	failOn := choiceFlag(cmd, "fail-on", "", "The mildest class that is a finding", string(crddiff.Breaking), string(crddiff.Risky), "none")
+	live := cmd.Flags().Bool("live", false, "Also name the stored objects that would be rejected or lose fields")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		changes, err := k.diffCRDs(cmd, args, *live)
+		if err == nil {
+			err = output.print(cmd.OutOrStdout(), append([]crddiff.Change{}, changes...), func() { showCRDChanges(cmd, output, changes) })
+		}
+		if err != nil {
+			return err
+		}
+		return findingIf(failOn.value != "none" && slices.ContainsFunc(changes, func(c crddiff.Change) bool {
+			return c.Class == crddiff.Breaking || string(c.Class) == failOn.value
+		}))
+	}
+	return cmd
+}
+
+func (k *kube) diffCRDs(cmd *cobra.Command, args []string, live bool) ([]crddiff.Change, error) {
+	before, after, err := manifest.ReadPair(cmd.Context(), args[0], args[1], cmd.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	old, oldErr := crddiff.Definitions(before)
+	updated, err := crddiff.Definitions(after)
+	if err := cmp.Or(oldErr, err); err != nil {
+		return nil, err
+	}
+	if len(old)+len(updated) == 0 {
+		return nil, errors.New("neither side holds a CustomResourceDefinition")
+	}
+	changes := crddiff.Compare(old, updated)
+	if !live {
+		return changes, nil
+	}
+	if err := k.connect(); err != nil {
+		return nil, err
+	}
+	stored, err := crddiff.Stored(cmd.Context(), k.Client, old, updated)
+	return append(changes, stored...), err
+}
+
+func showCRDChanges(cmd *cobra.Command, output *choice, changes []crddiff.Change) {
+	var rows [][]string
+	counts := map[crddiff.Class]int{}
+	for _, class := range []crddiff.Class{crddiff.Breaking, crddiff.Risky, crddiff.Safe} {
+		for _, change := range changes {
+			if change.Class == class {
+				counts[class]++
+				rows = append(rows, []string{string(class), strings.TrimSpace(change.CRD + " " + change.Version), cmp.Or(change.Field, change.Object), change.Message})
+			}
+		}
+	}
+	summary := fmt.Sprintf("%d breaking, %d risky, %d safe.", counts[crddiff.Breaking], counts[crddiff.Risky], counts[crddiff.Safe])
+	if output.value == asMarkdown {
+		writeMarkdown(cmd.OutOrStdout(), "Changes of CRDs", []string{"Class", "CRD", "Field or object", "Change"}, rows, summary)
+		return
+	}
+	writeTable(cmd.OutOrStdout(), rows, 0)
+	cmd.Println(summary)
+}
+
+func crdMigrateCommand(k *kube) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate NAME",
+		Short: "Rewrite a CRD's objects in its storage version",
+		Long: "Rewrites every object of a CRD in its storage version, checks the result, and only then trims status.storedVersions.\n" +
+			"It is safe to run again after an interruption.",
+		Example: "  kubectl restate crd migrate widgets.example.com --dry-run",
+		Args:    needs(1, 1), ValidArgsFunction: k.completeNames("customresourcedefinitions"),
+	}
+	output := outputFlag(cmd)
+	dryRun := cmd.Flags().Bool("dry-run", false, "Check that every object can be rewritten, and change nothing")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := k.connect(); err != nil {
+			return err
+		}
+		result, err := migrate.Migration{Client: k.Client, DryRun: *dryRun, Progress: cmd.ErrOrStderr()}.Run(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return output.print(cmd.OutOrStdout(), result, func() {
+			switch {
+			case result.Trimmed:
+				cmd.Printf("Rewrote %d of %d objects. status.storedVersions is now [%s].\n", result.Rewritten, result.Objects, result.StorageVersion)
+			case len(result.StoredBefore) == 1:
+				cmd.Printf("All objects are stored as %s already.\n", result.StorageVersion)
+			default:
+				cmd.Printf("Would migrate %d objects to %s, and trim status.storedVersions from %v.\n", result.Objects, result.StorageVersion, result.StoredBefore)
+			}
+		})
+	}
+	return cmd
+}

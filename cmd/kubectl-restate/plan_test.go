@@ -1,0 +1,50 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+// test/plugin holds plan to what then happens. These are its other verdicts, and its inputs and outputs.
+
+func TestVerdicts(t *testing.T) {
+	knative := strings.NewReplacer("spec:\n  restate", "spec:\n  deploymentMode: knative\n  knative: {tag: blue}\n  restate",
+		"greeter:1", "greeter:1\n          ports: [{name: h2c, containerPort: 9080}]").Replace(deployment)
+	with := func(text, from, to string) string { return strings.Replace(text, from, to, 1) }
+	for _, test := range []struct{ before, after, want string }{
+		{cluster, cluster, "Nothing changes, and nothing restarts."},
+		{cluster, cluster + "  config: a = 1\n", "restart  RestateCluster prod: restarts 3 pods, because the config changed"},
+		{cluster, with(cluster, "1.8.1", "1.8.2\n    priorityClassName: high"), "because the image and priorityClassName changed"},
+		{cluster, with(cluster, "name: prod", "name: prod\n  annotations: {restate.dev/reconcile: disabled}") + "  config: a = 1\n", "suspended, so nothing happens"},
+		{cluster, with(cluster, "1073741824", "1"), "cannot go below"},
+		{cluster + "    deletionPolicy: Delete\n", "", "data-loss  RestateCluster prod: removed, and its volumes are deleted"},
+		{with(deployment, "  restate:", "  restate:\n    deletePolicy: force"), "", "data-loss  RestateDeployment default/greeter: removed at once"},
+		{with(deployment, "  restate:", "  restate:\n    drain: {onTimeout: force}"), "", "outlast 1h0m0s are stranded"},
+		{deployment, knative, "deploymentMode is immutable"},
+		{knative, with(knative, "greeter:1", "greeter:2"), "changes greeter-blue in place"},
+		{deployment, with(deployment, "cluster: prod", "cluster: next"), "registers with RestateCluster next, and drains against RestateCluster prod"},
+		{deployment, deployment + "---\n" + with(deployment, "greeter:1", "greeter:2"), "it is also defined at after.yaml:1"},
+	} {
+		w := workspaceWith(t, map[string]string{"before.yaml": test.before, "after.yaml": test.after})
+		code := 0
+		if strings.Contains(test.want, "cannot") || strings.Contains(test.want, "immutable") || strings.Contains(test.want, "also defined") {
+			code = 1
+		}
+		w.run(code, "plan before.yaml after.yaml", test.want)
+	}
+}
+
+func TestAPullRequestIsComparedWithItsBase(t *testing.T) {
+	w := workspaceWith(t, map[string]string{
+		"base/cluster.yaml": cluster, "base/kustomization.yaml": "resources: [cluster.yaml]", "prod/kustomization.yaml": "resources: [../base]",
+	})
+	w.commit()
+	w.write(map[string]string{"base/cluster.yaml": cluster + "  config: a = 1\n", "new/a.yaml": deployment + "  \"<b>|@all\": 1\n"})
+
+	w.run(0, "plan main prod --fail-on data-loss", "restarts 3 pods")
+	w.run(1, "plan main:prod prod --fail-on restart,data-loss -o json", `"effect": "restart"`, `"name": "prod"`)
+	w.run(0, "plan main prod -o markdown", "| restart | RestateCluster prod | restarts 3 pods, because the config changed |")
+	w.run(1, "plan main new -o markdown", `\<b\>\|@&#8203;all`)
+	w.run(0, "plan prod main:new --prune=false", "Nothing changes")
+	w.run(2, "plan main:none main:none", "no such path")
+}

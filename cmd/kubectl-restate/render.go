@@ -1,0 +1,96 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/config"
+	"github.com/restate-gitops/restate-operator/internal/manifest"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/render"
+)
+
+// operatorFlags declares the operator's flags that shape children, with the values of the shipped kustomization.
+func operatorFlags(cmd *cobra.Command) (*config.Children, *pflag.FlagSet) {
+	settings, flags := &config.Children{Namespace: meta.Operator, LabelName: "app", LabelValue: meta.Operator}, &pflag.FlagSet{}
+	settings.AddFlags(flags)
+	cmd.Flags().AddFlagSet(flags)
+	return settings, flags
+}
+
+func renderCommand(k *kube) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "render PATH",
+		Short: "Print the children that manifests give, with no cluster",
+		Long: "Prints the children that manifests give, with no cluster. PATH is a file, a folder, a kustomization, or - for standard input.\n" +
+			"A manifest that would be refused or Stalled is a finding.",
+		Example: `  kubectl restate render apps/production
+  helm template shop ./chart | kubectl restate render -`,
+		Args: needs(1, 1),
+	}
+	output := choiceFlag(cmd, "output", "o", "The format", asYAML, asJSON)
+	settings, _ := operatorFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		documents, err := manifest.Read(args[0], cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		admitter, err := render.NewAdmitter(k.namespace())
+		if err != nil {
+			return err
+		}
+		children, mistakes, err := renderAll(render.Renderer{Set: admitter.Admit(cmd.Context(), documents, nil), Settings: *settings})
+		if err != nil {
+			return err
+		}
+		for _, mistake := range mistakes {
+			cmd.PrintErrln(oneLine(mistake))
+		}
+		if len(mistakes) > 0 {
+			return errFinding
+		}
+		if len(children) == 0 {
+			cmd.PrintErrln(args[0], "holds no Restate object that has children.")
+		}
+		return printObjects(cmd, output, children)
+	}
+	return cmd
+}
+
+func renderAll(renderer render.Renderer) (all []*unstructured.Unstructured, mistakes []string, err error) {
+	for _, key := range renderer.Set.Keys() {
+		item := renderer.Set[key]
+		if mistakes = append(mistakes, item.Mistakes...); len(item.Mistakes) > 0 {
+			continue
+		}
+		children, err := renderer.Children(item.Typed)
+		if stall, ok := outcome.Of(err); ok {
+			mistakes = append(mistakes, item.Errorf("spec", "would be Stalled: %s", stall.Message).Error())
+		} else if err != nil {
+			return nil, nil, err
+		}
+		all = append(all, children...)
+	}
+	return all, mistakes, nil
+}
+
+// printObjects writes what kubectl apply takes: YAML documents, or one JSON list.
+func printObjects(cmd *cobra.Command, output *choice, objects []*unstructured.Unstructured) error {
+	if output.value == asJSON {
+		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "List"}}
+		for _, object := range objects {
+			list.Items = append(list.Items, *object)
+		}
+		return output.print(cmd.OutOrStdout(), list, nil)
+	}
+	printer := &printers.YAMLPrinter{}
+	for _, object := range objects {
+		if err := printer.PrintObj(object, cmd.OutOrStdout()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

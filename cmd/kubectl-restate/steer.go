@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/render"
+)
+
+// fieldManager does not begin with "kubectl", because Flux removes what such managers set.
+const fieldManager = "restate-plugin"
+
+// steer returns a command that acts on one object of the operator.
+func steer(k *kube, cmd *cobra.Command, act func(cmd *cobra.Command, object *unstructured.Unstructured) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = needs(1, 2), k.completeObjects
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		object, err := k.resolve(args)
+		if err != nil {
+			return err
+		}
+		if ours, err := k.Reconciles(cmd.Context(), object.GroupVersionKind()); err != nil {
+			return err
+		} else if !ours {
+			return fmt.Errorf("this operator does not reconcile a %s", object.GetKind())
+		}
+		if err := k.Client.Get(cmd.Context(), client.ObjectKeyFromObject(object), object); err != nil {
+			return err
+		}
+		return act(cmd, object)
+	}
+	return cmd
+}
+
+// annotate sets an annotation, or removes it if value is nil.
+func (k *kube) annotate(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string) error {
+	if _, declared := apply.DeclaredKeys(object); slices.Contains(declared, key) {
+		cmd.PrintErrf("warning: the manifest of %s sets %s too, so its next apply undoes this. Change it in Git.\n", render.KeyOf(object), key)
+	}
+	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
+	if err != nil {
+		return err
+	}
+	return k.Client.Patch(cmd.Context(), object, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(fieldManager))
+}
+
+func (k *kube) annotateAndSay(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string, done string) error {
+	err := k.annotate(cmd, object, key, value)
+	if err == nil {
+		cmd.Println(render.KeyOf(object), done)
+	}
+	return err
+}
+
+func suspendCommand(k *kube) *cobra.Command {
+	return steer(k, &cobra.Command{
+		Use: "suspend KIND/NAME", Short: "Make the operator leave an object alone. Its pods run on",
+		Example: "  kubectl restate suspend rsc/prod",
+	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+		if object.GetDeletionTimestamp() != nil {
+			return fmt.Errorf("%s is being deleted, and a deletion cannot be suspended", render.KeyOf(object))
+		}
+		return k.annotateAndSay(cmd, object, meta.ReconcileAnnotation, new(meta.ReconcileDisabled), "is suspended")
+	})
+}
+
+func resumeCommand(k *kube) *cobra.Command {
+	return steer(k, &cobra.Command{
+		Use: "resume KIND/NAME", Short: "End a suspension", Example: "  kubectl restate resume rsc/prod",
+	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+		return k.annotateAndSay(cmd, object, meta.ReconcileAnnotation, nil, "is resumed")
+	})
+}
+
+func reconcileCommand(k *kube) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reconcile KIND/NAME", Short: "Ask for a pass now, and wait until it has run", Example: "  kubectl restate reconcile rsd/greeter",
+	}
+	timeout := cmd.Flags().Duration("timeout", time.Minute, "How long to wait. Zero does not wait")
+	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+		key, token := render.KeyOf(object), time.Now().UTC().Format(time.RFC3339Nano)
+		if meta.Suspended(object) {
+			cmd.Println(key, "is suspended. Resume it first")
+			return errFinding
+		}
+		if err := k.annotate(cmd, object, meta.RequestedAtAnnotation, &token); err != nil || *timeout == 0 {
+			return err
+		}
+		err := wait.PollUntilContextTimeout(cmd.Context(), pollInterval/4, *timeout, true, func(context.Context) (bool, error) {
+			err := k.Client.Get(cmd.Context(), client.ObjectKeyFromObject(object), object)
+			handled, _, _ := unstructured.NestedString(object.Object, "status", "lastHandledReconcileAt")
+			return handled == token, err
+		})
+		if wait.Interrupted(err) {
+			cmd.Printf("%s had no pass within %v. Try kubectl restate why\n", key, *timeout)
+			return errFinding
+		} else if err == nil {
+			cmd.Println(key, "is reconciled")
+		}
+		return err
+	})
+}

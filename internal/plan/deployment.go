@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"bytes"
+	"context"
+	"reflect"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/build/service"
+	"github.com/restate-gitops/restate-operator/internal/endpoint"
+)
+
+func (v *verdicts) deploymentRemoval(d *v1beta1.RestateDeployment) {
+	switch spec := d.Spec.Restate; {
+	case spec.DeletePolicy == v1beta1.DeleteForce, spec.DeletePolicy == v1beta1.DeleteAbandon:
+		v.add(DataLoss, "removed at once, and unfinished invocations are stranded (deletePolicy %s)", spec.DeletePolicy)
+	case spec.DeletePolicy == v1beta1.DeleteOrphan:
+		v.add(Remove, "removed, and its versions run on for a successor")
+	case spec.Drain.OnTimeout == v1beta1.OnTimeoutForce:
+		v.add(DataLoss, "removed, and invocations that outlast %v are stranded (onTimeout force)", spec.Drain.Timeout())
+	default:
+		v.add(Remove, "removed once its invocations have finished")
+	}
+}
+
+func (v *verdicts) deployment(ctx context.Context, before, after *v1beta1.RestateDeployment) error {
+	existing, err := v.liveVersions(ctx, after)
+	if err != nil {
+		return err
+	}
+	next, err := v.after.Version(after, existing)
+	if err != nil {
+		return err
+	}
+	template, exists := existing[next.Name]
+	exists = exists && template == next.Spec.Template
+	if before == nil {
+		if exists {
+			v.add(Create, "created, and adopts the running %s", next.Name)
+		} else {
+			v.add(Create, "created as version %s", next.Name)
+		}
+		return nil
+	}
+
+	// An old spec that could not work has no version.
+	previous, _ := v.before.Version(before, existing)
+	switch same := previous != nil && previous.Name == next.Name; {
+	case !same && exists:
+		v.add(NewVersion, "rolls back to %s, the newer one drains", next.Name)
+	case !same, v.Live != nil && !exists:
+		v.add(NewVersion, "new version %s, the old one drains", next.Name)
+	case next.Spec.Mode == v1beta1.KnativeMode && !bytes.Equal(previous.Spec.Workload.Raw, next.Spec.Workload.Raw):
+		v.add(Restart, "changes %s in place, also for its running invocations", next.Name)
+	case next.Spec.Replicas != previous.Spec.Replicas:
+		v.add(Scale, "scales from %d to %s", previous.Spec.Replicas, count(next.Spec.Replicas, "pod"))
+	}
+	if was, is := before.Spec.Restate.Register, after.Spec.Restate.Register; !reflect.DeepEqual(was, is) {
+		v.add(Update, "registers with %s, and drains against %s", endpoint.Describe(is), endpoint.Describe(was))
+	}
+	return nil
+}
+
+// liveVersions returns the template text of each version, by name. It asks the workloads, since the
+// Rust operator keeps no records.
+func (v *verdicts) liveVersions(ctx context.Context, d *v1beta1.RestateDeployment) (map[string]string, error) {
+	if v.Live == nil {
+		return nil, nil
+	}
+	workloads, selector := &metav1.PartialObjectMetadataList{}, service.OwnLabels(d)
+	kind := appsv1.SchemeGroupVersion.WithKind("ReplicaSet")
+	if d.Spec.Mode() == v1beta1.KnativeMode {
+		kind = service.ConfigurationKind
+		delete(selector, meta.OwnedByLabel)
+	}
+	workloads.SetGroupVersionKind(schema.GroupVersionKind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind + "List"})
+	if err := v.Live.List(ctx, workloads, client.InNamespace(d.Namespace), client.MatchingLabels(selector)); err != nil && !apimeta.IsNoMatchError(err) {
+		return nil, err
+	}
+	templates := map[string]string{}
+	for _, workload := range workloads.Items {
+		templates[workload.Name] = workload.Annotations[meta.PodTemplateAnnotation]
+	}
+	return templates, nil
+}
