@@ -38,11 +38,13 @@ check-generated: ## Fail if make generate or go mod tidy would change a file
 	go run ./hack/generate -check
 	go mod tidy -diff
 
-lint: ## Run go vet and the linters for Go, shell, Lua and workflows
+lint: ## Run go vet and the linters for Go, shell, Python, Lua and workflows
 	@hack/fetch linters
 	go vet ./...
 	$(TOOLS)/linters/bin/golangci-lint run
 	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run
+	$(TOOLS)/python/bin/ruff check --no-cache docs && $(TOOLS)/python/bin/ruff format --no-cache --check docs
+	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy-cache docs/examples/webapp
 	cd hack/generate/lua && $(CURDIR)/$(TOOLS)/linters/bin/selene --no-summary .
 	$(TOOLS)/linters/bin/actionlint .github/workflows/*.yaml docs/examples/workflows/*.yaml
 
@@ -68,6 +70,7 @@ demo: tools ## Show a rollout, a drain and a rollback on a local cluster
 	@$(TOOLS)/bed/demo
 
 playground: tools ## Open a shell in that cluster
+	@hack/fetch python
 	@echo 'Building the playground. With a cold Go cache this takes a few minutes.'
 	@go build -v -o $(TOOLS)/bed/ ./test/bed/cmd/demo 2>&1 | $(PROGRESS)
 	@$(TOOLS)/bed/demo -shell

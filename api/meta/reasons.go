@@ -115,3 +115,29 @@ const (
 	RemoteProxyOpen          Reason = "RemoteProxyOpen"
 	EnvironmentInUse         Reason = "EnvironmentInUse"
 )
+
+// Reasons of a RemoteOperator.
+const (
+	Running        Reason = "Running"
+	TargetNotFound Reason = "TargetNotFound"
+	TargetTaken    Reason = "TargetTaken"
+	RightsMissing  Reason = "RightsMissing"
+	TargetsInUse   Reason = "TargetsInUse"
+	SpecAdvice     Reason = "SpecAdvice"
+)
+
+// Reasons of a RemoteOperator's targets. The first six are Orkestra's.
+const (
+	ReconcileSucceeded Reason = "ReconcileSucceeded"
+	ReconcileError     Reason = "ReconcileError"
+	DenyRuleViolation  Reason = "DenyRuleViolation"
+	ValidationPassed   Reason = "ValidationPassed"
+	WarnRuleViolation  Reason = "WarnRuleViolation"
+	NoWarnings         Reason = "NoWarnings"
+	GateShut           Reason = "GateShut"
+	HandlerRunning     Reason = "HandlerRunning"
+	HandlerFailed      Reason = "HandlerFailed"
+	Finalizing         Reason = "Finalizing"
+	FinalizeOverdue    Reason = "FinalizeOverdue"
+	ReplyAdvice        Reason = "ReplyAdvice"
+)

@@ -46,6 +46,9 @@ const (
 	FullyRoutedCondition = "FullyRouted"
 	// DataProtectedCondition says whether a RestateCluster's volumes would outlive it.
 	DataProtectedCondition = "DataProtected"
+	// ValidationFailedCondition and ValidationWarningCondition give the verdict of a RemoteOperator's rules on a target.
+	ValidationFailedCondition  = "ValidationFailed"
+	ValidationWarningCondition = "ValidationWarning"
 )
 
 // Suspended reports whether the operator must leave the object alone. Deletion ends a suspension.

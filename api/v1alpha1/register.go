@@ -1,4 +1,4 @@
-// Package v1alpha1 holds RestateVersion.
+// Package v1alpha1 holds RestateVersion and RemoteOperator.
 //
 // +kubebuilder:object:generate=true
 // +groupName=operator.restate.dev
@@ -15,7 +15,7 @@ var GroupVersion = schema.GroupVersion{Group: "operator.restate.dev", Version: "
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &RestateVersion{}, &RestateVersionList{})
+	scheme.AddKnownTypes(GroupVersion, &RestateVersion{}, &RestateVersionList{}, &RemoteOperator{}, &RemoteOperatorList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -21,6 +21,8 @@ imagePullSecrets: []
 awsPodIdentityAssociationCluster: null
 # Turns on GCP Workload Identity.
 gcpWorkloadIdentity: null
+# Turns on the kind RemoteOperator.
+remoteOperators: false
 clusterDns: null
 canaryImage: null
 # Confines the operator, and its rights, to these namespaces.

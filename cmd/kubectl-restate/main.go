@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 		statusCommand(k), whyCommand(k), suspendCommand(k), resumeCommand(k), reconcileCommand(k),
 		renderCommand(k), planCommand(k),
 		group("crd", "Compare and migrate any CRDs", crdDiffCommand(k), crdMigrateCommand(k)),
+		group("remote", "Write RemoteOperators and their roles", remoteRBACCommand(k), remoteConvertCommand()),
 	)
 	return root
 }

@@ -2,18 +2,23 @@ package main
 
 import (
 	"context"
+	"os"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/controllers/cloudenv"
 	"github.com/restate-gitops/restate-operator/controllers/cluster"
 	"github.com/restate-gitops/restate-operator/controllers/deployment"
+	"github.com/restate-gitops/restate-operator/controllers/remote"
+	"github.com/restate-gitops/restate-operator/controllers/remote/target"
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/preflight"
+	protocol "github.com/restate-gitops/restate-operator/internal/remote"
 )
 
 // wire returns each controller that is to run, with its settings, CRDs and rights.
-func wire(process *frame.Process, o options) ([]preflight.Controller, error) {
+func wire(process *frame.Process, o options, directory *remote.Directory) ([]preflight.Controller, error) {
 	starts := map[string]func(context.Context) error{
 		v1.ClusterKind: func(ctx context.Context) error {
 			return cluster.Start(ctx, process, cluster.Settings{Settings: o.Cluster(), ClusterDNS: o.ClusterDNS})
@@ -23,6 +28,12 @@ func wire(process *frame.Process, o options) ([]preflight.Controller, error) {
 		},
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
 			return deployment.Start(ctx, process, deployment.Settings{ClusterDNS: o.ClusterDNS, Policy: o.policy})
+		},
+		v1alpha1.RemoteKind: func(ctx context.Context) error {
+			return remote.Start(ctx, process, directory, target.Settings{
+				Process:    protocol.Process{Namespace: o.Namespace, Version: version, InCluster: os.Getenv("KUBERNETES_SERVICE_HOST") != ""},
+				ClusterDNS: o.ClusterDNS, Policy: o.policy,
+			})
 		},
 	}
 	scope := preflight.Scope{Namespace: o.Namespace, Watched: o.watched, LeaderElect: o.leaderElect}

@@ -14,13 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/config"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // kinds are the controllers, in the order of /ready.
-var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind}
+var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind, v1alpha1.RemoteKind}
 
 const consistencyGate = "StaleControllerConsistency"
 
@@ -30,6 +31,7 @@ type options struct {
 
 	listenAddress       string
 	leaderElect         bool
+	remoteOperators     bool
 	watched             []string
 	controllers         []string
 	workers             int
@@ -58,6 +60,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that several replicas can run")
 	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "Act only in these namespaces")
 	flags.StringSliceVar(&o.controllers, "controllers", kinds, "The kinds to reconcile")
+	flags.BoolVar(&o.remoteOperators, "remote-operators", false, "Run the controllers that RemoteOperators describe")
 	flags.IntVar(&o.workers, "workers", 16, "Concurrent passes per kind")
 	flags.StringSliceVar(&allowedURLs, "allowed-admin-urls", nil, "Call only admin URLs that match one of these, such as http://restate.*.svc.cluster.local:9070")
 	flags.BoolVar(&o.policy.AllowLinkLocal, "allow-link-local-admin-urls", false, "Allow admin URLs at link-local and cloud metadata addresses")
@@ -164,4 +167,6 @@ func levelOfRustLog(filter string) string {
 	return cmp.Or(own, general, "info")
 }
 
-func (o *options) runs(kind string) bool { return slices.Contains(o.controllers, kind) }
+func (o *options) runs(kind string) bool {
+	return slices.Contains(o.controllers, kind) && (kind != v1alpha1.RemoteKind || o.remoteOperators)
+}

@@ -24,6 +24,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/controllers/remote"
 	"github.com/restate-gitops/restate-operator/internal/events"
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/preflight"
@@ -85,7 +86,8 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	controllers, err := wire(process, o)
+	directory := &remote.Directory{}
+	controllers, err := wire(process, o, directory)
 	if err != nil {
 		return err
 	}
@@ -94,7 +96,7 @@ func run(ctx context.Context, o options) error {
 		Discovery:   api.RESTClient(), Client: process.Client, Events: process.Events,
 		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.podName, UID: types.UID(o.podUID)},
 	}
-	for _, runnable := range []manager.Runnable{newServer(logger, o.listenAddress, gate, process), process.Events, gate} {
+	for _, runnable := range []manager.Runnable{newServer(logger, o.listenAddress, gate, process, directory), process.Events, gate} {
 		if err := process.Manager.Add(runnable); err != nil {
 			return err
 		}

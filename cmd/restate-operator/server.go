@@ -9,13 +9,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/controllers/remote"
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/preflight"
 )
 
 // newServer serves the probes and metrics from the start, also while CRDs are missing.
-func newServer(logger logr.Logger, address string, gate *preflight.Gate, process *frame.Process) *manager.Server {
+func newServer(logger logr.Logger, address string, gate *preflight.Gate, process *frame.Process, directory *remote.Directory) *manager.Server {
 	logged := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			logger.V(1).Info("HTTP request", "path", r.URL.Path, "from", r.RemoteAddr)
@@ -33,6 +35,14 @@ func newServer(logger logr.Logger, address string, gate *preflight.Gate, process
 			Ready   bool     `json:"ready"`
 			Pending []string `json:"pendingControllers"`
 		}{len(pending) == 0, pending})
+	})
+	routes.HandleFunc("GET /remote/{name}/health", func(w http.ResponseWriter, r *http.Request) {
+		health := directory.Health(r.PathValue("name"))
+		status := http.StatusOK
+		if health == v1alpha1.Degraded || health == v1alpha1.HealthNotStarted {
+			status = http.StatusServiceUnavailable
+		}
+		reply(w, status, health)
 	})
 	routes.Handle("GET /metrics", logged(promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})))
 	routes.Handle("GET /{$}", logged(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -68,7 +68,7 @@ func Start(ctx context.Context, process *frame.Process, settings Settings) error
 	if err != nil {
 		return err
 	}
-	metrics.OnScrape(c.collect)
+	metrics.OnScrape(ctx, c.collect)
 	return nil
 }
 

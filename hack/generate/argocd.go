@@ -35,19 +35,21 @@ func argoCD(_ string, out files) error {
 	}
 
 	health("operator.restate.dev", "RestateVersion", "version-health")
-	for _, kind := range []string{"RestateCluster", "RestateDeployment", "RestateCloudEnvironment"} {
-		health("restate.dev", kind, "health")
+	for kind, group := range map[string]string{
+		"RestateCluster": "restate.dev", "RestateDeployment": "restate.dev", "RestateCloudEnvironment": "restate.dev", "RemoteOperator": "operator.restate.dev",
+	} {
+		health(group, kind, "health")
 		var definitions []map[string]string
 		for _, name := range actionNames {
-			definitions = append(definitions, map[string]string{"name": name, "action.lua": place("restate.dev", kind, "actions/"+name+"/action.lua", name)})
+			definitions = append(definitions, map[string]string{"name": name, "action.lua": place(group, kind, "actions/"+name+"/action.lua", name)})
 		}
 		actions, err := yaml.Marshal(map[string]any{
-			"discovery.lua": place("restate.dev", kind, "actions/discovery.lua", "discovery"), "definitions": definitions,
+			"discovery.lua": place(group, kind, "actions/discovery.lua", "discovery"), "definitions": definitions,
 		})
 		if err != nil {
 			return err
 		}
-		settings["resource.customizations.actions.restate.dev_"+kind] = string(actions)
+		settings["resource.customizations.actions."+group+"_"+kind] = string(actions)
 	}
 
 	var err error

@@ -50,6 +50,7 @@ func roles(_ string, out files) error {
 		"home":       named.merge(homeSets...),
 		"aws":        named.merge("aws"),
 		"gcp":        named.merge("gcp"),
+		"remote":     named.merge("remote-global"),
 	}
 	if out[operatorChart+"/files/rules.yaml"], err = documents(granted); err != nil {
 		return err
@@ -58,6 +59,7 @@ func roles(_ string, out files) error {
 		"kustomize/operator/roles.yaml":                    {role("ClusterRole", "", granted["everywhere"]), role("Role", "", granted["home"])},
 		"kustomize/components/aws/role.yaml":               {role("ClusterRole", "-aws", granted["aws"])},
 		"kustomize/components/gcp/role.yaml":               {role("ClusterRole", "-gcp", granted["gcp"])},
+		"kustomize/components/remote-operators/role.yaml":  {role("ClusterRole", "-remote", granted["remote"])},
 		"kustomize/components/namespaced/role.yaml":        {role("ClusterRole", "-namespaced", granted["watched"])},
 		"kustomize/components/namespaced/global-role.yaml": {role("ClusterRole", "", granted["global"])},
 	} {

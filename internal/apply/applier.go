@@ -93,11 +93,15 @@ type Option func(*options)
 
 type options struct {
 	manager string
+	gentle  bool
 	ours    func(live client.Object) bool
 }
 
 // As applies under another field manager.
 func As(manager string) Option { return func(o *options) { o.manager = manager } }
+
+// Forcing, if false, makes the apply fail where another manager owns a field that it would change.
+func Forcing(force bool) Option { return func(o *options) { o.gentle = !force } }
 
 // Claiming replaces Ours as the test of whether an existing object may be changed.
 func Claiming(ours func(live client.Object) bool) Option { return func(o *options) { o.ours = ours } }
@@ -154,7 +158,7 @@ func (w *Writer) apply(ctx context.Context, desired client.Object, o options) (c
 		manifest.SetUID(live.GetUID())
 	}
 
-	exchange := &exchange{Client: w.client, live: live, manager: o.manager, differs: live == nil || remembered}
+	exchange := &exchange{Client: w.client, live: live, manager: o.manager, gentle: o.gentle, differs: live == nil || remembered}
 	manager := ssa.NewResourceManager(exchange, nil, ssa.Owner{Field: o.manager})
 	if _, err := manager.Apply(ctx, manifest, ssa.DefaultApplyOptions()); err != nil {
 		return nil, cmp.Or(exchange.err, err)

@@ -61,6 +61,17 @@ func edit[T client.Object](ctx context.Context, w *Writer, live T, change func(T
 	return edited, convert(reply, edited)
 }
 
+// PatchStatus sends a merge patch to this very object's status, and returns the object as it then is.
+func (w *Writer) PatchStatus(ctx context.Context, live client.Object, status json.RawMessage) (*unstructured.Unstructured, error) {
+	reply := identity(live)
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, live.GetUID(), status)
+	if err := w.client.Status().Patch(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(meta.Operator)); err != nil {
+		return nil, err
+	}
+	w.log.WroteAt(w.owner, reply)
+	return reply, nil
+}
+
 // Annotate sets the annotations that a field manager owns on an object, unless it has them already.
 func (w *Writer) Annotate(ctx context.Context, live client.Object, manager string, annotations map[string]string) error {
 	for key, value := range annotations {
@@ -116,10 +127,19 @@ func (w *Writer) Scale(ctx context.Context, live client.Object, manager string, 
 
 // Delete deletes this very object, and not a successor of the same name.
 func (w *Writer) Delete(ctx context.Context, live client.Object, propagation metav1.DeletionPropagation) error {
+	return w.delete(ctx, live, client.Preconditions{UID: new(live.GetUID())}, propagation)
+}
+
+// DeleteUnchanged is Delete for an object that must still be as it was read.
+func (w *Writer) DeleteUnchanged(ctx context.Context, live client.Object, propagation metav1.DeletionPropagation) error {
+	return w.delete(ctx, live, client.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}, propagation)
+}
+
+func (w *Writer) delete(ctx context.Context, live client.Object, only client.Preconditions, propagation metav1.DeletionPropagation) error {
 	if live.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	err := w.client.Delete(ctx, identity(live), client.Preconditions{UID: new(live.GetUID())}, client.PropagationPolicy(propagation))
+	err := w.client.Delete(ctx, identity(live), only, client.PropagationPolicy(propagation))
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", describe(live), err)
 	}

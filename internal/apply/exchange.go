@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"reflect"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +18,8 @@ type exchange struct {
 	client.Client
 	live    client.Object
 	manager string
+	// gentle drops the option to force, which ssa always sets.
+	gentle bool
 	// differs is true if a write is certainly needed.
 	differs bool
 
@@ -42,6 +45,9 @@ func (e *exchange) Patch(ctx context.Context, object client.Object, patch client
 	dryRun := len(new(client.PatchOptions).ApplyOptions(opts).DryRun) > 0
 	if dryRun && e.differs {
 		return nil
+	}
+	if e.gentle {
+		opts = slices.DeleteFunc(opts, func(option client.PatchOption) bool { return option == client.ForceOwnership })
 	}
 	if e.err = e.Client.Patch(ctx, object, patch, opts...); e.err != nil {
 		return e.err

@@ -4,12 +4,12 @@ package frame
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -43,15 +43,25 @@ type SuspensionReporter[T Object] interface {
 	ReportSuspended(pass *Pass[T])
 }
 
+// Guest is a Controller of another project's kind. Its objects are unstructured, others may write
+// their status too, and their deletion need not be held.
+type Guest[T Object] interface {
+	Controller[T]
+	// Load gives a cached object the form that the frame works on.
+	Load(cached client.Object) T
+	// WriteStatus sends what the pass has changed in status, if anything, through the pass's Writer.
+	WriteStatus(ctx context.Context, pass *Pass[T]) error
+}
+
 // Reconcile runs one pass.
 func (f *Frame[T]) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	key := request.NamespacedName
 	if !f.writes.EnsureReady(key) && f.waitForCaches {
-		metrics.StaleSyncSkips.WithLabelValues(f.kind.Kind).Inc()
+		metrics.StaleSyncSkips.WithLabelValues(f.name).Inc()
 		return reconcile.Result{RequeueAfter: staleRecheck}, nil
 	}
-	stored, found := f.Cache.Lookup(f.kind, key).(T)
-	if !found || f.ignores(stored) {
+	cached := f.Cache.Lookup(f.kind, key)
+	if cached == nil || f.ignores(cached) {
 		f.forget(key)
 		return reconcile.Result{}, nil
 	}
@@ -59,12 +69,13 @@ func (f *Frame[T]) Reconcile(ctx context.Context, request reconcile.Request) (re
 	// A stopping operator lets the pass finish.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), passTimeout)
 	defer cancel()
+	stored := f.load(cached)
 	pass := f.begin(stored)
-	defer func() { metrics.ReconcileDuration.WithLabelValues(f.kind.Kind).Observe(time.Since(pass.Now).Seconds()) }()
+	defer func() { metrics.ReconcileDuration.WithLabelValues(f.name).Observe(time.Since(pass.Now).Seconds()) }()
 
 	result := f.run(ctx, pass)
 	if stored.GetDeletionTimestamp() != nil && result.Class == outcome.Done {
-		result = f.release(ctx, pass)
+		result = f.release(ctx, pass, result)
 	}
 	return f.report(ctx, pass, result), nil
 }
@@ -72,7 +83,7 @@ func (f *Frame[T]) Reconcile(ctx context.Context, request reconcile.Request) (re
 func (f *Frame[T]) run(ctx context.Context, pass *Pass[T]) outcome.Outcome {
 	object := pass.Object
 	deleting := object.GetDeletionTimestamp() != nil
-	if deleting && !controllerutil.ContainsFinalizer(object, f.finalizer) {
+	if deleting && f.guest == nil && !slices.ContainsFunc(object.GetFinalizers(), f.isOurFinalizer) {
 		return outcome.Defer()
 	}
 	if meta.Suspended(object) {
@@ -92,8 +103,9 @@ func (f *Frame[T]) run(ctx context.Context, pass *Pass[T]) outcome.Outcome {
 		}
 		return classify(f.controller.Finalize(ctx, pass))
 	}
-	if !controllerutil.ContainsFinalizer(object, f.finalizer) {
-		if added := f.setFinalizers(ctx, pass, append(object.GetFinalizers(), f.finalizer)); added.Objects() {
+	lacking := slices.DeleteFunc(slices.Clone(f.finalizers), func(name string) bool { return slices.Contains(object.GetFinalizers(), name) })
+	if len(lacking) > 0 {
+		if added := f.setFinalizers(ctx, pass, append(object.GetFinalizers(), lacking...)); added.Objects() {
 			return added
 		}
 	}
@@ -111,6 +123,17 @@ func (f *Frame[T]) suspend(pass *Pass[T]) outcome.Outcome {
 	return outcome.Outcome{}
 }
 
+func (f *Frame[T]) load(cached client.Object) T {
+	if f.guest != nil {
+		return f.guest.Load(cached)
+	}
+	return cached.(T)
+}
+
+func (f *Frame[T]) isOurFinalizer(name string) bool {
+	return slices.Contains(f.finalizers, name) || slices.Contains(f.Released, name)
+}
+
 func (f *Frame[T]) ignores(object client.Object) bool { return f.Ignore != nil && f.Ignore(object) }
 
 func (f *Frame[T]) forget(key types.NamespacedName) {
@@ -120,5 +143,5 @@ func (f *Frame[T]) forget(key types.NamespacedName) {
 	f.controller.Forget(key)
 	f.applier.Forget(key)
 	f.writes.Clear(key)
-	metrics.Forget(f.kind.Kind, key.Namespace, key.Name)
+	metrics.Forget(f.name, key.Namespace, key.Name)
 }

@@ -77,6 +77,11 @@ func (p *Pass[T]) Note(reason meta.Reason, format string, args ...any) {
 	p.record(p.Object, corev1.EventTypeNormal, reason, fmt.Sprintf(format, args...))
 }
 
+// Record records any event, whether or not it is a repeat.
+func (p *Pass[T]) Record(eventType string, reason meta.Reason, note string) {
+	p.record(p.Object, eventType, reason, note)
+}
+
 // Warn records a Warning event, unless the previous pass gave the same warning.
 func (p *Pass[T]) Warn(reason meta.Reason, format string, args ...any) {
 	p.WarnAbout(p.Object, reason, format, args...)

@@ -129,27 +129,31 @@ func (f *Frame[T]) announce(ctx context.Context, pass *Pass[T], result outcome.O
 		return
 	}
 	log.FromContext(ctx).Info(result.Message, "reason", result.Reason, "ready", result.Class == outcome.Done)
-	if result.Class == outcome.Fault || result.Class == outcome.Stalled {
+	// A guest has events of its own for its failures.
+	if f.guest == nil && (result.Class == outcome.Fault || result.Class == outcome.Stalled) {
 		pass.Warn(result.Reason, "%s", result.Message)
 	}
 }
 
 func (f *Frame[T]) count(pass *Pass[T], result outcome.Outcome) {
 	if result.Class == outcome.Fault || result.Class == outcome.Stalled {
-		metrics.Failures.WithLabelValues(f.kind.Kind, pass.Key.Namespace, pass.Key.Name, string(result.Reason)).Inc()
+		metrics.Failures.WithLabelValues(f.name, pass.Key.Namespace, pass.Key.Name, string(result.Reason)).Inc()
 	}
 	if result.ErrorName == "" {
 		return
 	}
 	// Dashboards made for the Rust operator know one error name for all other kinds.
-	if f.kind.Kind != v1beta1.DeploymentKind {
+	if f.name != v1beta1.DeploymentKind {
 		result.ErrorName = finalizerError
 	}
-	metrics.ReconciliationErrors.WithLabelValues(f.kind.Kind, pass.Key.Name, result.ErrorName).Inc()
+	metrics.ReconciliationErrors.WithLabelValues(f.name, pass.Key.Name, result.ErrorName).Inc()
 }
 
 // writeStatus replaces status whole, so that nothing stays behind that another manager once wrote.
 func (f *Frame[T]) writeStatus(ctx context.Context, pass *Pass[T]) error {
+	if f.guest != nil {
+		return f.guest.WriteStatus(ctx, pass)
+	}
 	status := statusOf(pass.Object)
 	if !equality.Semantic.DeepEqual(status, statusOf(pass.Stored)) {
 		patch, err := json.Marshal([]struct {
@@ -176,9 +180,12 @@ func statusOf(object Object) any {
 }
 
 // release lets a deletion finish.
-func (f *Frame[T]) release(ctx context.Context, pass *Pass[T]) outcome.Outcome {
-	others := slices.DeleteFunc(pass.Object.GetFinalizers(), func(name string) bool { return name == f.finalizer })
-	if removed := f.setFinalizers(ctx, pass, others); removed.Objects() {
+func (f *Frame[T]) release(ctx context.Context, pass *Pass[T], result outcome.Outcome) outcome.Outcome {
+	if !slices.ContainsFunc(pass.Object.GetFinalizers(), f.isOurFinalizer) {
+		// Someone else holds it, so it still has a status.
+		return result
+	}
+	if removed := f.setFinalizers(ctx, pass, slices.DeleteFunc(pass.Object.GetFinalizers(), f.isOurFinalizer)); removed.Objects() {
 		return removed
 	}
 	f.controller.Forget(pass.Key)
@@ -188,7 +195,7 @@ func (f *Frame[T]) release(ctx context.Context, pass *Pass[T]) outcome.Outcome {
 // setFinalizers writes under an optimistic lock, because a merge patch replaces the whole list.
 func (f *Frame[T]) setFinalizers(ctx context.Context, pass *Pass[T], finalizers []string) outcome.Outcome {
 	patch, err := json.Marshal(map[string]map[string]any{
-		"metadata": {"finalizers": finalizers, "resourceVersion": pass.Stored.GetResourceVersion()},
+		"metadata": {"finalizers": finalizers, "resourceVersion": pass.Object.GetResourceVersion()},
 	})
 	reply := f.reply(pass)
 	if err == nil {
@@ -202,6 +209,8 @@ func (f *Frame[T]) setFinalizers(ctx context.Context, pass *Pass[T], finalizers 
 		return failed
 	}
 	f.writes.WroteAt(pass.Key, reply)
+	pass.Object.SetFinalizers(finalizers)
+	pass.Object.SetResourceVersion(reply.GetResourceVersion())
 	return outcome.Outcome{}
 }
 

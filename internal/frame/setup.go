@@ -52,12 +52,18 @@ type Frame[T Object] struct {
 	Cache *watch.Cache
 	// Ignore, if set, names objects that are outside this operator's scope.
 	Ignore func(client.Object) bool
+	// Released are finalizers that a deletion removes, although they are no longer added.
+	Released []string
 
-	process       *Process
-	empty         T
-	kind          schema.GroupVersionKind
-	finalizer     string
-	controller    Controller[T]
+	process *Process
+	empty   client.Object
+	kind    schema.GroupVersionKind
+	// name is the kind in logs and metrics.
+	name       string
+	finalizers []string
+	controller Controller[T]
+	// guest is the controller again, if it is one.
+	guest         Guest[T]
 	applier       *apply.Applier
 	writes        *consistency.Store
 	waitForCaches bool
@@ -66,10 +72,19 @@ type Frame[T Object] struct {
 	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
 }
 
-// New returns the frame for a kind. Its caches live as long as ctx.
+// New returns the frame for one of our kinds. Its caches live as long as ctx.
 func New[T Object](ctx context.Context, process *Process, empty T, finalizer string) *Frame[T] {
-	f := &Frame[T]{process: process, empty: empty, kind: scheme.KindOf(empty), finalizer: finalizer}
-	f.waitForCaches = process.WaitsForCaches(f.kind.Kind)
+	return newFrame[T](ctx, process, empty, scheme.KindOf(empty).Kind, []string{finalizer})
+}
+
+// NewForGuest is New for a Guest's kind.
+func NewForGuest[T Object](ctx context.Context, process *Process, kind schema.GroupVersionKind, finalizers []string) *Frame[T] {
+	return newFrame[T](ctx, process, watch.Unstructured(kind), kind.GroupKind().String(), finalizers)
+}
+
+func newFrame[T Object](ctx context.Context, process *Process, empty client.Object, name string, finalizers []string) *Frame[T] {
+	f := &Frame[T]{process: process, empty: empty, kind: scheme.KindOf(empty), name: name, finalizers: finalizers}
+	f.waitForCaches = process.WaitsForCaches(name)
 	f.Cache = watch.New(ctx, process.Client, watch.Listener{Wake: f.Wake, Advanced: func() { f.writes.Advanced() }})
 	f.writes = consistency.NewStore(f.Cache, f.Wake)
 	f.applier = apply.New(process.Client, f.Cache, f.writes)
@@ -86,24 +101,52 @@ func (f *Frame[T]) Wake(key types.NamespacedName) {
 // Start fills the caches, on a standby too, and runs the controller once this process leads.
 // own describes the kind's own objects, apart from what the frame knows itself.
 func (f *Frame[T]) Start(ctx context.Context, c Controller[T], own watch.Source, others ...watch.Source) error {
-	f.controller = c
-	own.Object = f.empty
-	own.Concerns = func(object client.Object) []types.NamespacedName {
-		return []types.NamespacedName{client.ObjectKeyFromObject(object)}
-	}
 	own.Matters = func(before, after client.Object) bool {
 		return watch.SpecOrMetadataChanged(before, after) || (signed(before.(T)) && !signed(after.(T)))
 	}
+	runner, err := f.prepare(ctx, c, own, others)
+	if err != nil {
+		return err
+	}
+	return f.process.Manager.Add(runner)
+}
+
+// Host fills the caches, and returns the function that runs a guest until its context ends. Only a leader may call that.
+func (f *Frame[T]) Host(ctx context.Context, guest Guest[T], own watch.Source, others ...watch.Source) (run func(context.Context), err error) {
+	f.guest = guest
+	runner, err := f.prepare(ctx, guest, own, others)
+	return func(ctx context.Context) {
+		if err := runner.Start(ctx); err != nil {
+			runner.GetLogger().Error(err, "Stopped")
+		}
+		for key := range f.memories.Range {
+			f.forget(key.(types.NamespacedName))
+		}
+	}, err
+}
+
+func (f *Frame[T]) prepare(ctx context.Context, c Controller[T], own watch.Source, others []watch.Source) (controller.Controller, error) {
+	f.controller = c
+	related := own.Concerns
+	own.Object = f.empty
+	own.Concerns = func(object client.Object) (keys []types.NamespacedName) {
+		if related != nil {
+			keys = related(object)
+		}
+		return append(keys, client.ObjectKeyFromObject(object))
+	}
 	for _, watched := range append([]watch.Source{own}, others...) {
 		if err := f.Cache.Watch(ctx, watched); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	metrics.OnScrape(f.collect)
-	metrics.StaleSyncSkips.WithLabelValues(f.kind.Kind).Add(0)
+	metrics.OnScrape(f.Cache.Lifetime(), f.collect)
+	metrics.StaleSyncSkips.WithLabelValues(f.name).Add(0)
 
-	logger := f.process.Manager.GetLogger().WithValues("kind", f.kind.Kind)
-	runner, err := controller.NewUnmanaged(strings.ToLower(f.kind.Kind), controller.Options{
+	logger := f.process.Manager.GetLogger().WithValues("kind", f.name)
+	runner, err := controller.NewUnmanaged(strings.ToLower(f.name), controller.Options{
+		// A guest's name returns when it restarts.
+		SkipNameValidation:      new(true),
 		Reconciler:              f,
 		MaxConcurrentReconciles: f.process.Workers,
 		UsePriorityQueue:        new(true),
@@ -116,12 +159,9 @@ func (f *Frame[T]) Start(ctx context.Context, c Controller[T], own watch.Source,
 		},
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := runner.Watch(source.Func(f.lead)); err != nil {
-		return err
-	}
-	return f.process.Manager.Add(runner)
+	return runner, runner.Watch(source.Func(f.lead))
 }
 
 // lead queues every object, behind any that changes from now on.
@@ -140,15 +180,15 @@ func (f *Frame[T]) collect(gauge metrics.Gauge) {
 		if f.ignores(cached) {
 			continue
 		}
-		object, labels := cached.(T), []string{f.kind.Kind, cached.GetNamespace(), cached.GetName()}
+		object, labels := f.load(cached), []string{f.name, cached.GetNamespace(), cached.GetName()}
 		gauge(metrics.Ready, metrics.Bool(IsReady(object)), labels...)
 		gauge(metrics.Stalled, metrics.Bool(conditions.IsTrue(object, meta.StalledCondition)), labels...)
 		gauge(metrics.Suspended, metrics.Bool(meta.Suspended(object)), labels...)
 	}
-	gauge(metrics.StaleCache, f.writes.LongestWait().Seconds(), f.kind.Kind)
+	gauge(metrics.StaleCache, f.writes.LongestWait().Seconds(), f.name)
 	f.Cache.Positions(func(resource schema.GroupVersionResource, namespace, resourceVersion string) {
 		if position, err := strconv.ParseFloat(resourceVersion, 64); err == nil {
-			gauge(metrics.StoreVersion, position, f.kind.Kind, namespace, resource.Group, resource.Version, resource.Resource)
+			gauge(metrics.StoreVersion, position, f.name, namespace, resource.Group, resource.Version, resource.Resource)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
@@ -29,6 +30,7 @@ var Kinds = []schema.GroupVersionKind{
 	v1.GroupVersion.WithKind(v1.ClusterKind),
 	v1beta1.GroupVersion.WithKind(v1beta1.CloudEnvironmentKind),
 	v1beta1.GroupVersion.WithKind(v1beta1.DeploymentKind),
+	v1alpha1.GroupVersion.WithKind(v1alpha1.RemoteKind),
 }
 
 // The states of an object. A version has its own, and a Restate that is no object here has none.
@@ -127,6 +129,10 @@ func (t *tree) add(ctx context.Context, object *unstructured.Unstructured) {
 	switch typed := render.Stored(object).Typed.(type) {
 	case *v1.RestateCluster:
 		t.describeCluster(ctx, node, typed)
+	case *v1alpha1.RemoteOperator:
+		counts := typed.Status.Targets
+		node.Details = []string{strings.TrimSuffix(fmt.Sprintf("It is %s. Of %d targets, %d are ready and %d fail. %s",
+			typed.Status.Health, counts.Total, counts.Ready, counts.Failing, typed.Status.LastError), " ")}
 	case *v1beta1.RestateDeployment:
 		t.describeDeployment(node, typed)
 		siblings = &t.server(typed.Spec.Restate.Register).Children

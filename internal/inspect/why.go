@@ -69,6 +69,8 @@ type inquiry struct {
 	object *unstructured.Unstructured
 	// controller is the kind whose controller acts on the object, or "" if it is not this operator's.
 	controller string
+	// remote is the RemoteOperator whose target the object is, if any.
+	remote *v1alpha1.RemoteOperator
 }
 
 func (q *inquiry) find(cause, message, next string, args ...any) {
@@ -99,6 +101,10 @@ func (i Inspector) Why(ctx context.Context, object *unstructured.Unstructured) (
 	default:
 		if render.IsOurs(kind) {
 			q.controller = kind.Kind
+		} else if q.remote, err = i.remoteOperatorOf(ctx, kind.GroupKind()); err != nil {
+			return q.Diagnosis, err
+		} else if q.remote != nil {
+			q.controller = v1alpha1.RemoteKind
 		}
 		err = q.present(ctx)
 	}
@@ -113,6 +119,7 @@ func (q *inquiry) present(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
+		q.remoteOperator()
 		if meta.Suspended(q.object) {
 			q.find(Suspended, "It is suspended, so the operator leaves it alone.", "kubectl restate resume %s", q.reference())
 		}
@@ -155,7 +162,7 @@ func (q *inquiry) conditions() {
 	case ready.Reason == string(meta.AdminCallFailed):
 		q.find(RestateUnreachable, ready.Message,
 			"Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. No version is removed meanwhile.")
-	case strings.Contains(ready.Message, " is forbidden: User "):
+	case ready.Reason == string(meta.RightsMissing), strings.Contains(ready.Message, " is forbidden: User "):
 		q.find(MissingRight, ready.Message, "Grant that right. The controller tries again by itself.")
 	case err == nil && verdict.Status == status.FailedStatus:
 		q.find(ready.Reason, ready.Message, "%s", cmp.Or(nextSteps[meta.Reason(ready.Reason)], "It will not go on by itself. Change what the message names."))
@@ -177,6 +184,10 @@ var nextSteps = map[meta.Reason]string{
 }
 
 // Reconciles reports whether this operator acts on a kind.
-func (i Inspector) Reconciles(_ context.Context, kind schema.GroupVersionKind) (bool, error) {
-	return render.IsOurs(kind), nil
+func (i Inspector) Reconciles(ctx context.Context, kind schema.GroupVersionKind) (bool, error) {
+	if render.IsOurs(kind) {
+		return true, nil
+	}
+	operator, err := i.remoteOperatorOf(ctx, kind.GroupKind())
+	return operator != nil, err
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/preflight"
 )
 
@@ -63,6 +64,9 @@ func (q *inquiry) operator(ctx context.Context) error {
 func (q *inquiry) exclusion(o Operator) string {
 	if kinds := o.list("controllers"); len(kinds) > 0 && !slices.Contains(kinds, q.controller) {
 		return fmt.Sprintf("The operator's --controllers lacks %s.", q.controller)
+	}
+	if q.controller == v1alpha1.RemoteKind && !o.enabled("remote-operators") {
+		return "The operator runs without --remote-operators."
 	}
 	namespace, watched := q.object.GetNamespace(), o.scope().Watched
 	if q.controller == v1.ClusterKind {
@@ -139,15 +143,19 @@ func (q *inquiry) cache(metrics map[string]*dto.MetricFamily) {
 	if err != nil || parseErr != nil {
 		return
 	}
+	name := q.controller
+	if q.remote != nil {
+		name = mapping.GroupVersionKind.GroupKind().String()
+	}
 	for _, series := range metrics["informer_store_resource_version"].GetMetric() {
-		if label(series, "name") == q.object.GetKind() && label(series, "resource") == mapping.Resource.Resource &&
+		if label(series, "name") == name && label(series, "resource") == mapping.Resource.Resource &&
 			slices.Contains([]string{"", q.object.GetNamespace()}, label(series, "namespace")) && series.GetGauge().GetValue() < stored {
 			q.find(StaleCache, "The operator's cache does not show this object's last change yet.", next)
 			return
 		}
 	}
 	for _, series := range metrics["restate_operator_stale_cache_seconds"].GetMetric() {
-		if waited := series.GetGauge().GetValue(); label(series, "kind") == q.object.GetKind() && waited > 1 {
+		if waited := series.GetGauge().GetValue(); label(series, "kind") == name && waited > 1 {
 			q.find(StaleCache, fmt.Sprintf("The operator has waited %.0f s for its caches to show its own writes.", waited), next)
 		}
 	}

@@ -114,6 +114,10 @@ func (q *inquiry) deletion(ctx context.Context) error {
 		case v1beta1.CloudEnvironmentFinalizer:
 			q.find(FinalizerWaits, holds+". "+waits+".",
 				"Delete the deployments that use it. Removing the finalizer by hand would leak the tunnel, and their registrations in Restate Cloud.")
+		case v1alpha1.TargetFinalizer:
+			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak whatever the server has made for it outside Kubernetes.")
+		case v1alpha1.RemoteFinalizer:
+			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak finalizers on its targets, which could then not be deleted.")
 		case metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents:
 			q.find(FinalizerWaits, holds+", for the garbage collector.", patience+"Removing it by hand would leak nothing but the order of deletion.")
 		default:

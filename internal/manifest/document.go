@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -121,3 +122,6 @@ func (d Document) Errorf(field, format string, args ...any) error {
 	parts := []string{d.Position(field), d.String(), field, fmt.Sprintf(format, args...)}
 	return errors.New(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 }
+
+// Folder returns the folder of the object's file.
+func (d Document) Folder() string { return filepath.Dir(d.sources[0].file) }

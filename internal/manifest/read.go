@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/yaml"
 )
 
 // Stdin is the path that stands for standard input.
@@ -26,6 +27,18 @@ func Read(path string, stdin io.Reader) ([]Document, error) {
 		return nil, err
 	}
 	return parse("stdin", data, false)
+}
+
+// ReadValue decodes a YAML file that is no Kubernetes object.
+func ReadValue(path string, into any) error {
+	data, err := tree{name: relative}.content(path)
+	if err == nil {
+		_, err = split(relative(path), data)
+	}
+	if err != nil {
+		return err
+	}
+	return yaml.Unmarshal(data, into)
 }
 
 // relative shortens a path that lies below the working directory.

@@ -2,6 +2,9 @@
 package metrics
 
 import (
+	"context"
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -56,6 +59,7 @@ var (
 	PendingInvocations = describe("pending_invocations",
 		"Unfinished invocations of a draining version at the last scan: pinned, unpinned or running.",
 		"namespace", "name", "version", "state")
+	RemoteDegraded   = describe("remote_degraded", "1 while a RemoteOperator's failures in a row reach its threshold.", "name")
 	StaleCache       = describe("stale_cache_seconds", "The longest that a pass has been waiting for a cache.", "kind")
 	RestateReachable = describe("restate_reachable", "1 if the last read of an admin endpoint worked.", "endpoint")
 	StoreVersion     = prometheus.NewDesc("informer_store_resource_version",
@@ -66,8 +70,12 @@ var (
 // Gauge reports one series of a scraped gauge.
 type Gauge func(desc *prometheus.Desc, value float64, labels ...string)
 
-// OnScrape calls collect at each scrape.
-func OnScrape(collect func(Gauge)) { Registry.MustRegister(scraper(collect)) }
+// OnScrape calls collect at each scrape, until ctx ends.
+func OnScrape(ctx context.Context, collect func(Gauge)) {
+	all := scrapers()
+	all.Store(&collect, nil)
+	context.AfterFunc(ctx, func() { all.Delete(&collect) })
+}
 
 // Bool is a gauge's value for a truth.
 func Bool(value bool) float64 {
@@ -84,14 +92,22 @@ func Forget(kind, namespace, name string) {
 }
 
 // scraper describes nothing, so that several controllers can report series of one gauge.
-type scraper func(Gauge)
+type scraper struct{ sync.Map }
 
-func (scraper) Describe(chan<- *prometheus.Desc) {}
+var scrapers = sync.OnceValue(func() *scraper {
+	all := &scraper{}
+	Registry.MustRegister(all)
+	return all
+})
 
-func (s scraper) Collect(series chan<- prometheus.Metric) {
-	s(func(desc *prometheus.Desc, value float64, labels ...string) {
-		series <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-	})
+func (*scraper) Describe(chan<- *prometheus.Desc) {}
+
+func (s *scraper) Collect(series chan<- prometheus.Metric) {
+	for collect := range s.Range {
+		(*collect.(*func(Gauge)))(func(desc *prometheus.Desc, value float64, labels ...string) {
+			series <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+		})
+	}
 }
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {

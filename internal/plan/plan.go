@@ -13,6 +13,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/config"
 	"github.com/restate-gitops/restate-operator/internal/outcome"
@@ -154,6 +155,8 @@ func (v *verdicts) removal(object client.Object) {
 		v.deploymentRemoval(object)
 	case *v1beta1.RestateCloudEnvironment:
 		v.add(Remove, "removed with its tunnel, once no version uses it")
+	case *v1alpha1.RemoteOperator:
+		v.add(Remove, "removed. Its targets and their children stay, and nothing reconciles them")
 	case nil:
 		v.add(DataLoss, "removed. Its spec cannot be read, so its data may go with it")
 	default:

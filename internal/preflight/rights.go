@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 )
 
@@ -34,7 +35,9 @@ type Scope struct {
 
 // Needs places the sets of RBAC rules that the markers of a kind's controller name.
 func (s Scope) Needs(kind string) []Need {
-	rules := map[string]string{v1.ClusterKind: "cluster", v1beta1.CloudEnvironmentKind: "cloudenv", v1beta1.DeploymentKind: "deployment"}[kind]
+	rules := map[string]string{
+		v1.ClusterKind: "cluster", v1beta1.CloudEnvironmentKind: "cloudenv", v1beta1.DeploymentKind: "deployment", v1alpha1.RemoteKind: "remote",
+	}[kind]
 	needs := []Need{{Rules: rules + "-global"}, {Rules: rules + "-home", Namespace: s.Namespace}}
 	if s.LeaderElect {
 		needs = append(needs, Need{Rules: "leases", Namespace: s.Namespace})
@@ -101,7 +104,13 @@ func Expand(rules []rbacv1.PolicyRule, namespace string) []Right {
 			for _, name := range rule.Resources {
 				resource, subresource, _ := strings.Cut(name, "/")
 				for _, verb := range rule.Verbs {
-					rights = append(rights, Right{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource})
+					right := Right{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource}
+					if len(rule.ResourceNames) == 0 {
+						rights = append(rights, right)
+					}
+					for _, right.Name = range rule.ResourceNames {
+						rights = append(rights, right)
+					}
 				}
 			}
 		}
@@ -113,13 +122,16 @@ func covers(rule authorizationv1.ResourceRule, right Right) bool {
 	has := func(values []string, wanted string) bool {
 		return slices.Contains(values, wanted) || slices.Contains(values, "*")
 	}
-	return len(rule.ResourceNames) == 0 && has(rule.Verbs, right.Verb) && has(rule.APIGroups, right.Group) &&
+	return (len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, right.Name)) && has(rule.Verbs, right.Verb) && has(rule.APIGroups, right.Group) &&
 		has(rule.Resources, path.Join(right.Resource, right.Subresource))
 }
 
 // Describe puts a right in words.
 func Describe(right Right) string {
 	words := fmt.Sprintf("%s %s", right.Verb, path.Join(strings.TrimSuffix(right.Resource+"."+right.Group, "."), right.Subresource))
+	if right.Name != "" {
+		words += " " + right.Name
+	}
 	if right.Namespace != "" {
 		words += " in " + right.Namespace
 	}

@@ -389,3 +389,19 @@ optional:
   - list
   - patch
   - watch
+remote-global:
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - remoteoperators
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - remoteoperators/status
+  verbs:
+  - patch

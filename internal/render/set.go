@@ -19,6 +19,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/admit"
 	"github.com/restate-gitops/restate-operator/internal/manifest"
+	"github.com/restate-gitops/restate-operator/internal/remote"
 	"github.com/restate-gitops/restate-operator/internal/scheme"
 )
 
@@ -125,8 +126,14 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 	if err := i.decode(); err != nil && len(i.Mistakes) == 0 {
 		i.Mistakes = []string{err.Error()}
 	}
-	if d, ok := i.Typed.(*v1beta1.RestateDeployment); ok {
-		i.checkPodSpec(d)
+	switch typed := i.Typed.(type) {
+	case *v1beta1.RestateDeployment:
+		i.checkPodSpec(typed)
+	case *v1alpha1.RemoteOperator:
+		_, problems := remote.Parse(typed)
+		for _, problem := range problems {
+			i.mistake(problem.Field, problem.Message)
+		}
 	}
 }
 

@@ -74,12 +74,17 @@ func (p Policy) checkRedirect(next *http.Request, via []*http.Request) error {
 }
 
 func (p Policy) httpClient() *http.Client {
+	return &http.Client{Transport: p.Transport(), CheckRedirect: p.checkRedirect}
+}
+
+// Transport dials no address that the policy forbids.
+func (p Policy) Transport() *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DialContext = (&net.Dialer{Timeout: connectTimeout, Control: p.checkDial}).DialContext
 	transport.MaxIdleConnsPerHost = 8
 	// A silently dead HTTP/2 connection would otherwise be reused until the kernel gives up on it.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: connectTimeout}
-	return &http.Client{Transport: transport, CheckRedirect: p.checkRedirect}
+	return transport
 }
 
 func matches(pattern, admin *url.URL) bool {

@@ -40,6 +40,8 @@ type Source struct {
 	Concerns func(client.Object) []types.NamespacedName
 	// Matters tells the updates that wake anyone from those that do not. Nil means all do.
 	Matters func(before, after client.Object) bool
+	// IgnoreAdds and IgnoreDeletes keep those changes from waking anyone.
+	IgnoreAdds, IgnoreDeletes bool
 }
 
 // Listener hears of a cache's changes.
@@ -81,6 +83,9 @@ func New(lifetime context.Context, c client.WithWatch, listener Listener) *Cache
 		absent:   map[schema.GroupVersionKind]absence{},
 	}
 }
+
+// Lifetime ends with the cache.
+func (c *Cache) Lifetime() context.Context { return c.lifetime }
 
 // Lookup returns a cached object, or nil.
 func (c *Cache) Lookup(kind schema.GroupVersionKind, key types.NamespacedName) client.Object {

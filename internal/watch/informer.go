@@ -142,7 +142,8 @@ func run(ctx, running context.Context, informer toolscache.SharedIndexInformer, 
 
 func newInformer(c client.WithWatch, source Source, namespace string, selector client.ListOption) toolscache.SharedIndexInformer {
 	kind := scheme.KindOf(source.Object)
-	wire, lenient := source.Object, strings.HasSuffix(kind.Group, "restate.dev")
+	_, untyped := source.Object.(*unstructured.Unstructured)
+	wire, lenient := source.Object, !untyped && strings.HasSuffix(kind.Group, "restate.dev")
 	if lenient {
 		wire = Unstructured(kind)
 	}
@@ -218,13 +219,17 @@ func (c *Cache) handler(source Source) toolscache.ResourceEventHandler {
 			}
 		}
 	}
-	changed := func(item any) {
-		wake(item)
-		c.listener.Advanced()
+	changed := func(wakes bool) func(any) {
+		return func(item any) {
+			if wakes {
+				wake(item)
+			}
+			c.listener.Advanced()
+		}
 	}
 	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    changed,
-		DeleteFunc: changed,
+		AddFunc:    changed(!source.IgnoreAdds),
+		DeleteFunc: changed(!source.IgnoreDeletes),
 		UpdateFunc: func(before, after any) {
 			if source.Matters == nil || source.Matters(before.(client.Object), after.(client.Object)) {
 				wake(before)

@@ -159,9 +159,10 @@ func (o *Operator) Stop(signal syscall.Signal) int {
 
 // Request is one request of the operator to the API server.
 type Request struct {
-	Verb       string
-	RequestURI string
-	ObjectRef  struct{ Resource, Subresource, Namespace, Name string }
+	Verb             string
+	RequestURI       string
+	ImpersonatedUser struct{ Username string }
+	ObjectRef        struct{ Resource, Subresource, Namespace, Name string }
 }
 
 // IsDryRun reports whether the request could change nothing, although its verb could.

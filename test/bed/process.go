@@ -86,6 +86,10 @@ func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) 
 			spec.Command = []string{inside}
 		}
 	}
+	// The demo fetches only the tools that it uses.
+	if tools := Path(".tools", image.Tools); image.Tools != "" && exists(tools) {
+		spec.Mounts = append(spec.Mounts, container.Mount{Source: tools, Target: "/tools", ReadOnly: true})
+	}
 	spec.Command = slices.Concat(spec.Command, c.Args)
 	for i, word := range spec.Command {
 		spec.Command[i] = expand(word, env)
@@ -97,7 +101,7 @@ func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) 
 
 	command := exec.Command(Program("sandbox"), string(argument))
 	command.Env = append([]string{
-		"PATH=/app:/usr/bin:/bin", "HOSTNAME=" + spec.Hostname, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=" + apiServerPort,
+		"PATH=/app:/tools/bin:/usr/bin:/bin", "HOSTNAME=" + spec.Hostname, "KUBERNETES_SERVICE_HOST=127.0.0.1", "KUBERNETES_SERVICE_PORT=" + apiServerPort,
 	}, image.Env...)
 	for name, value := range env {
 		command.Env = append(command.Env, name+"="+value)
@@ -110,6 +114,7 @@ func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) 
 // watch probes a running container, stops it gracefully when ctx ends, and returns its exit code.
 func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.ContainerStatus, command *exec.Cmd) int32 {
 	exited := make(chan struct{})
+	p.bed.processes.Store(p.UID, command.Process)
 	go func() {
 		_ = command.Wait() // The exit code says it all.
 		close(exited)
@@ -143,4 +148,13 @@ func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.Cont
 		<-exited
 	}
 	return int32(command.ProcessState.ExitCode())
+}
+
+// Kill ends the container that a pod started last, with no warning. The pod restarts it as its policy says.
+func (b *Bed) Kill(object *corev1.Pod) error {
+	process, started := b.processes.Load(object.UID)
+	if !started {
+		return fmt.Errorf("pod %s has started no container", object.Name)
+	}
+	return process.(*os.Process).Kill()
 }

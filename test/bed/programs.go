@@ -34,8 +34,10 @@ func kubernetesFolder() string {
 }
 
 // RestateServer returns the path of the server. Run it only within a bed: it asks GitHub for updates at each start.
-func RestateServer() string {
-	return Path(".tools", "restate-"+cmp.Or(os.Getenv("BED_RESTATE"), "1.8"), "bin", "restate-server")
+func RestateServer() string { return restateServer(cmp.Or(os.Getenv("BED_RESTATE"), "1.8")) }
+
+func restateServer(minor string) string {
+	return Path(".tools", "restate-"+minor, "bin", "restate-server")
 }
 
 // Program returns the path of one of the programs that the bed builds.
@@ -47,7 +49,7 @@ func checkTools() error {
 		needed = append(needed, filepath.Join(kubernetesFolder(), name))
 	}
 	for _, program := range needed {
-		if _, err := os.Stat(program); err != nil {
+		if !exists(program) {
 			return fmt.Errorf("%s is missing. Run make tools. KUBEBUILDER_ASSETS, if set, must hold etcd, kube-apiserver, kube-controller-manager and kubectl", program)
 		}
 	}
@@ -66,7 +68,7 @@ func buildPrograms() error {
 		return err
 	}
 	for _, build := range [][]string{
-		{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler", "./hack/dist"},
+		{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler", "./hack/dist", "./docs/examples/cachefleet/..."},
 		{"-o", Program("greeter-v1"), "-ldflags=-X main.version=v1", "./test/bed/cmd/greeter"},
 		{"-o", Program("greeter-v2"), "-ldflags=-X main.version=v2", "./test/bed/cmd/greeter"},
 		{"-o", Program("greeter-v3"), "-ldflags=-X main.version=v3", "./test/bed/cmd/greeter"},
@@ -85,21 +87,32 @@ func buildPrograms() error {
 type Image struct {
 	// Program is the entry point. Without one, the container's command is looked up in the machine's /usr.
 	Program string
-	Env     []string
+	// Tools is a folder in .tools whose programs are on the container's PATH.
+	Tools string
+	Env   []string
 }
 
 // defaultImages are by repository, or by repository and tag.
 func defaultImages() map[string]Image {
-	return map[string]Image{
-		"restate": {Program: RestateServer(), Env: []string{
+	restate := func(program string) Image {
+		return Image{Program: program, Tools: "restatectl", Env: []string{
 			"RESTATE_DISABLE_TELEMETRY=true", "RESTATE_DEFAULT_NUM_PARTITIONS=2", "RESTATE_ROCKSDB_TOTAL_MEMORY_SIZE=256MiB", "RESTATE_LISTEN_MODE=tcp",
-		}},
+		}}
+	}
+	return map[string]Image{
+		"restate":                     restate(RestateServer()),
+		"restate:1.7.12":              restate(restateServer("1.7")),
+		"restate:1.8.1":               restate(restateServer("1.8")),
+		"minio":                       {Tools: "minio"},
 		"greeter":                     {Program: Program("greeter-v1")},
 		"greeter:2":                   {Program: Program("greeter-v2")},
 		"greeter:3":                   {Program: Program("greeter-v3")},
 		"restate-operator":            {Program: Program("restate-operator")},
 		"restate-cloud-tunnel-client": {Program: Program("idler")},
 		"idler":                       {Program: Program("idler")},
+		"cachefleet-handler":          {Program: Program("handler")},
+		"cachefleet-cloud":            {Program: Program("cloud")},
+		"python":                      {Tools: "python"},
 		"alpine":                      {},
 	}
 }
@@ -121,4 +134,9 @@ func (b *Bed) image(reference string) (Image, bool) {
 	name, _, _ := strings.Cut(tagged, ":")
 	image, found := b.images[name]
 	return image, found
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -39,7 +39,7 @@ func (b *Bed) checkClaims(ctx context.Context, object *corev1.Pod) error {
 func (p *pod) mounts(ctx context.Context, c corev1.Container) ([]container.Mount, error) {
 	mounts := []container.Mount{{Source: "/dev", Target: "/dev"}, {Source: "/proc", Target: "/proc"}}
 	for _, path := range []string{"/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/ssl/certs"} {
-		if _, err := os.Stat(path); err == nil {
+		if exists(path) {
 			mounts = append(mounts, container.Mount{Source: path, Target: path, ReadOnly: true})
 		}
 	}

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"slices"
@@ -63,7 +61,7 @@ func (w *World) APIProxy() *APIProxy {
 		}
 		return nil
 	}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := w.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if isWrite(r) {
 			body, _ := io.ReadAll(r.Body)
 			r.Body = io.NopCloser(bytes.NewReader(body))
@@ -73,14 +71,6 @@ func (w *World) APIProxy() *APIProxy {
 		}
 		forward.ServeHTTP(w, r)
 	}))
-	w.Must(server.Listener.Close())
-	server.Listener, err = net.Listen("tcp", bed.NodeAddress+":0")
-	w.Must(err)
-	server.Start()
-	w.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
 	p.Options.Server = server.URL
 	return p
 }

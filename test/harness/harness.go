@@ -8,6 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -227,6 +230,31 @@ func (w *World) PodUIDs(labels map[string]string) []string {
 		}
 	}
 	return uids
+}
+
+// Kill kills the containers of a namespace's pods that have the labels.
+func (w *World) Kill(namespace string, labels map[string]string) {
+	w.Helper()
+	var pods corev1.PodList
+	w.Must(Bed.Client.List(w.Context(), &pods, client.InNamespace(namespace), client.MatchingLabels(labels)))
+	w.Equal("whether there is a pod to kill", len(pods.Items) > 0, true)
+	for _, pod := range pods.Items {
+		w.Must(Bed.Kill(&pod))
+	}
+}
+
+// Serve runs a server at an address that pods can reach, until the test ends.
+func (w *World) Serve(handler http.Handler) *httptest.Server {
+	w.Helper()
+	listener, err := net.Listen("tcp", bed.NodeAddress+":0")
+	w.Must(err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	w.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return server
 }
 
 // Reference returns the path of a file among the Rust operator's manifests and states, which are

@@ -300,6 +300,22 @@ home:
   - list
   - patch
   - watch
+remote:
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - remoteoperators
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - remoteoperators/status
+  verbs:
+  - patch
 watched:
 - apiGroups:
   - ""

@@ -11,7 +11,7 @@ rules:
     resources: [restatecloudenvironments, restateclusters, restatedeployments, restatedeployments/scale]
     verbs: [get, list, watch]
   - apiGroups: [operator.restate.dev]
-    resources: [restateversions]
+    resources: [remoteoperators, restateversions]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -75,6 +75,7 @@ spec:
             {{- range list
               (list "AWS_POD_IDENTITY_ASSOCIATION_CLUSTER" .Values.awsPodIdentityAssociationCluster)
               (list "GCP_WORKLOAD_IDENTITY" (not (empty .Values.gcpWorkloadIdentity)))
+              (list "REMOTE_OPERATORS" (not (empty .Values.remoteOperators)))
               (list "CANARY_IMAGE" .Values.canaryImage)
               (list "CLUSTER_DNS" .Values.clusterDns)
               (list "LEADER_ELECT" (or $several .Values.leaderElection))

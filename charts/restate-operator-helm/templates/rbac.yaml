@@ -20,6 +20,9 @@ automountServiceAccountToken: true
 {{- if .Values.gcpWorkloadIdentity }}
 {{- $grants = append $grants (dict "kind" "ClusterRole" "rules" "gcp" "suffix" "-gcp") }}
 {{- end }}
+{{- if .Values.remoteOperators }}
+{{- $grants = append $grants (dict "kind" "ClusterRole" "rules" "remote" "suffix" "-remote") }}
+{{- end }}
 {{- range $grants }}
 {{ include "operator.role" (set . "root" $) }}
 {{ include "operator.binding" . }}

@@ -48,8 +48,8 @@ func (d *demo) setUp() {
 	heading("Start etcd, the API server, the controller manager and the operator")
 	d.bed, err = bed.Start(d.ctx, bed.Path("crd"))
 	d.must(err)
-	d.must(d.bed.InstallRBAC(d.ctx))
-	d.operator, err = d.bed.StartOperator(d.ctx, bed.OperatorOptions{})
+	d.must(d.bed.InstallRBAC(d.ctx, "remote-operators"))
+	d.operator, err = d.bed.StartOperator(d.ctx, bed.OperatorOptions{Args: []string{"--remote-operators"}})
 	d.must(err)
 	d.must(d.operator.AwaitReady(d.ctx))
 
@@ -91,7 +91,7 @@ func (d *demo) rollOutAndBack() {
 
 func (d *demo) openShell() {
 	heading("The cluster runs until you leave this shell. Try:")
-	fmt.Printf(`  kubectl get restateclusters,restatedeployments,restateversions
+	fmt.Printf(`  kubectl restate status
   curl -X POST %s/Greeter/greet
   curl -X POST %[1]s/Greeter/hold/send
   sed s/greeter:1/greeter:2/ docs/examples/deployment.yaml | kubectl apply -f -
@@ -112,8 +112,7 @@ func (d *demo) rollOut(image string) {
 }
 
 func (d *demo) showVersions() {
-	d.kubectl("get", "restateversions")
-	d.kubectl("get", "replicasets")
+	d.kubectl("restate", "status")
 }
 
 func (d *demo) greet(want string) {

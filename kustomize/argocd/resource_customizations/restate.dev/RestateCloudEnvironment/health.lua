@@ -9,6 +9,9 @@ end
 if status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for the operator to see this generation" }
 end
+if status.health == "degraded" then
+  return { status = "Degraded", message = status.lastError }
+end
 
 local health = { status = "Progressing", message = "Waiting for the operator" }
 for _, condition in ipairs(status.conditions or {}) do

@@ -1,0 +1,169 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+)
+
+// RemoteKind is the kind of a RemoteOperator, and RemoteFinalizer holds its deletion.
+const (
+	RemoteKind      = "RemoteOperator"
+	RemoteFinalizer = "operator.restate.dev/remote-operator"
+)
+
+// Keys on a RemoteOperator's targets and their children.
+const (
+	// TargetFinalizer holds a target's deletion for the finalize call.
+	TargetFinalizer = "operator.restate.dev/finalize"
+	// CallAnnotation holds the idempotency key of a durable call until its result is in status.
+	CallAnnotation = "operator.restate.dev/call"
+	// TargetAnnotation names the target of a child that cannot have it as an owner.
+	TargetAnnotation = "operator.restate.dev/target"
+	// PruneAnnotation keeps a child from being pruned while its value is "disabled".
+	PruneAnnotation = "operator.restate.dev/prune"
+)
+
+// RemoteOperator makes an HTTP server, or a durable Restate handler, the reconciler of any CRD. The
+// server owns the logic. The operator owns queue, back-off, apply, ownership, status and events.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=rmo
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Target,type=string,JSONPath=`.spec.target.kind`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Health,type=string,JSONPath=`.status.health`
+// +kubebuilder:printcolumn:name=Targets,type=integer,JSONPath=`.status.targets.total`
+// +kubebuilder:printcolumn:name=Failing,type=integer,JSONPath=`.status.targets.failing`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type RemoteOperator struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// The controller to run. A change restarts it.
+	Spec RemoteOperatorSpec `json:"spec"`
+
+	// What the operator last observed.
+	// +kubebuilder:default={"observedGeneration":-1}
+	Status RemoteOperatorStatus `json:"status,omitempty,omitzero"`
+}
+
+// RemoteOperatorSpec describes a controller. Its Orkestra parts have no schema, so that the API
+// server prunes nothing: the operator refuses by name whatever it does not support.
+type RemoteOperatorSpec struct {
+	// The kind to reconcile. Of two RemoteOperators for one kind, the younger is Stalled.
+	Target Target `json:"target"`
+
+	// The account as which everything is read and written. kubectl restate remote rbac prints its roles.
+	ServiceAccount ServiceAccountReference `json:"serviceAccount"`
+
+	// The operatorBox of an Orkestra Katalog entry: observe, preReconcile, runtime, reconcile and emit.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	OperatorBox runtime.RawExtension `json:"operatorBox"`
+
+	// The admission of such an entry: validation and mutation rules, which run in each cycle.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Admission *runtime.RawExtension `json:"admission,omitempty"`
+
+	// The notes of a Katalog: functions for the templates.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Notes *runtime.RawExtension `json:"notes,omitempty"`
+
+	// The value of the annotation orkestra.orkspace.io/managed-by. Defaults to this object's name.
+	ManagedBy string `json:"managedBy,omitempty"`
+}
+
+// Target names a kind.
+type Target struct {
+	// Its group and version, such as platform.example.com/v1.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+/[a-z][a-z0-9]*$`
+	APIVersion string `json:"apiVersion"`
+
+	// Its kind, such as CacheFleet.
+	// +kubebuilder:validation:MinLength=1
+	Kind string `json:"kind"`
+
+	// Its plural. Only kubectl restate remote rbac needs it, and only if it cannot be guessed.
+	Plural string `json:"plural,omitempty"`
+}
+
+// GroupVersionKind returns the kind that a target names.
+func (t Target) GroupVersionKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(t.APIVersion, t.Kind)
+}
+
+// ServiceAccountReference names a ServiceAccount.
+type ServiceAccountReference struct {
+	// Its namespace.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace"`
+
+	// Its name.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+}
+
+// Health says how a RemoteOperator's cycles go.
+type Health string
+
+// The values of Health.
+const (
+	HealthNotStarted Health = "not started"
+	HealthPending    Health = "pending"
+	Healthy          Health = "healthy"
+	Degraded         Health = "degraded"
+)
+
+// RemoteOperatorStatus is what the operator last observed of a controller.
+type RemoteOperatorStatus struct {
+	meta.Status `json:",inline"`
+
+	// "not started", "pending" until the first cycle, "healthy", or "degraded" while failures in a
+	// row, of all targets or of one, reach reconcile.queue.failureThreshold.
+	Health Health `json:"health,omitempty"`
+
+	// While it is degraded, the failure that made it so.
+	LastError string `json:"lastError,omitempty"`
+
+	// How many objects it reconciles.
+	// +optional
+	Targets TargetCounts `json:"targets"`
+
+	// What its ServiceAccount may not do, but must.
+	// +listType=atomic
+	MissingRights []string `json:"missingRights,omitempty"`
+}
+
+// TargetCounts counts a RemoteOperator's targets.
+type TargetCounts struct {
+	// All in its namespaces.
+	Total int32 `json:"total"`
+
+	// Those whose last cycle succeeded.
+	Ready int32 `json:"ready"`
+
+	// Those whose last cycle failed.
+	Failing int32 `json:"failing"`
+}
+
+// RemoteOperatorList is a list of RemoteOperators.
+//
+// +kubebuilder:object:root=true
+type RemoteOperatorList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []RemoteOperator `json:"items"`
+}
+
+// CommonStatus returns the part of status that all kinds share.
+func (r *RemoteOperator) CommonStatus() *meta.Status { return &r.Status.Status }
+
+// GetConditions returns the status conditions.
+func (r *RemoteOperator) GetConditions() []metav1.Condition { return r.Status.Conditions }
+
+// SetConditions replaces the status conditions.
+func (r *RemoteOperator) SetConditions(conditions []metav1.Condition) {
+	r.Status.Conditions = conditions
+}

@@ -1,0 +1,63 @@
+package remote
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/controllers/remote/target"
+	"github.com/restate-gitops/restate-operator/internal/metrics"
+)
+
+// Directory holds the controllers that run, by the names of their RemoteOperators.
+type Directory struct {
+	runners sync.Map
+	// starting keeps two controllers from ever running for one kind.
+	starting sync.Mutex
+}
+
+func (d *Directory) runner(name string) *target.Runner {
+	stored, _ := d.runners.Load(name)
+	runner, _ := stored.(*target.Runner)
+	return runner
+}
+
+// Health returns the health of a RemoteOperator's controller in this process.
+func (d *Directory) Health(name string) v1alpha1.Health {
+	runner := d.runner(name)
+	if runner == nil {
+		return v1alpha1.HealthNotStarted
+	}
+	health, _, _ := runner.Report()
+	return health
+}
+
+// stop returns once the controller's last pass has ended.
+func (d *Directory) stop(name string) {
+	if runner := d.runner(name); runner != nil {
+		runner.Stop()
+		d.runners.CompareAndDelete(name, runner)
+	}
+}
+
+func (d *Directory) replace(name string, kind schema.GroupKind, start func() (*target.Runner, error)) (*target.Runner, error) {
+	d.starting.Lock()
+	defer d.starting.Unlock()
+	for other, runner := range d.runners.Range {
+		if other == name || runner.(*target.Runner).Target() == kind {
+			d.stop(other.(string))
+		}
+	}
+	runner, err := start()
+	if err == nil {
+		d.runners.Store(name, runner)
+	}
+	return runner, err
+}
+
+func (d *Directory) collect(gauge metrics.Gauge) {
+	for name := range d.runners.Range {
+		gauge(metrics.RemoteDegraded, metrics.Bool(d.Health(name.(string)) == v1alpha1.Degraded), name.(string))
+	}
+}

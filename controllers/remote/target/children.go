@@ -1,0 +1,113 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/remote"
+	"github.com/restate-gitops/restate-operator/internal/watch"
+)
+
+// strangerRecheck is needed because a stranger's object is outside the cache, so its removal wakes nobody.
+const strangerRecheck = 15 * time.Second
+
+// ownedChildren returns the cached objects that have the target as an owner.
+func (c *cycle) ownedChildren() (children []*unstructured.Unstructured) {
+	for _, managed := range c.spec.Managed() {
+		for _, child := range c.Cache.Find(managed.GroupVersionKind(), watch.ParentIndex, c.Key.String()) {
+			if remote.Owns(c.Object, child) {
+				children = append(children, child.(*unstructured.Unstructured))
+			}
+		}
+	}
+	return children
+}
+
+// applyAll checks all resources of a reply, and only then writes them, in order.
+func (c *cycle) applyAll(ctx context.Context, resources []remote.Fields, complete bool) error {
+	managed := map[schema.GroupKind]bool{}
+	for _, entry := range c.spec.Managed() {
+		kind := entry.GroupVersionKind().GroupKind()
+		managed[kind] = c.access.Namespaced[kind]
+	}
+	children, warnings, err := c.spec.Children(c.Object.Unstructured, resources, managed)
+	// The garbage collector is removing the children, and would wait for new ones too.
+	if err != nil || slices.Contains(c.Object.GetFinalizers(), metav1.FinalizerDeleteDependents) {
+		return err
+	}
+	for _, warning := range warnings {
+		if c.NewGeneration() {
+			c.Warn(meta.ReplyAdvice, "%s", warning)
+		}
+	}
+	for _, child := range children {
+		if err := c.prepare(ctx, child); err != nil {
+			return err
+		}
+	}
+	for _, child := range children {
+		err := c.Writer.Ensure(ctx, child.Unstructured, apply.As(remote.FieldManager), apply.Forcing(child.Force),
+			apply.Claiming(func(live client.Object) bool { return c.spec.MayChange(c.Object, live) }))
+		if err != nil {
+			return err
+		}
+	}
+	if complete && c.server.Prune && c.Object.GetDeletionTimestamp() == nil {
+		return c.prune(ctx, children)
+	}
+	return nil
+}
+
+// prepare refuses a child whose name is a stranger's, and gives it its stamp.
+func (c *cycle) prepare(ctx context.Context, child remote.Child) error {
+	live, err := c.Writer.Current(ctx, child.Unstructured)
+	if err != nil {
+		return fmt.Errorf("reading %s %s: %w", child.GetKind(), child.GetName(), err)
+	}
+	annotate(child.Unstructured, remote.ManagedSinceAnnotation, c.since(live))
+	if live == nil {
+		return nil
+	}
+	if !c.spec.MayChange(c.Object, live) {
+		return outcome.Stall(meta.ChildConflict, "%s %s exists and is not this object's child. Remove it, or set remote.adopt",
+			child.GetKind(), child.GetName()).Within(strangerRecheck).Err()
+	}
+	if other := metav1.GetControllerOf(live); other != nil && other.UID != c.Object.GetUID() && len(child.GetOwnerReferences()) > 0 {
+		// An object has one controller at most.
+		owners := child.GetOwnerReferences()
+		owners[0].Controller = nil
+		child.SetOwnerReferences(owners)
+	}
+	return nil
+}
+
+// prune deletes the children that we applied, and that the server no longer returns.
+func (c *cycle) prune(ctx context.Context, wanted []remote.Child) error {
+	for _, managed := range c.spec.Managed() {
+		for _, child := range c.Cache.Find(managed.GroupVersionKind(), watch.ParentIndex, c.Key.String()) {
+			ours := metav1.IsControlledBy(child, c.Object) || child.GetAnnotations()[v1alpha1.TargetAnnotation] == c.spec.Mark(c.Object)
+			if !ours || managed.Keep || child.GetAnnotations()[v1alpha1.PruneAnnotation] == "disabled" ||
+				slices.ContainsFunc(wanted, func(other remote.Child) bool { return remote.Same(other, child) }) {
+				continue
+			}
+			if err := c.Confirm(ctx); err != nil {
+				return err
+			}
+			if err := c.Writer.DeleteUnchanged(ctx, child, metav1.DeletePropagationBackground); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

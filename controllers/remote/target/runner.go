@@ -1,0 +1,165 @@
+// Package target reconciles the objects of one RemoteOperator's kind, by asking its server.
+package target
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/remote"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/watch"
+)
+
+// Settings are the operator's flags that this controller needs.
+type Settings struct {
+	remote.Process
+	ClusterDNS string
+	Policy     restate.Policy
+}
+
+// Access is what a controller may work with, and what the API server says of its kinds.
+type Access struct {
+	// Process impersonates the RemoteOperator's ServiceAccount.
+	Process    *frame.Process
+	Reach      remote.Reach
+	Namespaced map[schema.GroupKind]bool
+	HasStatus  bool
+	Warnings   []string
+}
+
+// Runner is the controller of one generation of one RemoteOperator.
+type Runner struct {
+	uid        types.UID
+	generation int64
+	checked    time.Time
+
+	spec       *remote.Spec
+	server     *remote.Server
+	kind       schema.GroupVersionKind
+	finalizers []string
+	access     Access
+	settings   Settings
+	frame      *frame.Frame[*Target]
+	secrets    *watch.Secrets
+	caller     caller
+	health     *health
+	// memories holds a *memory per target.
+	memories sync.Map
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start fills the caches within ctx, and then runs until lifetime ends or Stop is called. changed is called when Report would differ.
+func Start(ctx, lifetime context.Context, operator *v1alpha1.RemoteOperator, spec *remote.Spec, access Access, settings Settings, changed func()) (*Runner, error) {
+	r := &Runner{
+		uid: operator.UID, generation: operator.Generation, checked: time.Now(),
+		spec: spec, server: spec.Reconcile.Remote, kind: spec.Target.GroupVersionKind(), access: access, settings: settings,
+		health: newHealth(spec.Reconcile.Queue.FailureThreshold, changed),
+	}
+	lifetime, r.cancel = context.WithCancel(lifetime)
+	r.finalizers = slices.Clone(spec.Runtime.Finalizers)
+	if r.server != nil && r.server.Finalize != nil {
+		r.finalizers = append(r.finalizers, v1alpha1.TargetFinalizer)
+	}
+	r.frame = frame.NewForGuest[*Target](lifetime, access.Process, r.kind, r.finalizers)
+	r.frame.Released = []string{v1alpha1.TargetFinalizer}
+	r.frame.Ignore = func(object client.Object) bool { return !spec.Covers(object.GetNamespace()) }
+	r.secrets = watch.NewSecrets(r.frame.Cache)
+
+	run, err := r.frame.Host(ctx, r, r.targets(), r.children()...)
+	if err == nil {
+		err = r.watchOthers(ctx, lifetime)
+	}
+	if err != nil {
+		r.cancel()
+		return nil, err
+	}
+	r.running.Go(func() { run(lifetime) })
+	r.running.Go(func() { _ = access.Process.Events.Start(lifetime) }) // It never fails.
+	return r, nil
+}
+
+// Stop ends all watches and calls, and waits for the last pass.
+func (r *Runner) Stop() {
+	r.cancel()
+	r.running.Wait()
+	r.caller.close()
+}
+
+// Runs reports whether the runner is that of a RemoteOperator as it is now. Its deletion raises the generation, and changes nothing else.
+func (r *Runner) Runs(operator *v1alpha1.RemoteOperator) bool {
+	return r.uid == operator.UID && (r.generation == operator.Generation || (operator.DeletionTimestamp != nil && r.generation+1 == operator.Generation))
+}
+
+// Target returns the kind that it reconciles.
+func (r *Runner) Target() schema.GroupKind { return r.kind.GroupKind() }
+
+// DueForCheck says, at most once per interval, that it is time to check its CRDs and rights again.
+func (r *Runner) DueForCheck(interval time.Duration) bool {
+	due := time.Since(r.checked) >= interval
+	if due {
+		r.checked = time.Now()
+	}
+	return due
+}
+
+func (r *Runner) all() []client.Object {
+	return slices.DeleteFunc(r.frame.Cache.Find(r.kind, "", ""), r.frame.Ignore)
+}
+
+// Report returns what the RemoteOperator's status shows.
+func (r *Runner) Report() (state v1alpha1.Health, lastError string, counts v1alpha1.TargetCounts) {
+	state, lastError, counts = r.health.report()
+	counts.Total = int32(len(r.all())) //nolint:gosec // A cache holds no two billion objects.
+	return state, lastError, counts
+}
+
+func (r *Runner) isOurs(finalizer string) bool {
+	return finalizer == v1alpha1.TargetFinalizer || slices.Contains(r.finalizers, finalizer)
+}
+
+// Finalizing names some of the targets whose deletion waits for this controller.
+func (r *Runner) Finalizing() (names []string) {
+	const shown = 5
+	for _, object := range r.all() {
+		if object.GetDeletionTimestamp() != nil && slices.ContainsFunc(object.GetFinalizers(), r.isOurs) && len(names) < shown {
+			names = append(names, remote.KeyOf(client.ObjectKeyFromObject(object)))
+		}
+	}
+	return names
+}
+
+// Release takes this controller's finalizers off all targets. Call it after Stop.
+func (r *Runner) Release(ctx context.Context) (failures error) {
+	api := r.access.Process.Client
+	for _, cached := range r.frame.Cache.Find(r.kind, "", "") {
+		// The cache may lack one that the last pass added.
+		if len(r.finalizers) == 0 && !slices.ContainsFunc(cached.GetFinalizers(), r.isOurs) {
+			continue
+		}
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			live := &unstructured.Unstructured{}
+			live.SetGroupVersionKind(r.kind)
+			if err := api.Get(ctx, client.ObjectKeyFromObject(cached), live); err != nil || !slices.ContainsFunc(live.GetFinalizers(), r.isOurs) {
+				return err
+			}
+			patch := client.MergeFromWithOptions(live.DeepCopy(), client.MergeFromWithOptimisticLock{})
+			live.SetFinalizers(slices.DeleteFunc(live.GetFinalizers(), r.isOurs))
+			return api.Patch(ctx, live, patch)
+		})
+		failures = errors.Join(failures, client.IgnoreNotFound(err))
+	}
+	return failures
+}

@@ -1,0 +1,214 @@
+package target
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/remote"
+)
+
+// Target is an object of any kind, with the part of its status that the frame keeps.
+type Target struct {
+	*unstructured.Unstructured
+	common meta.Status
+	// status is the stored status, with whatever its schema has pruned from our last write.
+	status map[string]any
+	// patch is what the pass adds to status, and settles is true if that holds the result of the noted call.
+	patch   map[string]any
+	settles bool
+}
+
+// ownConditions are those that the frame keeps. Any other stays as its writer left it.
+var ownConditions = []string{
+	meta.ReadyCondition, meta.ReconcilingCondition, meta.StalledCondition, meta.ValidationFailedCondition, meta.ValidationWarningCondition,
+}
+
+// DeepCopyObject copies a target.
+func (t *Target) DeepCopyObject() runtime.Object {
+	return &Target{Unstructured: t.DeepCopy(), common: *t.common.DeepCopy(), status: t.status}
+}
+
+// CommonStatus returns the part of status that all kinds share.
+func (t *Target) CommonStatus() *meta.Status { return &t.common }
+
+// GetConditions returns the frame's conditions.
+func (t *Target) GetConditions() []metav1.Condition { return t.common.Conditions }
+
+// SetConditions replaces the frame's conditions.
+func (t *Target) SetConditions(conditions []metav1.Condition) { t.common.Conditions = conditions }
+
+// memory is what lasts between a target's passes. Losing it is harmless.
+type memory struct {
+	uid types.UID
+	// pruned is set if the schema kept less of our last status than we sent. Without it, each pass would send the rest again.
+	pruned atomic.Pointer[prunedStatus]
+	// notices are the events of the last cycle, or nil before the first.
+	notices []remote.Notice
+	durable durable
+}
+
+type prunedStatus struct{ sent, kept map[string]any }
+
+func (r *Runner) memoryOf(object client.Object) *memory {
+	key, fresh := client.ObjectKeyFromObject(object), &memory{uid: object.GetUID()}
+	stored, known := r.memories.LoadOrStore(key, fresh)
+	if !known {
+		r.health.recount()
+	}
+	if stored.(*memory).uid != object.GetUID() {
+		r.Forget(key)
+		return r.memoryOf(object)
+	}
+	return stored.(*memory)
+}
+
+// Forget drops what is remembered of a target. A durable call goes on, and is attached to again if the target returns.
+func (r *Runner) Forget(key types.NamespacedName) {
+	r.memories.Delete(key)
+	r.secrets.Release(key)
+	r.health.forget(key)
+	r.health.recount()
+}
+
+// Load reads the frame's part of a target's status. What has another shape counts as absent.
+func (r *Runner) Load(cached client.Object) *Target {
+	t := &Target{Unstructured: cached.(*unstructured.Unstructured)}
+	t.status, _ = t.Object["status"].(map[string]any)
+	if stored, known := r.memories.Load(client.ObjectKeyFromObject(cached)); known && stored.(*memory).uid == cached.GetUID() {
+		if pruned := stored.(*memory).pruned.Load(); pruned != nil && reflect.DeepEqual(pruned.kept, t.status) {
+			t.status = pruned.sent
+		}
+	}
+	t.common.ObservedGeneration, _ = t.status["observedGeneration"].(int64)
+	t.common.LastHandledReconcileAt, _ = t.status["lastHandledReconcileAt"].(string)
+	state, _ := t.status["reconciliation"].(string)
+	t.common.Reconciliation = meta.Reconciliation(state)
+	for _, fields := range conditionsIn(t.status) {
+		var condition metav1.Condition
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &condition) == nil && slices.Contains(ownConditions, condition.Type) {
+			t.common.Conditions = append(t.common.Conditions, condition)
+		}
+	}
+	return t
+}
+
+func conditionsIn(status map[string]any) (all []map[string]any) {
+	items, _ := status["conditions"].([]any)
+	for _, item := range items {
+		if fields, isMap := item.(map[string]any); isMap {
+			all = append(all, fields)
+		}
+	}
+	return all
+}
+
+func isOwn(condition map[string]any) bool {
+	conditionType, _ := condition["type"].(string)
+	return slices.Contains(ownConditions, conditionType)
+}
+
+// WriteStatus sends the difference as a merge patch, so that it undoes nobody else's write.
+func (r *Runner) WriteStatus(ctx context.Context, pass *frame.Pass[*Target]) error {
+	t, remembered := pass.Object, r.memoryOf(pass.Object)
+	wanted, difference, err := t.statusChange(pass.Now)
+	if err != nil {
+		return err
+	}
+	if string(difference) != "{}" {
+		written := t.Unstructured
+		if r.access.HasStatus {
+			if written, err = pass.Writer.PatchStatus(ctx, t, difference); err != nil {
+				return err
+			}
+		}
+		var pruned *prunedStatus
+		if kept, _ := written.Object["status"].(map[string]any); !reflect.DeepEqual(kept, wanted) {
+			pruned = &prunedStatus{sent: wanted, kept: kept}
+		}
+		remembered.pruned.Store(pruned)
+	}
+	if t.settles {
+		return r.settle(ctx, pass)
+	}
+	return nil
+}
+
+// statusChange returns status as the pass leaves it, and the merge patch that leads there.
+func (t *Target) statusChange(now time.Time) (wanted map[string]any, difference []byte, err error) {
+	common := t.common
+	if common.Reconciliation == meta.ReconciliationActive && t.status["reconciliation"] == nil {
+		// Most schemas lack the field, so it appears only with the first suspension.
+		common.Reconciliation = ""
+	}
+	patch, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&common)
+	if err != nil {
+		return nil, nil, err
+	}
+	conditions := append(conditionsIn(patch), mergeConditions(conditionsIn(t.status), conditionsIn(t.patch), now)...)
+	maps.Copy(patch, t.patch)
+	if delete(patch, "conditions"); len(conditions) > 0 {
+		patch["conditions"] = inStoredOrder(conditions, conditionsIn(t.status))
+	}
+
+	stored := map[string]any{}
+	maps.Copy(stored, t.status)
+	before, beforeErr := json.Marshal(stored)
+	change, changeErr := json.Marshal(patch)
+	after, err := jsonpatch.MergePatch(before, change)
+	if err := errors.Join(beforeErr, changeErr, err); err != nil {
+		return nil, nil, err
+	}
+	difference, err = jsonpatch.CreateMergePatch(before, after)
+	err = errors.Join(err, utiljson.Unmarshal(after, &wanted))
+	return wanted, difference, err
+}
+
+// mergeConditions lays the server's conditions over the stored ones by type, and leaves out the frame's.
+// A time moves only with its status, also if the server sends a new one with each reply.
+func mergeConditions(stored, servers []map[string]any, now time.Time) []map[string]any {
+	merged := slices.DeleteFunc(slices.Clone(stored), isOwn)
+	for _, condition := range slices.DeleteFunc(slices.Clone(servers), isOwn) {
+		condition = maps.Clone(condition)
+		at := indexOf(merged, condition)
+		switch {
+		case at < 0:
+			at, merged = len(merged), append(merged, nil)
+		case reflect.DeepEqual(merged[at]["status"], condition["status"]):
+			condition["lastTransitionTime"] = merged[at]["lastTransitionTime"]
+		}
+		if condition["lastTransitionTime"] == nil {
+			condition["lastTransitionTime"] = now.UTC().Format(time.RFC3339)
+		}
+		merged[at] = condition
+	}
+	return merged
+}
+
+func indexOf(conditions []map[string]any, like map[string]any) int {
+	return slices.IndexFunc(conditions, func(other map[string]any) bool { return reflect.DeepEqual(other["type"], like["type"]) })
+}
+
+// inStoredOrder keeps another writer's order from causing a write. New conditions come last.
+func inStoredOrder(conditions, stored []map[string]any) []map[string]any {
+	place := func(condition map[string]any) int {
+		return (indexOf(stored, condition) + len(stored) + 1) % (len(stored) + 1)
+	}
+	slices.SortStableFunc(conditions, func(a, b map[string]any) int { return place(a) - place(b) })
+	return conditions
+}

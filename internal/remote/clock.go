@@ -1,0 +1,97 @@
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+// Clock tests the operator's local time.
+type Clock struct {
+	Time *struct {
+		After  string `json:"after"`
+		Before string `json:"before"`
+	} `json:"time"`
+	DayOfWeek *struct {
+		In      Template `json:"in"`
+		NotIn   Template `json:"notIn"`
+		Weekday bool     `json:"weekday"`
+		Weekend bool     `json:"weekend"`
+	} `json:"dayOfWeek"`
+	Cron     string   `json:"cron"`
+	Duration Duration `json:"duration"`
+}
+
+// holds judges every part, so that it fails on a malformed one whatever the time is.
+func (c Clock) holds(now time.Time) (bool, error) {
+	inHours, hoursErr := c.inHours(now)
+	onDay, dayErr := c.onDay(now.Weekday())
+	inWindow, windowErr := c.inWindow(now)
+	err := cmp.Or(hoursErr, dayErr, windowErr)
+	return inHours && onDay && inWindow && err == nil, err
+}
+
+func (c Clock) inHours(now time.Time) (bool, error) {
+	if c.Time == nil {
+		return true, nil
+	}
+	const layout = "15:04"
+	from, fromErr := time.Parse(layout, cmp.Or(c.Time.After, "00:00"))
+	until, untilErr := time.Parse(layout, cmp.Or(c.Time.Before, "00:00"))
+	if fromErr != nil || untilErr != nil {
+		return false, fmt.Errorf("time takes HH:MM, and not %q and %q", c.Time.After, c.Time.Before)
+	}
+	clock := now.Format(layout)
+	return clock >= from.Format(layout) && (c.Time.Before == "" || clock < until.Format(layout)), nil
+}
+
+func (c Clock) onDay(today time.Weekday) (bool, error) {
+	test := c.DayOfWeek
+	if test == nil {
+		return true, nil
+	}
+	in, inErr := days(test.In)
+	notIn, notInErr := days(test.NotIn)
+	weekend := today == time.Saturday || today == time.Sunday
+	return (len(in) == 0 || slices.Contains(in, today)) && !slices.Contains(notIn, today) &&
+		(!test.Weekday || !weekend) && (!test.Weekend || weekend), cmp.Or(inErr, notInErr)
+}
+
+func days(list Template) (found []time.Weekday, err error) {
+	if !list.IsSet() {
+		return nil, nil
+	}
+	for _, name := range items(list.source) {
+		day := time.Sunday
+		for day <= time.Saturday && !strings.EqualFold(name, day.String()) && !strings.EqualFold(name, day.String()[:3]) {
+			day++
+		}
+		if found = append(found, day); day > time.Saturday {
+			return nil, fmt.Errorf("%q is no day of the week", name)
+		}
+	}
+	return found, nil
+}
+
+// inWindow holds for Duration after each firing, or for one period.
+func (c Clock) inWindow(now time.Time) (bool, error) {
+	if c.Cron == "" {
+		return true, nil
+	}
+	if strings.Contains(c.Cron, "TZ=") && !strings.Contains(c.Cron, " ") {
+		// The library would panic.
+		return false, errors.New("cron has a time zone and no schedule")
+	}
+	schedule, err := cron.ParseStandard(c.Cron)
+	if err != nil {
+		return false, fmt.Errorf("cron: %w", err)
+	}
+	next := schedule.Next(now)
+	fired := schedule.Next(now.Add(-cmp.Or(c.Duration.Duration, schedule.Next(next).Sub(next))))
+	return !fired.IsZero() && !fired.After(now), nil
+}

@@ -1,0 +1,207 @@
+package remote
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	kubejson "sigs.k8s.io/json"
+)
+
+// Duration is a Go duration, a number of days such as "7d", or 0.
+type Duration struct{ time.Duration }
+
+// UnmarshalJSON reads a duration.
+func (d *Duration) UnmarshalJSON(data []byte) (err error) {
+	if string(data) != "null" {
+		d.Duration, err = parseDuration(strings.Trim(string(data), `"`))
+	}
+	return err
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	unit := time.Duration(1)
+	spelled := text
+	if days, found := strings.CutSuffix(text, "d"); found {
+		spelled, unit = days+"h", 24
+	}
+	parsed, err := time.ParseDuration(spelled)
+	if err != nil || parsed < 0 || parsed > math.MaxInt64/unit {
+		return 0, fmt.Errorf("%q is no duration, such as 30s or 1h", text)
+	}
+	return parsed * unit, nil
+}
+
+// RetryBackoff repeats a call that got no reply, within one cycle.
+type RetryBackoff struct {
+	Initial     Duration `json:"initial"`
+	Max         Duration `json:"max"`
+	Multiplier  float64  `json:"multiplier"`
+	MaxAttempts int      `json:"maxAttempts"`
+}
+
+// UnmarshalJSON takes a bare duration for Initial.
+func (r *RetryBackoff) UnmarshalJSON(data []byte) error {
+	*r = RetryBackoff{Initial: Duration{500 * time.Millisecond}, Max: Duration{30 * time.Second}, Multiplier: 2, MaxAttempts: 3}
+	if data[0] != '{' {
+		return r.Initial.UnmarshalJSON(data)
+	}
+	type plain RetryBackoff
+	unknown, err := kubejson.UnmarshalStrict(data, (*plain)(r), kubejson.DisallowUnknownFields)
+	if err = cmp.Or(append(unknown, err)...); err != nil {
+		return fmt.Errorf("retryBackoff: %w", err)
+	}
+	return nil
+}
+
+// text is a value as conditions compare it and templates print it. What is missing is empty.
+func text(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return ""
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64)
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+func number(text string) (float64, bool) {
+	parsed, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || math.IsNaN(parsed) || math.IsInf(parsed, 0) {
+		return 0, false
+	}
+	return parsed, true
+}
+
+// coerce gives rendered text the first type that fits.
+func coerce(text string) any {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return whole
+	}
+	if fraction, ok := number(text); ok {
+		return fraction
+	}
+	if truth, err := strconv.ParseBool(text); err == nil {
+		return truth
+	}
+	var structure any
+	if (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")) && utiljson.Unmarshal([]byte(text), &structure) == nil {
+		return structure
+	}
+	return text
+}
+
+var valueTypes = []string{"", "string", "int", "integer", "float", "number", "bool", "boolean", "auto"}
+
+// convert gives text one of the valueTypes.
+func convert(text, valueType string) (any, error) {
+	switch valueType {
+	case "int", "integer":
+		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return whole, nil
+		}
+	case "float", "number":
+		if fraction, ok := number(text); ok {
+			return fraction, nil
+		}
+	case "bool", "boolean":
+		if truth, err := strconv.ParseBool(text); err == nil {
+			return truth, nil
+		}
+	case "auto":
+		return coerce(text), nil
+	default:
+		return text, nil
+	}
+	return nil, fmt.Errorf("%.80q is no %s", text, valueType)
+}
+
+// steps splits a dot path, in which a leading dot is allowed and \. is a dot within a key.
+func steps(path string) []string {
+	all := strings.Split(strings.ReplaceAll(strings.TrimPrefix(path, "."), `\.`, "\x00"), ".")
+	for i, step := range all {
+		all[i] = strings.ReplaceAll(step, "\x00", ".")
+	}
+	return all
+}
+
+func lookup(value any, path string) any {
+	for _, step := range steps(path) {
+		fields, _ := value.(map[string]any)
+		value = fields[step]
+	}
+	return value
+}
+
+// put sets a path, and replaces whatever stands in its way.
+func put(fields map[string]any, path string, value any) {
+	all := steps(path)
+	for _, step := range all[:len(all)-1] {
+		inner, isMap := fields[step].(map[string]any)
+		if !isMap {
+			inner = map[string]any{}
+			fields[step] = inner
+		}
+		fields = inner
+	}
+	fields[all[len(all)-1]] = value
+}
+
+// Args are the server's arguments: literal values, templates, and maps of both.
+type Args map[string]any
+
+// UnmarshalJSON finds the templates. Those in lists stay text.
+func (a *Args) UnmarshalJSON(data []byte) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return fmt.Errorf("args: %w", err)
+	}
+	*a = Args{}
+	for key, raw := range fields {
+		var value any
+		err := utiljson.Unmarshal(raw, &value)
+		if source, _ := value.(string); strings.Contains(source, "{{") {
+			value = &Template{source: source, set: true}
+		} else if raw[0] == '{' {
+			var inner Args
+			err = inner.UnmarshalJSON(raw)
+			value = inner
+		}
+		if (*a)[key] = value; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a Args) render(scope Scope) (map[string]any, error) {
+	rendered := map[string]any{}
+	for key, value := range a {
+		var err error
+		switch typed := value.(type) {
+		case *Template:
+			var result string
+			result, err = scope.Render(*typed)
+			value = coerce(result)
+		case Args:
+			value, err = typed.render(scope)
+		}
+		if rendered[key] = value; err != nil {
+			return nil, err
+		}
+	}
+	return rendered, nil
+}
+
+// Includes reports whether an occasion is listed. An empty list has all.
+func (o Occasions) Includes(occasion string) bool {
+	all := slices.Concat(o.On, o.True)
+	return len(all) == 0 || slices.Contains(all, occasion) || slices.Contains(all, "always")
+}
