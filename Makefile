@@ -57,7 +57,9 @@ test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Re
 	@hack/fetch gitops && hack/fetch integrations
 	go test -count=1 -p 2 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
 
-test-long: ## Run the simulation for a million steps
+test-long: tools ## Run the simulation for a million steps, and the long tests of clusters
+	@hack/fetch integrations
+	go test -count=1 -timeout 30m ./test/nodes -long
 	go test -count=1 -timeout 30m -run Simulation ./internal/rollout -steps 1000000
 
 bench: tools ## Measure an operator at 200 and 1,000 deployments. BENCH='-help' shows the settings

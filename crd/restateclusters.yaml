@@ -65,6 +65,66 @@ spec:
                       Lets the operator provision the cluster once its first pod runs. Restate's own provisioning
                       must be off: put auto-provision = false in config, or set RESTATE_AUTO_PROVISION to "false".
                     type: boolean
+                  partitions:
+                    description: |-
+                      How many partitions the cluster is provisioned with, which cannot change later. Like replication,
+                      it makes the operator provision the cluster. Defaults to Restate's own setting.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  replication:
+                    description: |-
+                      How many nodes keep a copy of each partition and log. With it, the operator tells the nodes of
+                      each other and provisions the cluster. Adding the field restarts the pods. A change of its value
+                      does not, and takes effect once the cluster has the nodes for it.
+                    format: int32
+                    maximum: 255
+                    minimum: 1
+                    type: integer
+                  scaleDown:
+                    description: |-
+                      What lowering compute.replicas does. Drain, the default, first moves everything off each node,
+                      and then deletes its volume. Immediate just stops the pods, which can lose data.
+                    enum:
+                    - Drain
+                    - Immediate
+                    type: string
+                  skipVersionCheck:
+                    description: Lets compute.image skip a minor version, or go back
+                      further than the data is known to allow.
+                    type: boolean
+                  snapshots:
+                    description: |-
+                      The object store for snapshots. Without one, logs are never trimmed and no node can be removed.
+                      A change restarts the pods.
+                    properties:
+                      credentialsSecret:
+                        description: |-
+                          A Secret in the cluster's namespace, with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+                          Without it the pods use their cloud identity.
+                        type: string
+                      destination:
+                        description: The bucket and prefix, such as s3://bucket/prefix.
+                          Give each cluster its own.
+                        pattern: ^(s3|gs|az)://.+
+                        type: string
+                      endpoint:
+                        description: The URL of an S3-compatible server other than
+                          AWS.
+                        pattern: ^https?://.+
+                        type: string
+                      interval:
+                        description: How often each partition is snapshotted. Defaults
+                          to 30m.
+                        pattern: ^([0-9]+[smhd])+$
+                        type: string
+                      region:
+                        description: The S3 region.
+                        type: string
+                    required:
+                    - destination
+                    type: object
                 type: object
               clusterName:
                 description: |-
@@ -2649,8 +2709,9 @@ spec:
                     nullable: true
                     type: string
                   replicas:
-                    description: The number of nodes. If it is absent the operator
-                      leaves the StatefulSet's count alone, which starts at 1.
+                    description: |-
+                      The number of nodes. If it is absent the operator leaves the StatefulSet's count alone, which starts at 1.
+                      Lowering it drains the nodes that go; see cluster.scaleDown. 0 stops the cluster, and keeps its data.
                     format: int32
                     nullable: true
                     type: integer
@@ -2714,6 +2775,9 @@ spec:
                           More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                         type: object
                     type: object
+                  restartedAt:
+                    description: Any new value restarts the nodes, one at a time.
+                    type: string
                   sidecars:
                     description: Containers that run beside Restate, as init containers
                       with restartPolicy Always.
@@ -4955,15 +5019,56 @@ spec:
                 description: The last value of the annotation reconcile.fluxcd.io/requestedAt
                   that the operator acted on.
                 type: string
+              nodes:
+                description: The nodes, as Restate lists them. It is asked if there
+                  are several, or if the operator provisions the cluster.
+                items:
+                  description: NodeStatus is what Restate says of one node.
+                  properties:
+                    id:
+                      description: Restate's id of the node, such as N1.
+                      type: string
+                    name:
+                      description: The node's name, which is its pod's.
+                      type: string
+                    state:
+                      description: alive, suspect or dead, or unknown while no node
+                        answers.
+                      type: string
+                    version:
+                      description: The version of Restate that it runs.
+                      type: string
+                  required:
+                  - id
+                  - name
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: The generation that this status describes. It is -1 until
                   the operator has seen the object.
                 format: int64
                 nullable: true
                 type: integer
+              partitions:
+                description: How many partitions serve.
+                properties:
+                  available:
+                    description: Those whose leader is alive and has caught up.
+                    format: int32
+                    type: integer
+                  total:
+                    description: All partitions.
+                    format: int32
+                    type: integer
+                required:
+                - available
+                - total
+                type: object
               provisioned:
                 description: True once the cluster is known to be provisioned. Set
-                  only with cluster.autoProvision.
+                  only where the operator provisions it.
                 nullable: true
                 type: boolean
               reconciliation:
@@ -4976,6 +5081,32 @@ spec:
                 - ResumingReconciliation
                 nullable: true
                 type: string
+              replication:
+                description: The replication that Restate is set to.
+                properties:
+                  logs:
+                    description: That of logs.
+                    type: string
+                  partitions:
+                    description: That of partitions.
+                    type: string
+                required:
+                - logs
+                - partitions
+                type: object
+              shrink:
+                description: The progress of a node's removal.
+                properties:
+                  node:
+                    description: The node that is being taken out.
+                    type: string
+                  step:
+                    description: The step that it is at.
+                    type: string
+                required:
+                - node
+                - step
+                type: object
               volumeBytes:
                 description: The largest size that a bound volume has been granted,
                   in bytes.

@@ -31,7 +31,15 @@ const (
 	TemplateDigestAnnotation = "operator.restate.dev/template-digest"
 	// TokenDigestAnnotation identifies the token that a tunnel was started with.
 	TokenDigestAnnotation = "operator.restate.dev/token-digest"
-	// IdentityAnnotation names the cloud identity that a canary Job checks.
+	// VersionAnnotation holds the newest version of Restate that has run on a volume.
+	VersionAnnotation = "operator.restate.dev/restate-version"
+	// MembershipAnnotation says whether a volume's node is a member, is draining or is retired.
+	MembershipAnnotation = "operator.restate.dev/membership"
+	// PacedAnnotation holds a StatefulSet's update strategy while the operator rolls its pods itself.
+	PacedAnnotation = "operator.restate.dev/paced-roll"
+	// RestartedAtAnnotation holds spec.compute.restartedAt on the pods.
+	RestartedAtAnnotation = "operator.restate.dev/restarted-at"
+	// IdentityAnnotation names the cloud identity that a canary Job checks, or the command that a Job runs.
 	IdentityAnnotation = "operator.restate.dev/identity"
 	// CarriedSettingsAnnotation holds hand-set StatefulSet fields while the StatefulSet is recreated.
 	CarriedSettingsAnnotation = "operator.restate.dev/carried-settings"

@@ -51,6 +51,26 @@ const (
 	NotYetProtected                     Reason = "NotYetProtected"
 )
 
+// Reasons of a RestateCluster's nodes.
+const (
+	NodesNotServing     Reason = "NodesNotServing"
+	NodesRolling        Reason = "NodesRolling"
+	NodeRestarted       Reason = "NodeRestarted"
+	RollStopped         Reason = "RollStopped"
+	UpgradeRefused      Reason = "UpgradeRefused"
+	NodePortReachable   Reason = "NodePortReachable"
+	NodePortUnreachable Reason = "NodePortUnreachable"
+	Replicating         Reason = "Replicating"
+	SeveralCopies       Reason = "SeveralCopies"
+	SingleCopy          Reason = "SingleCopy"
+	TooFewNodes         Reason = "TooFewNodes"
+	Shrinking           Reason = "Shrinking"
+	ShrinkFailed        Reason = "ShrinkFailed"
+	ShrinkRefused       Reason = "ShrinkRefused"
+	NodeRemoved         Reason = "NodeRemoved"
+	DataLost            Reason = "DataLost"
+)
+
 // Reasons of a RestateDeployment's rollout.
 const (
 	Deployed                  Reason = "Deployed"

@@ -46,6 +46,10 @@ const (
 	FullyRoutedCondition = "FullyRouted"
 	// DataProtectedCondition says whether a RestateCluster's volumes would outlive it.
 	DataProtectedCondition = "DataProtected"
+	// PacedRollsCondition says whether a RestateCluster's restarts wait for Restate.
+	PacedRollsCondition = "PacedRolls"
+	// ReplicatedCondition says whether a RestateCluster of several nodes keeps more than one copy of its data.
+	ReplicatedCondition = "Replicated"
 	// ValidationFailedCondition and ValidationWarningCondition give the verdict of a RemoteOperator's rules on a target.
 	ValidationFailedCondition  = "ValidationFailed"
 	ValidationWarningCondition = "ValidationWarning"

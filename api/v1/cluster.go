@@ -54,14 +54,6 @@ type RestateClusterSpec struct {
 	Security Security `json:"security,omitempty,omitzero"`
 }
 
-// Cluster says how the nodes form a cluster.
-type Cluster struct {
-	// Lets the operator provision the cluster once its first pod runs. Restate's own provisioning
-	// must be off: put auto-provision = false in config, or set RESTATE_AUTO_PROVISION to "false".
-	// +kubebuilder:default=false
-	AutoProvision bool `json:"autoProvision,omitempty"`
-}
-
 // DeletionPolicy says what happens to a cluster's data when the RestateCluster is deleted.
 // +kubebuilder:validation:Enum=Retain;Delete
 type DeletionPolicy string
@@ -98,12 +90,25 @@ type Storage struct {
 type RestateClusterStatus struct {
 	meta.Status `json:",inline"`
 
-	// True once the cluster is known to be provisioned. Set only with cluster.autoProvision.
+	// True once the cluster is known to be provisioned. Set only where the operator provisions it.
 	// +nullable
 	Provisioned bool `json:"provisioned,omitempty"`
 
 	// The largest size that a bound volume has been granted, in bytes.
 	VolumeBytes int64 `json:"volumeBytes,omitempty"`
+
+	// The nodes, as Restate lists them. It is asked if there are several, or if the operator provisions the cluster.
+	// +listType=atomic
+	Nodes []NodeStatus `json:"nodes,omitempty"`
+
+	// The replication that Restate is set to.
+	Replication *ReplicationStatus `json:"replication,omitempty"`
+
+	// How many partitions serve.
+	Partitions *PartitionsStatus `json:"partitions,omitempty"`
+
+	// The progress of a node's removal.
+	Shrink *ShrinkStatus `json:"shrink,omitempty"`
 }
 
 // RestateClusterList is a list of RestateClusters.

@@ -5,8 +5,12 @@ import corev1 "k8s.io/api/core/v1"
 // Compute describes the pods that run Restate.
 type Compute struct {
 	// The number of nodes. If it is absent the operator leaves the StatefulSet's count alone, which starts at 1.
+	// Lowering it drains the nodes that go; see cluster.scaleDown. 0 stops the cluster, and keeps its data.
 	// +nullable
 	Replicas *int32 `json:"replicas,omitempty"`
+
+	// Any new value restarts the nodes, one at a time.
+	RestartedAt string `json:"restartedAt,omitempty"`
 
 	// The Restate server image.
 	Image string `json:"image"`

@@ -75,9 +75,9 @@ func (c *choice) print(out io.Writer, result any, forPeople func()) error {
 var colours = func() map[string]string {
 	all := map[string]string{}
 	for code, words := range map[string]string{
-		"32": "Ready Latest safe create",
+		"32": "Ready Latest alive safe create",
 		"33": "Progressing Deleting Suspended Pending Draining Parked risky restart remove",
-		"31": "Stalled Missing breaking data-loss invalid",
+		"31": "Stalled Missing dead breaking data-loss invalid",
 	} {
 		for word := range strings.FieldsSeq(words) {
 			all[word] = code

@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/jobs"
 	"github.com/restate-gitops/restate-operator/internal/outcome"
 	"github.com/restate-gitops/restate-operator/internal/watch"
 )
@@ -63,7 +63,7 @@ func (p *pass) runCanary(ctx context.Context, c canary) (outcome.Outcome, error)
 		return failed.Within(retry.at.Sub(p.Now)), nil
 	}
 	if job != nil && apply.Ours(job, c.job) {
-		passed := hasCondition(job, batchv1.JobComplete)
+		passed := jobs.Ended(job, batchv1.JobComplete)
 		// The Rust operator's Jobs name no identity.
 		checked, named := job.Annotations[meta.IdentityAnnotation]
 		switch {
@@ -71,7 +71,7 @@ func (p *pass) runCanary(ctx context.Context, c canary) (outcome.Outcome, error)
 			return pending, nil
 		case named && checked != identity, !passed && !samePod(job.Spec.Template.Spec, c.job.Spec.Template.Spec):
 			return pending, p.Writer.Delete(ctx, job, metav1.DeletePropagationBackground)
-		case hasCondition(job, batchv1.JobFailed):
+		case jobs.Ended(job, batchv1.JobFailed):
 			retry.pause = min(max(2*retry.pause, firstCanaryBackoff), maxCanaryBackoff)
 			retry.at = p.Now.Add(wait.Jitter(retry.pause, 0.2))
 			p.canaryRetries.Store(p.Key, retry)
@@ -87,10 +87,8 @@ func (p *pass) runCanary(ctx context.Context, c canary) (outcome.Outcome, error)
 	if err != nil || c.proofVolume == "" {
 		return pending, err
 	}
-	// By the Job's UID, because an earlier Job of this name can have left pods behind.
-	var pods corev1.PodList
-	err = p.API.List(ctx, &pods, client.InNamespace(job.Namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)})
-	if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+	pods, err := jobs.Pods(ctx, p.API, job)
+	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 		return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == c.proofVolume })
 	}) {
 		return proceed(nil)
@@ -98,13 +96,7 @@ func (p *pass) runCanary(ctx context.Context, c canary) (outcome.Outcome, error)
 	return pending, err
 }
 
-func hasCondition(job *batchv1.Job, conditionType batchv1.JobConditionType) bool {
-	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-		return c.Type == conditionType && c.Status == corev1.ConditionTrue
-	})
-}
-
-// samePod compares what a spec or a flag can change in a canary's pod.
+// samePod compares what a spec or a flag can change in a Job's pod.
 func samePod(live, desired corev1.PodSpec) bool {
 	changeable := func(pod corev1.PodSpec) corev1.PodSpec {
 		container := pod.Containers[0]

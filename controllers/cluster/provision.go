@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +11,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
+	"github.com/restate-gitops/restate-operator/internal/nodes"
 	"github.com/restate-gitops/restate-operator/internal/outcome"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
@@ -25,8 +24,12 @@ const founder = v1.ChildName + "-0"
 // provision founds the cluster, unless there is any sign that it exists.
 func (p *pass) provision(ctx context.Context) (outcome.Outcome, error) {
 	status := &p.Object.Status
-	if !p.Object.Spec.Cluster.AutoProvision || status.Provisioned || *p.nodes.Spec.Replicas == 0 {
+	spec := p.Object.Spec.Cluster
+	if !spec.Provisions() || *p.live.Spec.Replicas == 0 {
 		return proceed(nil)
+	}
+	if status.Provisioned {
+		return p.checkDataIsThere(), nil
 	}
 	// Status goes with the object, but this mark stays with the data.
 	exists := slices.ContainsFunc(p.claims(), func(claim *corev1.PersistentVolumeClaim) bool {
@@ -40,13 +43,23 @@ func (p *pass) provision(ctx context.Context) (outcome.Outcome, error) {
 		}
 	}
 	if !exists {
-		if err := p.node(founder).Provision(ctx); err != nil {
+		if err := p.node(founder).Provision(ctx, spec.Partitions, min(spec.Replication, *p.live.Spec.Replicas)); err != nil {
 			return outcome.Fail(meta.ProvisioningFailed, "%v", err).Within(provisionRecheck), nil
 		}
 		p.Note(meta.Provisioned, "Provisioned the cluster through %s", founder)
 	}
 	status.Provisioned = true
 	return p.protectData(ctx)
+}
+
+// checkDataIsThere objects to a provisioned cluster whose nodes all have empty volumes. A node that
+// is only starting looks so for a moment.
+func (p *pass) checkDataIsThere() outcome.Outcome {
+	if !p.seen.Empty() || p.steady < 2*nodes.Settle {
+		return outcome.Outcome{}
+	}
+	return outcome.Stall(meta.DataLost, "The cluster was provisioned, and now every node's volume is empty. It is not provisioned again. "+
+		"Restore the volumes, or, to start without the data, delete the RestateCluster and its volumes and apply it again")
 }
 
 // askNodes reports whether any node has joined a cluster. unknown objects if one that might have cannot say.
@@ -64,9 +77,8 @@ func (p *pass) askNodes(ctx context.Context) (joined bool, unknown outcome.Outco
 	needed := []string{founder}
 	for _, claim := range p.claims() {
 		// A volume that is older than this object can hold a cluster.
-		ordinal, _ := strconv.Atoi(strings.TrimPrefix(claim.Name, build.ClaimPrefix))
-		if claim.CreationTimestamp.Before(&p.Object.CreationTimestamp) && ordinal < int(*p.nodes.Spec.Replicas) {
-			needed = append(needed, fmt.Sprintf("%s-%d", v1.ChildName, ordinal))
+		if ordinal := build.OrdinalOf(claim); claim.CreationTimestamp.Before(&p.Object.CreationTimestamp) && ordinal < *p.live.Spec.Replicas {
+			needed = append(needed, nodes.Name(ordinal))
 		}
 	}
 	for _, name := range needed {
@@ -75,8 +87,8 @@ func (p *pass) askNodes(ctx context.Context) (joined bool, unknown outcome.Outco
 		}
 	}
 	for _, name := range running {
-		joined, err := p.node(name).Joined(ctx)
-		if joined {
+		health, err := p.node(name).Health(ctx)
+		if health.Incarnation != "" {
 			return true, outcome.Outcome{}, nil
 		}
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/apply"
@@ -25,7 +26,9 @@ type handover struct {
 	// Template, with its held leftovers, applies while the spec still gives this Digest.
 	Digest   string                 `json:"digest"`
 	Template corev1.PodTemplateSpec `json:"template"`
-	HandSet  handSet                `json:"handSet"`
+	// Nodes is how many pods run, of which some may not have drained yet.
+	Nodes   int32   `json:"nodes,omitempty"`
+	HandSet handSet `json:"handSet"`
 }
 
 // handSet is the part of a StatefulSet's spec that people set themselves. Losing OnDelete could
@@ -48,13 +51,13 @@ func (p *pass) dissolve(ctx context.Context, desired, live *appsv1.StatefulSet) 
 		return err
 	}
 	note := handover{
-		From: live.UID, Digest: desired.Annotations[meta.TemplateDigestAnnotation], Template: desired.Spec.Template,
+		From: live.UID, Digest: desired.Annotations[meta.TemplateDigestAnnotation], Template: desired.Spec.Template, Nodes: ptr.Deref(desired.Spec.Replicas, *live.Spec.Replicas),
 		HandSet: handSet{
 			UpdateStrategy: live.Spec.UpdateStrategy, MinReadySeconds: live.Spec.MinReadySeconds,
 			RevisionHistoryLimit: live.Spec.RevisionHistoryLimit,
 		},
 	}
-	if desired.Spec.Replicas == nil {
+	if p.Object.Spec.Compute.Replicas == nil {
 		note.HandSet.Replicas = live.Spec.Replicas
 	}
 	if at, found := live.Spec.Template.Annotations[restartedAt]; found {

@@ -28,7 +28,7 @@ import (
 // +kubebuilder:rbac:roleName=cluster,groups="",resources=services;serviceaccounts,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:roleName=cluster,groups="",resources=configmaps,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=cluster,groups="",resources=persistentvolumeclaims,verbs=get;list;watch;patch;delete
-// +kubebuilder:rbac:roleName=cluster,groups="",resources=pods,verbs=list
+// +kubebuilder:rbac:roleName=cluster,groups="",resources=pods,verbs=list;delete
 // +kubebuilder:rbac:roleName=cluster,groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=cluster,groups=apps,resources=controllerrevisions,verbs=list
 // +kubebuilder:rbac:roleName=cluster,groups=batch,resources=jobs,verbs=get;list;watch;create;patch;delete
@@ -65,7 +65,7 @@ func Start(ctx context.Context, process *frame.Process, settings Settings) error
 func (c *controller) managesNamespaces() bool { return len(c.process.Watched) == 0 }
 
 func (c *controller) children(object client.Object) watch.Source {
-	named, _ := labels.NewRequirement(meta.NameLabel, selection.In, []string{v1.ChildName, build.AWSCanaryName, build.GCPCanaryName})
+	named, _ := labels.NewRequirement(meta.NameLabel, selection.In, []string{v1.ChildName, build.AWSCanaryName, build.GCPCanaryName, build.ControlName})
 	return watch.Source{Object: object, Namespaces: c.process.Watched, Selector: labels.NewSelector().Add(*named), Parent: clusterOf}
 }
 

@@ -13,20 +13,32 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/outcome"
 )
 
-func (p *pass) ensureStatefulSet(ctx context.Context) (outcome.Outcome, error) {
-	recreating := outcome.Wait(meta.StatefulSetRecreating, "Recreating the StatefulSet around its running pods")
+func (p *pass) findStatefulSet(ctx context.Context) (outcome.Outcome, error) {
 	desired := p.build.StatefulSet()
 	found, err := p.Writer.Current(ctx, desired)
-	if err != nil {
+	if p.live, _ = found.(*appsv1.StatefulSet); p.live == nil {
 		return proceed(err)
 	}
-	live, _ := found.(*appsv1.StatefulSet)
+	if !apply.Ours(p.live, desired) {
+		return proceed(apply.Conflict(p.live))
+	}
+	p.build.LiveNodes, p.surveyedGeneration = *p.live.Spec.Replicas, p.live.Status.ObservedGeneration
+	return proceed(nil)
+}
+
+func (p *pass) ensureStatefulSet(ctx context.Context) (_ outcome.Outcome, err error) {
+	recreating := outcome.Wait(meta.StatefulSetRecreating, "Recreating the StatefulSet around its running pods")
+	desired, live := p.build.StatefulSet(), p.live
 	note, handingOver := p.handover()
+	if live == nil && handingOver {
+		p.build.LiveNodes = note.Nodes
+	}
+	// Dropping a count that we have applied would reset it to 1.
+	if allowed := p.allowedNodes(); desired.Spec.Replicas != nil || (live != nil && apply.Applied(live, "spec", "replicas")) {
+		desired.Spec.Replicas = &allowed
+	}
 	recreate := false
 	if live != nil {
-		if !apply.Ours(live, desired) {
-			return proceed(apply.Conflict(live))
-		}
 		if live.DeletionTimestamp != nil {
 			return recreating, nil
 		}
@@ -48,15 +60,18 @@ func (p *pass) ensureStatefulSet(ctx context.Context) (outcome.Outcome, error) {
 	if err := apply.HoldTemplate(ctx, p.process.Client, desired, live, template, p.build.KeepPlainCombine); err != nil {
 		return proceed(err)
 	}
+	if err := p.holdPods(ctx, desired); err != nil {
+		return proceed(err)
+	}
 	desired.Spec.VolumeClaimTemplates = claims
 
 	if recreate {
-		return recreating, p.dissolve(ctx, desired, live)
+		return recreating, p.dissolve(ctx, desired, p.live)
 	}
 	if live == nil && handingOver {
 		note.inheritInto(desired)
 	}
-	p.nodes, err = apply.Apply(ctx, p.Writer, desired)
+	p.live, err = apply.Apply(ctx, p.Writer, desired)
 	return proceed(err)
 }
 
@@ -71,5 +86,5 @@ func (p *pass) keepVolumes(desired, live *appsv1.StatefulSet) {
 }
 
 func (p *pass) checkReadiness(context.Context) (outcome.Outcome, error) {
-	return build.Readiness(p.nodes, p.claims()), nil
+	return build.Readiness(p.live, p.claims()), nil
 }

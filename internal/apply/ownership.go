@@ -77,6 +77,16 @@ func byOperator(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == meta.Operator || strings.HasPrefix(entry.Manager, meta.Operator+"/")
 }
 
+// Applied reports whether the operator's last apply set a field, and nobody has taken it since.
+func Applied(live client.Object, path ...string) bool {
+	var fields map[string]any
+	_ = json.Unmarshal(appliedFields(live, meta.Operator), &fields)
+	for _, step := range path {
+		fields, _ = fields["f:"+step].(map[string]any)
+	}
+	return fields != nil
+}
+
 // appliedFields returns the fields that a manager has applied, in a form that compares by bytes.
 func appliedFields(object client.Object, manager string) []byte {
 	for _, entry := range object.GetManagedFields() {

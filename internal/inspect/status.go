@@ -160,6 +160,28 @@ func (t *tree) describeCluster(ctx context.Context, node *Node, c *v1.RestateClu
 	if t.Client.Get(ctx, client.ObjectKey{Namespace: c.Name, Name: v1.ChildName}, &nodes) == nil {
 		node.Pods = fmt.Sprintf("%d/%d", nodes.Status.ReadyReplicas, *nodes.Spec.Replicas)
 	}
+	if replication, partitions := c.Status.Replication, c.Status.Partitions; replication != nil && partitions != nil {
+		node.Details = append(node.Details, fmt.Sprintf("%d of %d partitions serve. Replication: partitions %s, logs %s",
+			partitions.Available, partitions.Total, replication.Partitions, replication.Logs))
+	}
+	node.Details = append(node.Details, warningsOf(c)...)
+	for _, member := range c.Status.Nodes {
+		line := &Node{Key: render.Key{Kind: "Node", Name: member.Name}, State: member.State, Message: strings.TrimSuffix(member.ID+", Restate "+member.Version, ", Restate ")}
+		if shrink := c.Status.Shrink; shrink != nil && shrink.Node == member.Name {
+			line.Message += ". Leaving, at the step " + shrink.Step
+		}
+		node.Children = append(node.Children, line)
+	}
+}
+
+// warningsOf returns what is amiss with a cluster that does not make it unready.
+func warningsOf(c *v1.RestateCluster) (warnings []string) {
+	for _, conditionType := range []string{meta.ReplicatedCondition, meta.PacedRollsCondition} {
+		if conditions.IsFalse(c, conditionType) {
+			warnings = append(warnings, conditions.GetMessage(c, conditionType))
+		}
+	}
+	return warnings
 }
 
 func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/render"
 )
@@ -137,6 +138,9 @@ func (q *inquiry) present(ctx context.Context) error {
 	}
 	q.conditions()
 	q.heldVersions()
+	if c, isCluster := render.Stored(q.object).Typed.(*v1.RestateCluster); isCluster {
+		q.Notes = append(q.Notes, warningsOf(c)...)
+	}
 	return nil
 }
 

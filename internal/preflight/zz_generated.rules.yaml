@@ -125,6 +125,7 @@ cluster:
   resources:
   - pods
   verbs:
+  - delete
   - list
 - apiGroups:
   - ""

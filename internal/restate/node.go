@@ -5,20 +5,17 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-const provisionTimeout = 30 * time.Second
+// surveyTimeout is short, because a pass waits for it.
+const surveyTimeout = 3 * time.Second
 
 // nodeClient goes straight to a pod, whatever proxy the environment names.
 var nodeClient = &http.Client{
-	Timeout:       readTimeout,
+	Timeout:       surveyTimeout,
 	Transport:     &http.Transport{DisableKeepAlives: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
@@ -26,37 +23,41 @@ var nodeClient = &http.Client{
 // Node is the host and node port of one Restate server.
 type Node string
 
-// Joined reports whether the node is a member of a provisioned cluster. Servers too old to say report false.
-func (n Node) Joined(ctx context.Context) (bool, error) {
+// NodeID is a node's number. Zero is none.
+type NodeID uint32
+
+func (id NodeID) String() string { return "N" + strconv.Itoa(int(id)) }
+
+// ParseNodeID reads N2, or N2:1, which also has the node's generation.
+func ParseNodeID(text string) NodeID {
+	number, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(text), "N"), ":")
+	id, _ := strconv.ParseUint(number, 10, 32)
+	return NodeID(id)
+}
+
+// Health is what a node says of itself. Servers too old to say leave it empty.
+type Health struct {
+	// Incarnation is its id and generation, such as N2:1, once it has joined a cluster.
+	Incarnation string `json:"node_id"`
+	Metadata    string `json:"metadata_server_status"`
+}
+
+// AwaitsProvisioning reports whether the node has neither data nor a peer that has any.
+func (h Health) AwaitsProvisioning() bool {
+	return h.Incarnation == "" && h.Metadata == "AwaitingProvisioning"
+}
+
+// Health asks a node. It answers whatever the state of its cluster.
+func (n Node) Health(ctx context.Context) (health Health, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+string(n)+"/health", nil)
 	if err != nil {
-		return false, err
+		return health, err
 	}
 	response, err := nodeClient.Do(request)
 	if err != nil {
-		return false, &CallError{Call: "GET /health on " + string(n), Cause: err}
+		return health, &CallError{Call: "GET /health on " + string(n), Cause: err}
 	}
 	defer response.Body.Close()
-	var health struct {
-		NodeID string `json:"node_id"`
-	}
 	_ = json.NewDecoder(io.LimitReader(response.Body, replyLimit)).Decode(&health)
-	return health.NodeID != "", nil
-}
-
-// Provision founds a cluster with the node's own settings. A cluster that exists already is success.
-func (n Node) Provision(ctx context.Context) error {
-	connection, err := grpc.NewClient("passthrough:///"+string(n),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-	if err != nil {
-		return err
-	}
-	defer connection.Close()
-	ctx, cancel := context.WithTimeout(ctx, provisionTimeout)
-	defer cancel()
-	err = connection.Invoke(ctx, "/restate.node_ctl_svc.NodeCtlSvc/ProvisionCluster", &emptypb.Empty{}, &emptypb.Empty{})
-	if err != nil && status.Code(err) != codes.AlreadyExists {
-		return &CallError{Call: "ProvisionCluster on " + string(n), Cause: err}
-	}
-	return nil
+	return health, nil
 }

@@ -42,6 +42,7 @@ rules:
   resources:
   - pods
   verbs:
+  - delete
   - list
 - apiGroups:
   - apps

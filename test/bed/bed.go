@@ -39,8 +39,8 @@ type Bed struct {
 	hollow  bool
 	control *envtest.Environment
 	cache   cache.Cache
-	// processes holds the last *os.Process of each pod, by UID.
-	processes sync.Map
+	// processes holds the last *os.Process of each pod by UID, and held the channel that its restarts wait for.
+	processes, held sync.Map
 
 	mu     sync.Mutex
 	images map[string]Image

@@ -42,7 +42,7 @@ func (p *pod) supervise(ctx context.Context, c corev1.Container, status *corev1.
 			code := p.watch(ctx, c, status, command)
 			if ctx.Err() != nil || policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && code == 0) {
 				p.update(ctx, func() {
-					status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.Now()}}
+					status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.Now(), Message: p.lastWords(c, code)}}
 					status.Ready = code == 0 && ctx.Err() == nil
 				})
 				return code == 0
@@ -56,8 +56,22 @@ func (p *pod) supervise(ctx context.Context, c corev1.Container, status *corev1.
 		case <-ctx.Done():
 		case <-time.After(pause):
 		}
+		if held, found := p.bed.held.Load(p.UID); found {
+			select {
+			case <-ctx.Done():
+			case <-held.(chan struct{}):
+			}
+		}
 	}
 	return false
+}
+
+func (p *pod) lastWords(c corev1.Container, code int32) string {
+	if code == 0 || c.TerminationMessagePolicy != corev1.TerminationMessageFallbackToLogsOnError {
+		return ""
+	}
+	output := p.bed.PodLog(p.Pod, c.Name)
+	return output[max(len(output)-2048, 0):]
 }
 
 func (p *pod) wait(ctx context.Context, status *corev1.ContainerStatus, reason, message string) {
@@ -157,4 +171,11 @@ func (b *Bed) Kill(object *corev1.Pod) error {
 		return fmt.Errorf("pod %s has started no container", object.Name)
 	}
 	return process.(*os.Process).Kill()
+}
+
+// HoldRestarts keeps a pod's containers from restarting until resume is called.
+func (b *Bed) HoldRestarts(object *corev1.Pod) (resume func()) {
+	held := make(chan struct{})
+	b.held.Store(object.UID, held)
+	return func() { close(held) }
 }

@@ -96,10 +96,16 @@ var httpClient = &http.Client{Timeout: 2 * time.Minute, Transport: &http.Transpo
 
 // Fetch makes an HTTP request with a JSON body, which may be empty.
 func Fetch(ctx context.Context, method, url, body string) (status int, reply string, err error) {
+	return FetchWith(ctx, method, url, body, http.Header{})
+}
+
+// FetchWith is Fetch with further headers.
+func FetchWith(ctx context.Context, method, url, body string, header http.Header) (status int, reply string, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
 		return 0, "", err
 	}
+	request.Header = header
 	request.Header.Set("Accept", "application/json")
 	if body != "" {
 		request.Header.Set("Content-Type", "application/json")

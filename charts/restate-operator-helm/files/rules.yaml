@@ -50,6 +50,7 @@ everywhere:
   resources:
   - pods
   verbs:
+  - delete
   - list
 - apiGroups:
   - apps
@@ -352,15 +353,16 @@ watched:
 - apiGroups:
   - ""
   resources:
-  - namespaces
+  - pods
   verbs:
-  - get
+  - delete
+  - list
 - apiGroups:
   - ""
   resources:
-  - pods
+  - namespaces
   verbs:
-  - list
+  - get
 - apiGroups:
   - apps
   resources:

@@ -39,6 +39,8 @@ type Builder struct {
 	Settings Settings
 	// TrustedCAContent, if set, is a digest of the trusted certificates themselves.
 	TrustedCAContent string
+	// LiveNodes is the count of the StatefulSet that exists, which can be above the spec's.
+	LiveNodes int32
 }
 
 // KeepAnnotations stop Argo CD from pruning or deleting an object that it takes for its own.

@@ -76,17 +76,20 @@ func (b Builder) checkVolumes() outcome.Outcome {
 // each found a cluster of their own.
 func (b Builder) checkProvisioning() outcome.Outcome {
 	spec := b.Cluster.Spec
-	if !spec.Cluster.AutoProvision || b.Cluster.Status.Provisioned {
+	if !spec.Cluster.Provisions() || b.Cluster.Status.Provisioned {
 		return outcome.Outcome{}
 	}
-	const needed = "spec.cluster.autoProvision needs Restate's own provisioning turned off"
+	const needed = "spec.cluster.autoProvision, replication and partitions need Restate's own provisioning turned off"
 	for _, variable := range spec.Compute.Env {
-		if variable.Name == "RESTATE_AUTO_PROVISION" && variable.Value != "" {
+		if variable.Name == provisionVariable && variable.Value != "" {
 			if strings.EqualFold(variable.Value, "false") {
 				return outcome.Outcome{}
 			}
 			return outcome.Stall(meta.InvalidSpec, needed+`. Set RESTATE_AUTO_PROVISION to "false"`)
 		}
+	}
+	if spec.Cluster.Bootstraps() {
+		return outcome.Outcome{}
 	}
 	var config map[string]any
 	if err := toml.Unmarshal([]byte(spec.Config), &config); err != nil {

@@ -89,11 +89,16 @@ func (b Builder) GCPCanary() *batchv1.Job {
 }
 
 func (b Builder) canary(name, identity string, command ...string) *batchv1.Job {
+	return b.job(name, corev1.Container{Name: "canary", Image: b.Settings.CanaryImage, Command: command}, identity)
+}
+
+// job runs a container where the nodes run. identity tells its runs apart.
+func (b Builder) job(name string, container corev1.Container, identity string) *batchv1.Job {
 	compute := b.Cluster.Spec.Compute
 	pod := corev1.PodSpec{
 		ServiceAccountName: v1.ChildName,
 		RestartPolicy:      corev1.RestartPolicyNever,
-		Containers:         []corev1.Container{{Name: "canary", Image: b.Settings.CanaryImage, Command: command}},
+		Containers:         []corev1.Container{container},
 		Tolerations:        compute.Tolerations,
 		NodeSelector:       compute.NodeSelector,
 		ImagePullSecrets:   compute.ImagePullSecrets,

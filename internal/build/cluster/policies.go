@@ -57,9 +57,19 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 	add(true, b.ingress("allow-ingress-access", v1.IngressPort, security.NetworkPeers.Ingress, nil))
 	add(true, b.ingress("allow-admin-access", v1.AdminPort, security.NetworkPeers.Admin,
 		b.operatorIf(ptr.Deref(security.AllowOperatorAccessToAdmin, true))))
-	add(true, b.ingress("allow-metrics-access", v1.NodePort, nodePeers,
-		slices.Concat(self, b.operatorIf(b.Cluster.Spec.Cluster.AutoProvision))))
+	add(true, b.ingress("allow-metrics-access", v1.NodePort, nodePeers, slices.Concat(self, b.nodePortPeers())))
 	return wanted, unwanted
+}
+
+// nodePortPeers admit what provisions, rolls and shrinks a cluster. One that keeps the operator from its
+// admin port, and does not ask to be provisioned, keeps it from this one too.
+func (b Builder) nodePortPeers() []peer {
+	spec := b.Cluster.Spec
+	peers := b.operatorIf(spec.Cluster.Provisions() || (b.several() && ptr.Deref(spec.Security.AllowOperatorAccessToAdmin, true)))
+	if b.several() {
+		peers = append(peers, podsIn(b.Cluster.Name, b.controlLabels()))
+	}
+	return peers
 }
 
 func (b Builder) policy(name string, types ...networkingv1.PolicyType) *networkingv1.NetworkPolicy {

@@ -1,9 +1,6 @@
 package cluster
 
 import (
-	"strconv"
-	"strings"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -16,8 +13,7 @@ import (
 func Readiness(nodes *appsv1.StatefulSet, claims []*corev1.PersistentVolumeClaim) outcome.Outcome {
 	desired, status := ptr.Deref(nodes.Spec.Replicas, 1), nodes.Status
 	for _, claim := range claims {
-		ordinal, err := strconv.Atoi(strings.TrimPrefix(claim.Name, ClaimPrefix))
-		if err == nil && ordinal < int(desired) && claim.Status.Phase != corev1.ClaimBound && status.ReadyReplicas != desired {
+		if OrdinalOf(claim) < desired && claim.Status.Phase != corev1.ClaimBound && status.ReadyReplicas != desired {
 			return outcome.Wait(meta.PersistentVolumeClaimNotBound, "PersistentVolumeClaim %s is not bound", claim.Name)
 		}
 	}

@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -57,6 +59,18 @@ func (b Builder) StatefulSet() *appsv1.StatefulSet {
 	}}
 }
 
+// ClaimName names the volume of a node.
+func ClaimName(ordinal int32) string { return ClaimPrefix + strconv.Itoa(int(ordinal)) }
+
+// OrdinalOf returns the node that a volume is for.
+func OrdinalOf(claim *corev1.PersistentVolumeClaim) int32 {
+	ordinal, err := strconv.ParseInt(strings.TrimPrefix(claim.Name, ClaimPrefix), 10, 32)
+	if err != nil {
+		return math.MaxInt32
+	}
+	return int32(ordinal)
+}
+
 // Request asks for a volume of a size.
 func Request(bytes int64) corev1.VolumeResourceRequirements {
 	return corev1.VolumeResourceRequirements{
@@ -73,7 +87,7 @@ func (b Builder) podTemplate() corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      inherit.Merge(compute.Labels, inherit.From(b.Cluster.Labels, b.selector())),
-			Annotations: inherit.Merge(compute.Annotations, inherit.From(b.Cluster.Annotations, b.identityAnnotations(), trust.annotations)),
+			Annotations: inherit.Merge(compute.Annotations, inherit.From(b.Cluster.Annotations, b.identityAnnotations(), trust.annotations, b.restartRequest())),
 		},
 		Spec: corev1.PodSpec{
 			ServiceAccountName:            v1.ChildName,
@@ -136,7 +150,7 @@ func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
 			user = slices.Delete(user, at, at+1)
 		}
 	}
-	return append(first, pods.Env([]corev1.EnvVar{
+	return append(first, pods.Env(slices.Concat([]corev1.EnvVar{
 		{Name: "RESTATE_LOG_FORMAT", Value: "json"},
 		{Name: "RESTATE_CLUSTER_NAME", Value: ptr.Deref(b.Cluster.Spec.ClusterName, b.Cluster.Name)},
 		{Name: "RESTATE_BASE_DIR", Value: dataPath},
@@ -145,7 +159,7 @@ func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
 		{Name: "RESTATE_CONFIG", Value: "/config/config.toml"},
 		{Name: "RESTATE_ADVERTISED_ADDRESS", Value: "http://$(POD_NAME)." + v1.HeadlessServiceName + ":5122"},
 		{Name: "RESTATE_NODE_NAME", Value: "$(POD_NAME)"},
-	}, user, last)...)
+	}, b.formation(), b.snapshots()), user, last)...)
 }
 
 // identityAnnotations restart the pods when their identity changes, because it is injected at creation.

@@ -3,6 +3,7 @@ package pods
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -66,3 +67,6 @@ func TCP(ports ...int32) []networkingv1.NetworkPolicyPort {
 	}
 	return all
 }
+
+// Literal keeps Kubernetes from expanding $(NAME) in a variable's value.
+func Literal(value string) string { return strings.ReplaceAll(value, "$", "$$") }

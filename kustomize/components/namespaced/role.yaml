@@ -39,15 +39,16 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - namespaces
+  - pods
   verbs:
-  - get
+  - delete
+  - list
 - apiGroups:
   - ""
   resources:
-  - pods
+  - namespaces
   verbs:
-  - list
+  - get
 - apiGroups:
   - apps
   resources:

@@ -2,15 +2,18 @@
 //
 // SERVICES lists the names under which it is served (default Greeter), and OBJECTS those of its
 // counter. IDENTITY_KEY makes it refuse requests that are not signed with that key, and PREFIX is
-// the path that it is served under.
+// the path that it is served under. THROWS makes greet fail, INCOMPATIBLE gives hold another
+// journal, and SUSPENDS makes a waiting invocation suspend within a second.
 package main
 
 import (
 	"cmp"
+	"errors"
 	"log"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	restate "github.com/restatedev/sdk-go"
 	"github.com/restatedev/sdk-go/server"
@@ -19,10 +22,30 @@ import (
 // version is set by the linker.
 var version = "v0"
 
-func greet(restate.Context, restate.Void) (string, error) { return version, nil }
+func greet(restate.Context, restate.Void) (string, error) {
+	if os.Getenv("THROWS") != "" {
+		return "", errors.New("a bug")
+	}
+	return version, nil
+}
+
+// charge is pinned before it greets.
+func charge(ctx restate.Context, _ restate.Void) (string, error) {
+	if _, err := restate.Run(ctx, func(restate.RunContext) (string, error) { return version, nil }); err != nil {
+		return "", err
+	}
+	return greet(ctx, restate.Void{})
+}
+
+func nap(ctx restate.Context, _ restate.Void) (string, error) {
+	return version, restate.Sleep(ctx, 7*24*time.Hour)
+}
 
 // hold stays pinned to its version until its invocation gets the signal "release".
 func hold(ctx restate.Context, _ restate.Void) (string, error) {
+	if os.Getenv("INCOMPATIBLE") != "" {
+		return nap(ctx, restate.Void{})
+	}
 	began, err := restate.Run(ctx, func(restate.RunContext) (string, error) { return version, nil })
 	if err != nil {
 		return "", err
@@ -58,8 +81,14 @@ func add(ctx restate.ObjectContext, _ restate.Void) (int, error) {
 
 func main() {
 	endpoint := server.NewRestate()
+	var options []restate.ServiceDefinitionOption
+	if os.Getenv("SUSPENDS") != "" {
+		options = append(options, restate.WithInactivityTimeout(time.Second))
+	}
 	for name := range strings.FieldsSeq(cmp.Or(os.Getenv("SERVICES"), "Greeter")) {
-		endpoint.Bind(restate.NewService(name).
+		endpoint.Bind(restate.NewService(name, options...).
+			Handler("charge", restate.NewServiceHandler(charge)).
+			Handler("nap", restate.NewServiceHandler(nap)).
 			Handler("greet", restate.NewServiceHandler(greet)).
 			Handler("hold", restate.NewServiceHandler(hold)).
 			Handler("release", restate.NewServiceHandler(release)).
