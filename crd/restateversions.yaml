@@ -204,6 +204,101 @@ spec:
             description: The version's place in its lifecycle. It is no subresource,
               so it changes in one write with spec.
             properties:
+              analysis:
+                description: Its analysis, unless it has passed that.
+                properties:
+                  failure:
+                    description: The evidence, if the version failed.
+                    type: string
+                  previous:
+                    description: The version to route back to.
+                    type: string
+                  rejectedFor:
+                    description: Identifies the spec and the retry for which it is
+                      not tried again.
+                    type: string
+                  since:
+                    description: The invocations that began since then count.
+                    format: date-time
+                    type: string
+                  startedAt:
+                    description: When Restate was seen to route to the version, and
+                      the window began.
+                    format: date-time
+                    type: string
+                required:
+                - previous
+                - since
+                type: object
+              gates:
+                description: The gates that have ended.
+                items:
+                  description: GateResult is how a gate ended for a version.
+                  properties:
+                    attempt:
+                      description: Identifies the Job template and the retry that
+                        a failure stands for.
+                      type: string
+                    failure:
+                      description: Why it failed. Empty if it passed.
+                      type: string
+                    name:
+                      description: The gate's name.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              move:
+                description: The moving of its invocations.
+                properties:
+                  invocations:
+                    description: The invocations that have made no progress since
+                      their move. Each is written before it is moved.
+                    items:
+                      description: MovedInvocation is an invocation as it was before
+                        its move.
+                      properties:
+                        from:
+                          description: The deployment that it leaves.
+                          type: string
+                        id:
+                          description: Restate's id of it.
+                          type: string
+                        journal:
+                          description: The length of its journal.
+                          format: int64
+                          type: integer
+                        mismatches:
+                          description: How often its journal had failed to match.
+                          format: int64
+                          type: integer
+                        paused:
+                          description: True if the operator has had to pause it.
+                          type: boolean
+                        returning:
+                          description: True if it is on its way back.
+                          type: boolean
+                        to:
+                          description: The deployment that it is moved to.
+                          type: string
+                      required:
+                      - from
+                      - id
+                      - journal
+                      - to
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  stopped:
+                    description: Why the moving has stopped.
+                    type: string
+                  stoppedFor:
+                    description: Identifies the target and the retry for which it
+                      stays stopped.
+                    type: string
+                type: object
               since:
                 description: When the version entered that state.
                 format: date-time

@@ -10,6 +10,10 @@ const (
 	ReconcileDisabled   = "disabled"
 	// RequestedAtAnnotation asks for a pass whenever its value changes.
 	RequestedAtAnnotation = "reconcile.fluxcd.io/requestedAt"
+	// RetryAnnotation, whenever its value changes, lets a failed gate, analysis or move run again.
+	RetryAnnotation = "operator.restate.dev/retry"
+	// ApprovalPrefix, followed by a gate's name, holds the name of the version that is approved.
+	ApprovalPrefix = "operator.restate.dev/approve-"
 )
 
 // Annotations that the operator sets on the children of a RestateDeployment.

@@ -103,6 +103,22 @@ const (
 	VersionLost               Reason = "VersionLost"
 )
 
+// Reasons of spec.rollout, and of the moving of invocations.
+const (
+	GateRunning      Reason = "GateRunning"
+	AwaitingApproval Reason = "AwaitingApproval"
+	GatePassed       Reason = "GatePassed"
+	GateFailed       Reason = "GateFailed"
+	Analyzing        Reason = "Analyzing"
+	AnalysisPassed   Reason = "AnalysisPassed"
+	RolledBack       Reason = "RolledBack"
+	ConfigNotFound   Reason = "ConfigNotFound"
+	ConfigGone       Reason = "ConfigGone"
+	InvocationsMoved Reason = "InvocationsMoved"
+	MoveFailed       Reason = "MoveFailed"
+	MoveStopped      Reason = "MoveStopped"
+)
+
 // Reasons that hold an old version, in .status.versions[].heldBy. A failed call to Restate holds one too.
 const (
 	HeldByInvocations   Reason = "Invocations"
@@ -110,6 +126,8 @@ const (
 	HeldByDroppedRoutes Reason = "StillLatest"
 	HeldByDrainDelay    Reason = "DrainDelay"
 	HeldByOlderVersions Reason = "OlderVersions"
+	HeldByAnalysis      Reason = "Analysis"
+	HeldByMoves         Reason = "MovedInvocations"
 	HeldByHistory       Reason = "History"
 	HeldByRetainedData  Reason = "RetainedData"
 )

@@ -108,6 +108,16 @@ type RestateVersionStatus struct {
 
 	// When the version entered that state.
 	Since metav1.Time `json:"since,omitempty,omitzero"`
+
+	// The gates that have ended.
+	// +listType=atomic
+	Gates []GateResult `json:"gates,omitempty"`
+
+	// Its analysis, unless it has passed that.
+	Analysis *Analysis `json:"analysis,omitempty"`
+
+	// The moving of its invocations.
+	Move Move `json:"move,omitempty,omitzero"`
 }
 
 // RestateVersionList is a list of RestateVersions.

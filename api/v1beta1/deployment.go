@@ -53,6 +53,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="!has(self.autoscaling) || !has(self.deploymentMode) || self.deploymentMode != 'knative'",message="spec.autoscaling works only in replicaset mode; Knative scales its own revisions"
 // +kubebuilder:validation:XValidation:rule="(has(self.deploymentMode) && self.deploymentMode == 'knative') == (has(oldSelf.deploymentMode) && oldSelf.deploymentMode == 'knative')",message="deploymentMode is immutable; create a RestateDeployment of another name"
 // +kubebuilder:validation:XValidation:rule="!has(self.selector) || !has(self.selector.matchLabels) || (has(self.deploymentMode) && self.deploymentMode == 'knative') || (oldSelf.hasValue() && has(oldSelf.value().selector) && oldSelf.value().selector == self.selector) || self.selector.matchLabels.all(k, k == 'pod-template-hash' || k.startsWith('allow.restate.dev/') || (has(self.template.metadata) && has(self.template.metadata.labels) && k in self.template.metadata.labels))",optionalOldSelf=true,message="spec.selector must match spec.template.metadata.labels"
+// +kubebuilder:validation:XValidation:rule="!has(self.restate.drainingReplicas) || (!has(self.autoscaling) && (!has(self.deploymentMode) || self.deploymentMode != 'knative'))",message="spec.restate.drainingReplicas works only in replicaset mode, and without spec.autoscaling"
 type RestateDeploymentSpec struct {
 	// replicaset, the default, runs each version as a ReplicaSet and a Service. knative runs it as
 	// a Knative Configuration and Route. It cannot change.
@@ -99,6 +100,10 @@ type RestateDeploymentSpec struct {
 	// A Service of a fixed name for the version that Restate routes to, in replicaset mode.
 	// +nullable
 	LatestService LatestService `json:"latestService,omitempty,omitzero"`
+
+	// What a new version must pass, before and after it gets traffic.
+	// +nullable
+	Rollout Rollout `json:"rollout,omitempty,omitzero"`
 
 	// Where and how versions are registered, drained and removed.
 	Restate Restate `json:"restate"`

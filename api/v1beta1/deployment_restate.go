@@ -33,6 +33,14 @@ type Restate struct {
 	// +kubebuilder:validation:Minimum=0
 	DrainDelaySeconds *int64 `json:"drainDelaySeconds,omitempty"`
 
+	// The most pods that a draining version keeps. Without it, it keeps those that it had.
+	// +kubebuilder:validation:Minimum=1
+	DrainingReplicas int32 `json:"drainingReplicas,omitempty"`
+
+	// Moves suspended and backing-off invocations from old versions to the latest, so that old versions end.
+	// The latest version's code must be able to replay their journals.
+	MoveInvocations *MoveInvocations `json:"moveInvocations,omitempty"`
+
 	// What deleting this object does. drain, the default, waits for invocations, then deregisters
 	// and removes each version. force does not wait. abandon removes the versions without calling
 	// Restate. orphan leaves them running and registered, for a successor of the same name.

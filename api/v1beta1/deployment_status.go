@@ -45,6 +45,9 @@ type RestateDeploymentStatus struct {
 	// +listType=atomic
 	Versions []VersionStatus `json:"versions,omitempty"`
 
+	// Where the spec's version is in spec.rollout, until it has passed all of that.
+	Rollout *RolloutStatus `json:"rollout,omitempty"`
+
 	// The current version's Knative objects.
 	// +nullable
 	Knative *KnativeStatus `json:"knative,omitempty"`
@@ -90,6 +93,9 @@ type VersionStatus struct {
 
 	// The same in words. Counts are rounded to a power of ten; the metrics have exact ones.
 	Message string `json:"message,omitempty"`
+
+	// What is amiss with an old version, such as config that is gone.
+	Warning string `json:"warning,omitempty"`
 
 	// When the version loses its pods, unless work arrives.
 	RemoveAt *metav1.Time `json:"removeAt,omitempty"`

@@ -23,6 +23,8 @@ awsPodIdentityAssociationCluster: null
 gcpWorkloadIdentity: null
 # Turns on the kind RemoteOperator.
 remoteOperators: false
+# Lets the operator read and create Secrets wherever it acts, so that spec.rollout.snapshotConfig copies them too.
+snapshotSecrets: false
 clusterDns: null
 canaryImage: null
 # Confines the operator, and its rights, to these namespaces.

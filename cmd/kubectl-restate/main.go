@@ -58,7 +58,7 @@ func newRoot() *cobra.Command {
 	k.flags.AddFlags(root.PersistentFlags())
 	k.completeFlags(root)
 	root.AddCommand(
-		statusCommand(k), whyCommand(k), suspendCommand(k), resumeCommand(k), reconcileCommand(k),
+		statusCommand(k), whyCommand(k), suspendCommand(k), resumeCommand(k), reconcileCommand(k), approveCommand(k), retryCommand(k),
 		renderCommand(k), planCommand(k),
 		group("crd", "Compare and migrate any CRDs", crdDiffCommand(k), crdMigrateCommand(k)),
 		group("remote", "Write RemoteOperators and their roles", remoteRBACCommand(k), remoteConvertCommand()),

@@ -118,7 +118,11 @@ func (o *planOptions) fromCluster(cmd *cobra.Command, admitter *render.Admitter,
 		}
 	}
 	old, err := plan.Load(cmd.Context(), o.Client, inspect.Kinds, namespaces)
+	if err != nil {
+		return nil, err
+	}
 	updated := admitter.Admit(cmd.Context(), documents, old)
+	err = plan.LoadConfig(cmd.Context(), o.Client, old, updated, o.settings.SnapshotSecrets)
 	plan.CarryOver(old, updated)
 	return &plan.Planner{Old: old, New: updated, Live: o.Client}, err
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/apply"
 	"github.com/restate-gitops/restate-operator/internal/render"
 )
@@ -108,5 +109,46 @@ func reconcileCommand(k *kube) *cobra.Command {
 			cmd.Println(key, "is reconciled")
 		}
 		return err
+	})
+}
+
+func deploymentOf(object *unstructured.Unstructured) (*v1beta1.RestateDeployment, error) {
+	d, isDeployment := render.Stored(object).Typed.(*v1beta1.RestateDeployment)
+	if !isDeployment {
+		return nil, fmt.Errorf("%s is no RestateDeployment", render.KeyOf(object))
+	}
+	return d, nil
+}
+
+func approveCommand(k *kube) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "approve KIND/NAME", Short: "Let the version that waits for an approval pass that gate",
+		Example: "  kubectl restate approve rsd/greeter --version greeter-6d57bf9f48",
+	}
+	named := cmd.Flags().String("version", "", "Approve only if this is the version that waits, and not a later commit's")
+	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+		d, err := deploymentOf(object)
+		if err != nil {
+			return err
+		}
+		progress := d.Status.Rollout
+		if progress == nil || progress.Phase != v1beta1.RolloutAwaitingApproval {
+			return fmt.Errorf("no version of %s waits for an approval. Try kubectl restate why", render.KeyOf(d))
+		}
+		if *named != "" && *named != progress.Version {
+			return fmt.Errorf("the version that waits is %s, and not %s", progress.Version, *named)
+		}
+		return k.annotateAndSay(cmd, object, meta.ApprovalPrefix+progress.Gate, &progress.Version, "has "+progress.Version+" approved at the gate "+progress.Gate)
+	})
+}
+
+func retryCommand(k *kube) *cobra.Command {
+	return steer(k, &cobra.Command{
+		Use: "retry KIND/NAME", Short: "Try again after a failed gate, an automatic rollback or a stopped move", Example: "  kubectl restate retry rsd/greeter",
+	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+		if _, err := deploymentOf(object); err != nil {
+			return err
+		}
+		return k.annotateAndSay(cmd, object, meta.RetryAnnotation, new(time.Now().UTC().Format(time.RFC3339Nano)), "tries again")
 	})
 }

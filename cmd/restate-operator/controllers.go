@@ -27,7 +27,7 @@ func wire(process *frame.Process, o options, directory *remote.Directory) ([]pre
 			return cloudenv.Start(ctx, process, cloudenv.Settings{DefaultImage: o.TunnelImage})
 		},
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
-			return deployment.Start(ctx, process, deployment.Settings{ClusterDNS: o.ClusterDNS, Policy: o.policy})
+			return deployment.Start(ctx, process, deployment.Settings{ClusterDNS: o.ClusterDNS, Policy: o.policy, SnapshotSecrets: o.SnapshotSecrets})
 		},
 		v1alpha1.RemoteKind: func(ctx context.Context) error {
 			return remote.Start(ctx, process, directory, target.Settings{

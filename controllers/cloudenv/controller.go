@@ -63,7 +63,7 @@ func Start(ctx context.Context, process *frame.Process, settings Settings) error
 			},
 		})
 	}
-	return f.Start(ctx, &controller{process: process, settings: settings, secrets: watch.NewSecrets(f.Cache)}, watch.Source{}, sources...)
+	return f.Start(ctx, &controller{process: process, settings: settings, secrets: watch.NewNamed[corev1.Secret](f.Cache)}, watch.Source{}, sources...)
 }
 
 func (c *controller) builder(p *pass) tunnel.Builder {

@@ -42,7 +42,7 @@ import (
 // Start runs the controller until ctx ends.
 func Start(ctx context.Context, process *frame.Process, settings Settings) error {
 	f := frame.New(ctx, process, &v1.RestateCluster{}, v1.ClusterFinalizer)
-	c := &controller{process: process, settings: settings, secrets: watch.NewSecrets(f.Cache)}
+	c := &controller{process: process, settings: settings, secrets: watch.NewNamed[corev1.Secret](f.Cache)}
 
 	budgets := c.children(&policyv1.PodDisruptionBudget{})
 	budgets.Matters = watch.SpecOrMetadataChanged

@@ -19,20 +19,25 @@ import (
 
 // Settings are the operator's flags that this controller needs.
 type Settings struct {
-	ClusterDNS string
-	Policy     restate.Policy
+	ClusterDNS      string
+	Policy          restate.Policy
+	SnapshotSecrets bool
 }
 
 // controller holds what lasts between passes. None of it is needed after a crash.
 type controller struct {
-	process    *frame.Process
-	clusterDNS string
-	cache      *watch.Cache
-	secrets    *watch.Secrets
-	dialer     *restate.Dialer
-	observers  *observer.Pool
+	process         *frame.Process
+	clusterDNS      string
+	cache           *watch.Cache
+	snapshotSecrets bool
+	secrets         *watch.Secrets
+	configMaps      *watch.ConfigMaps
+	dialer          *restate.Dialer
+	observers       *observer.Pool
 	// promotions holds, by object, the id that an unconfirmed promotion superseded.
 	promotions sync.Map
+	// nextMoves holds, by object, when its invocations may next be moved.
+	nextMoves sync.Map
 }
 
 // pass is one reconciliation, with what it has gathered.
@@ -43,9 +48,13 @@ type pass struct {
 	// versions are newest first. current is nil in a deletion, and if the spec cannot work.
 	versions []*tracked
 	current  *tracked
+	// rejected is the spec's version if that has failed its analysis. current is then the one before it.
+	rejected *tracked
+	// gateJob names the Job that the current version waits for.
+	gateJob string
 	// servers are the Restates that the spec or a record names.
-	servers     []*server
-	secretsRead []types.NamespacedName
+	servers                     []*server
+	secretsRead, configMapsRead []types.NamespacedName
 
 	// wroteRouting is true once what was observed of Restate is out of date.
 	wroteRouting bool
@@ -65,6 +74,7 @@ func (c *controller) Reconcile(ctx context.Context, framed *frame.Pass[*v1beta1.
 	if err := p.gather(ctx); err != nil {
 		return outcome.Outcome{}, err
 	}
+	p.Object.Status.Rollout = nil
 	result, rolloutErr := p.runCurrent(ctx)
 	if err := p.observe(ctx); err != nil {
 		return result, err
@@ -78,14 +88,18 @@ func (c *controller) Reconcile(ctx context.Context, framed *frame.Pass[*v1beta1.
 	}
 
 	next, drainErr := p.drainOld(ctx)
+	result = p.reportRejection(result).Within(next).Within(p.moveInvocations(ctx))
+	p.warnOfLostConfig(ctx)
 	p.serveLatest(ctx)
 	p.reportVersions()
-	return result.Within(next).Within(p.retryAfter), cmp.Or(rolloutErr, drainErr)
+	return result.Within(p.retryAfter), cmp.Or(rolloutErr, drainErr, p.stopStaleGates(ctx))
 }
 
 // Forget ends the object's questions to Restate.
 func (c *controller) Forget(key types.NamespacedName) {
 	c.observers.Follow(key, nil)
 	c.secrets.Release(key)
+	c.configMaps.Release(key)
 	c.promotions.Delete(key)
+	c.nextMoves.Delete(key)
 }

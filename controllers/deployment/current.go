@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -26,29 +27,54 @@ func (p *pass) runCurrent(ctx context.Context) (outcome.Outcome, error) {
 	if home.cloud == nil && p.Object.Spec.Restate.Register.Cloud != "" && p.Object.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
 		return outcome.Outcome{}, home.err
 	}
-	inputs, err := service.Inputs(p.Object, home.cloud)
+	snapshot, err := service.TakeSnapshot(p.Object, p.snapshotSecrets, func(config service.Config) (client.Object, error) { return p.readConfig(ctx, config) })
 	if err != nil {
 		return outcome.Outcome{}, err
 	}
-	desired, err := service.Record(p.Object, inputs, service.Suffix(p.Object, inputs, p.templates()), p.Now)
+	inputs, err := service.Inputs(p.Object, home.cloud, snapshot)
+	if err != nil {
+		return outcome.Outcome{}, err
+	}
+	desired, err := service.Record(p.Object, inputs, snapshot, service.Suffix(p.Object, inputs, p.templates()), p.Now)
 	if err != nil {
 		return outcome.Outcome{}, err
 	}
 
 	v := p.find(desired.Name)
-	if v != nil && v.record.Spec.Mode == desired.Spec.Mode && (service.Tag(p.Object) != "" || v.record.Spec.Template == inputs.Template) {
-		p.current = v
-		err = p.reuse(ctx, v, desired)
-	} else {
-		var refused outcome.Outcome
-		if refused, err = p.create(ctx, desired); refused.Objects() {
+	if v == nil || v.record.Spec.Mode != desired.Spec.Mode || (service.Tag(p.Object) == "" && v.record.Spec.Template != inputs.Template) {
+		if refused, err := p.create(ctx, desired); refused.Objects() || err != nil {
 			return refused, err
 		}
+		v = p.versions[0]
 	}
-	if err != nil {
+	if p.current, err = p.standIn(ctx, v); err != nil {
 		return outcome.Outcome{}, err
 	}
-	return outcome.Outcome{}, p.formOf(p.current).runCurrent(ctx, p.current)
+	if p.current != v {
+		return outcome.Outcome{}, p.runStandIn(ctx)
+	}
+	if err := cmp.Or(p.reuse(ctx, v, desired), p.ensureCopies(ctx, v, snapshot)); err != nil {
+		return outcome.Outcome{}, err
+	}
+	return outcome.Outcome{}, p.formOf(v).runCurrent(ctx, v)
+}
+
+// runStandIn runs the version before a rejected one, as its record has it.
+func (p *pass) runStandIn(ctx context.Context) error {
+	v := p.current
+	desired := v.record.DeepCopy()
+	desired.Spec.Replicas = p.rejected.record.Spec.Replicas
+	if err := p.reuse(ctx, v, desired); err != nil {
+		return err
+	}
+	err := p.formOf(v).runCurrent(ctx, v)
+	for _, entry := range v.record.Spec.Registrations {
+		if p.server(ctx, entry.Endpoint) == p.home(ctx) {
+			// The spec's servicePath may be the rejected version's alone.
+			v.url = cmp.Or(entry.URL, v.url)
+		}
+	}
+	return err
 }
 
 // templates returns the template text of each version, by name.
@@ -105,7 +131,6 @@ func (p *pass) create(ctx context.Context, record *v1alpha1.RestateVersion) (out
 	if err := p.Writer.Create(ctx, record); err != nil {
 		return outcome.Outcome{}, err
 	}
-	p.current = &tracked{record: record}
-	p.versions = slices.Insert(p.versions, 0, p.current)
+	p.versions = slices.Insert(p.versions, 0, &tracked{record: record})
 	return outcome.Outcome{}, nil
 }

@@ -29,6 +29,7 @@ var deleted = outcome.Finish(meta.DeleteRequested, "Nothing holds the deletion")
 // Finalize removes the versions as the deletePolicy says.
 func (c *controller) Finalize(ctx context.Context, framed *frame.Pass[*v1beta1.RestateDeployment]) (outcome.Outcome, error) {
 	p := c.begin(framed)
+	p.Object.Status.Rollout = nil
 	deletion := rollout.NewDeletion(p.Object, p.Now)
 	if going, err := p.namespaceIsGoing(ctx, p.Key.Namespace); err != nil {
 		return outcome.Outcome{}, err
@@ -70,7 +71,8 @@ func (p *pass) drainAll(ctx context.Context, deletion rollout.Deletion) (outcome
 		return p.finish(ctx, "Scaled %s to zero and kept them, because the data of their RestateCluster was kept. "+
 			"Applying both objects again resumes their invocations")
 	}
-	return p.reportDeletion(deletion).Within(next), err
+	nextMove := p.moveInvocations(ctx)
+	return p.reportDeletion(deletion).Within(next).Within(nextMove), err
 }
 
 func (p *pass) reportDeletion(deletion rollout.Deletion) outcome.Outcome {

@@ -22,7 +22,9 @@ func (p *pass) observed(include func(*tracked) bool) []rollout.Version {
 	var versions []rollout.Version
 	for _, v := range p.versions {
 		if include(v) {
-			versions = append(versions, v.observed())
+			version := v.observed()
+			version.Standby, version.Rejected = p.standby(v), v == p.rejected
+			versions = append(versions, version)
 		}
 	}
 	return versions
@@ -38,7 +40,7 @@ func (p *pass) drainOld(ctx context.Context) (time.Duration, error) {
 			return v != p.current && (p.current != nil || v.state() != v1beta1.VersionPending)
 		}),
 		Delay: spec.Restate.DrainDelay(), HistoryLimit: spec.HistoryLimit(),
-		DropServices: spec.Restate.RemovedServices == v1beta1.DrainRemovedServices, Now: p.Now,
+		DropServices: spec.Restate.RemovedServices == v1beta1.DrainRemovedServices && p.rejected == nil, Now: p.Now,
 	}
 	if v := p.current; v != nil {
 		drain.Replaced = v.state() == v1beta1.VersionLatest

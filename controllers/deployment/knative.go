@@ -162,3 +162,5 @@ func (k knative) gate(v *tracked) outcome.Outcome {
 
 // whyNotReady adds nothing, because the gate has Knative's own message.
 func (k knative) whyNotReady(context.Context, *tracked) (string, error) { return "", nil }
+
+func (k knative) localURL(v *tracked) (string, error) { return endpoint.Route(k.observe(v).Route.URL) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/observer"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/rollout"
@@ -55,6 +56,9 @@ func (p *pass) observe(ctx context.Context) error {
 		target := observer.Target{URL: v.url}
 		if at := p.homeEntry(ctx, v); at >= 0 {
 			target.ID = v.record.Spec.Registrations[at].DeploymentID
+		}
+		if analysis := p.underAnalysis(v); analysis != nil && v.state() == v1beta1.VersionLatest {
+			target.AnalysedSince = analysis.Since.Unix()
 		}
 		questions.add(home, target, &v.home)
 	}
@@ -144,4 +148,5 @@ func (p *pass) follow(ctx context.Context) {
 	}
 	p.observers.Follow(p.Key, scans)
 	p.secrets.Release(p.Key, p.secretsRead...)
+	p.configMaps.Release(p.Key, p.configMapsRead...)
 }

@@ -95,6 +95,11 @@ func (r replicaSets) runOld(ctx context.Context, v *tracked) error {
 		// It has the load that the autoscaler measures, until the new version takes over.
 		replicas = max(replicas, r.Object.Spec.DesiredReplicas())
 	}
+	// A version that serves, or may have to again at once, is not just draining.
+	if most := r.Object.Spec.Restate.DrainingReplicas; most > 0 && r.Object.DeletionTimestamp == nil &&
+		slices.Contains([]meta.Reason{meta.HeldByInvocations, meta.HeldByMoves, meta.HeldByDrainDelay}, v.verdict.HeldBy) {
+		replicas = min(replicas, most)
+	}
 	if removed, err := r.autoscale(ctx, v); err != nil {
 		return err
 	} else if removed {
@@ -197,6 +202,10 @@ func (r replicaSets) noteID(ctx context.Context, v *tracked, id string) error {
 		return r.Writer.Annotate(ctx, front, meta.DeploymentIDManager, annotation)
 	}
 	return nil
+}
+
+func (r replicaSets) localURL(v *tracked) (string, error) {
+	return service.URL(r.Object, v.record, nil, r.clusterDNS)
 }
 
 func (r replicaSets) gate(v *tracked) outcome.Outcome {

@@ -53,7 +53,12 @@ func (p *pass) route(ctx context.Context) (outcome.Outcome, error) {
 		return p.confirm(ctx, v, routing)
 	}
 	conditions.Delete(p.Object, meta.FullyRoutedCondition)
-	if err := p.noteAtHome(ctx, v, v1beta1.VersionPending, routing.Action == rollout.Register && !gates.Objects()); err != nil {
+	if !gates.Objects() && routing.Action == rollout.Register && v.id() == "" {
+		if gates, err = p.passGates(ctx, v); err != nil {
+			return gates, err
+		}
+	}
+	if err := p.noteAtHome(ctx, v, v1beta1.VersionPending, routing.Action != rollout.Foreign && !gates.Objects()); err != nil {
 		return outcome.Outcome{}, err
 	}
 	if routing.Action == rollout.Foreign {
@@ -85,7 +90,8 @@ func (p *pass) confirm(ctx context.Context, v *tracked, routing rollout.Routing)
 	} else {
 		frame.SetCondition(p.Object, meta.FullyRoutedCondition, true, meta.Deployed, "The current version serves all its services")
 	}
-	return outcome.Finish(meta.Deployed, "Restate routes to %s", v.name()), nil
+	watched, err := p.analyse(ctx, v)
+	return outcome.First(watched, outcome.Finish(meta.Deployed, "Restate routes to %s", v.name())), err
 }
 
 // noteAtHome writes the current version's state, and what the spec's Restate knows of it. An entry
@@ -94,6 +100,9 @@ func (p *pass) noteAtHome(ctx context.Context, v *tracked, state v1beta1.Version
 	at, id := p.homeEntry(ctx, v), v.home.ID
 	err := p.editRecord(ctx, v, func(record *v1alpha1.RestateVersion) {
 		record.Status.State = state
+		if announce && state == v1beta1.VersionPending {
+			record.Status.Analysis = p.analysisFor(v).DeepCopy()
+		}
 		entries := &record.Spec.Registrations
 		if at < 0 && (announce || id != "") {
 			at, *entries = len(*entries), append(*entries, v1alpha1.Registration{Endpoint: p.home(ctx).endpoint})

@@ -6,6 +6,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,6 +32,9 @@ import (
 // +kubebuilder:rbac:roleName=deployment,groups=apps,resources=replicasets/scale,verbs=patch
 // +kubebuilder:rbac:roleName=deployment,groups="",resources=services,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=deployment,groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:roleName=deployment,groups=batch,resources=jobs,verbs=list;watch;create;delete
+// +kubebuilder:rbac:roleName=deployment,groups="",resources=configmaps,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:roleName=secrets,groups="",resources=secrets,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:roleName=deployment,groups="",resources=pods;persistentvolumeclaims,verbs=list
 // +kubebuilder:rbac:roleName=deployment,groups="",resources=namespaces,verbs=get
 // +kubebuilder:rbac:roleName=deployment-global,groups=restate.dev,resources=restateclusters;restatecloudenvironments,verbs=get;list;watch
@@ -49,7 +53,8 @@ const (
 func Start(ctx context.Context, process *frame.Process, settings Settings) error {
 	f := frame.New(ctx, process, &v1beta1.RestateDeployment{}, v1beta1.DeploymentFinalizer)
 	c := &controller{
-		process: process, clusterDNS: settings.ClusterDNS, cache: f.Cache, secrets: watch.NewSecrets(f.Cache),
+		process: process, clusterDNS: settings.ClusterDNS, cache: f.Cache, secrets: watch.NewNamed[corev1.Secret](f.Cache),
+		snapshotSecrets: settings.SnapshotSecrets, configMaps: watch.NewNamed[corev1.ConfigMap](f.Cache),
 		dialer: restate.NewDialer(settings.Policy), observers: observer.NewPool(ctx, f.Wake),
 	}
 
@@ -64,7 +69,7 @@ func Start(ctx context.Context, process *frame.Process, settings Settings) error
 	err := f.Start(ctx, c,
 		watch.Source{Namespaces: process.Watched, Indexes: byServer},
 		watch.Source{Object: &v1alpha1.RestateVersion{}, Namespaces: process.Watched, Parent: deploymentOf, Indexes: byServer},
-		replicaSets, autoscalers, c.children(&corev1.Service{}))
+		replicaSets, autoscalers, c.children(&corev1.Service{}), c.children(&batchv1.Job{}))
 	if err != nil {
 		return err
 	}
@@ -162,6 +167,9 @@ func (c *controller) collect(gauge metrics.Gauge) {
 		}
 	}
 	for _, d := range watch.Find[v1beta1.RestateDeployment](c.cache, "", "") {
+		if progress := d.Status.Rollout; progress != nil {
+			gauge(metrics.RolloutPhase, 1, d.Namespace, d.Name, string(progress.Phase))
+		}
 		if deletion := d.Status.Deletion; deletion != nil {
 			gauge(metrics.DeletionPhase, 1, d.Namespace, d.Name, string(deletion.Phase))
 		}

@@ -30,6 +30,7 @@ type tracked struct {
 	// registrations are what was observed of the record's, in their order.
 	registrations []rollout.Registration
 	verdict       rollout.Verdict
+	warnings      []string
 
 	// For the current version: where Restate is to call it, and what the spec's Restate says of that.
 	url  string
@@ -56,6 +57,8 @@ type form interface {
 	// noteID puts Restate's id on the version's children.
 	noteID(ctx context.Context, v *tracked, id string) error
 
+	// localURL returns where pods in the cluster reach a version that is ready.
+	localURL(v *tracked) (string, error)
 	// gate reports the current version's pods in status, and objects until they are ready.
 	gate(v *tracked) outcome.Outcome
 	// whyNotReady gives Kubernetes' own reason for an objection of gate.

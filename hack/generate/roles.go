@@ -50,6 +50,7 @@ func roles(_ string, out files) error {
 		"home":       named.merge(homeSets...),
 		"aws":        named.merge("aws"),
 		"gcp":        named.merge("gcp"),
+		"secrets":    named.merge("secrets"),
 		"remote":     named.merge("remote-global"),
 	}
 	if out[operatorChart+"/files/rules.yaml"], err = documents(granted); err != nil {
@@ -60,6 +61,7 @@ func roles(_ string, out files) error {
 		"kustomize/components/aws/role.yaml":               {role("ClusterRole", "-aws", granted["aws"])},
 		"kustomize/components/gcp/role.yaml":               {role("ClusterRole", "-gcp", granted["gcp"])},
 		"kustomize/components/remote-operators/role.yaml":  {role("ClusterRole", "-remote", granted["remote"])},
+		"kustomize/components/snapshot-secrets/role.yaml":  {role("ClusterRole", "-secrets", granted["secrets"])},
 		"kustomize/components/namespaced/role.yaml":        {role("ClusterRole", "-namespaced", granted["watched"])},
 		"kustomize/components/namespaced/global-role.yaml": {role("ClusterRole", "", granted["global"])},
 	} {

@@ -20,6 +20,7 @@ type Children struct {
 	CanaryImage           string
 	ClusterDNS            string
 	DeletionPolicy        string
+	SnapshotSecrets       bool
 }
 
 // AddFlags declares the flags.
@@ -34,6 +35,7 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.CanaryImage, "canary-image", "alpine:3.21", "Image of canary Jobs, and of the container that joins trusted CAs")
 	flags.StringVar(&c.ClusterDNS, "cluster-dns", "cluster.local", "DNS suffix of the Kubernetes cluster")
 	flags.StringVar(&c.DeletionPolicy, "default-storage-deletion-policy", string(v1.Retain), "Retain or Delete, for clusters that do not say")
+	flags.BoolVar(&c.SnapshotSecrets, "snapshot-secrets", false, "Let spec.rollout.snapshotConfig copy Secrets too, which needs the right to")
 }
 
 // Cluster returns the settings of a RestateCluster's builder.

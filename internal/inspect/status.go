@@ -206,6 +206,12 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 		if listed.RemoveAt != nil {
 			version.Message += ", until " + listed.RemoveAt.UTC().Format(time.RFC3339)
 		}
+		if progress := d.Status.Rollout; progress != nil && progress.Version == listed.Name {
+			version.Details = append(version.Details, strings.TrimSpace("Rollout: "+string(progress.Phase)+" "+progress.Gate))
+		}
+		if listed.Warning != "" {
+			version.Details = append(version.Details, "Warning: "+listed.Warning)
+		}
 		node.Children = append(node.Children, version)
 	}
 }

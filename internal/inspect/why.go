@@ -42,6 +42,7 @@ const (
 	RestateUnreachable = "RestateUnreachable"
 	StaleCache         = "StaleCache"
 	UnclaimedVersion   = "UnclaimedVersion"
+	OldVersion         = "OldVersion"
 	FinalizerWaits     = "FinalizerWaits"
 )
 
@@ -184,6 +185,11 @@ var nextSteps = map[meta.Reason]string{
 	meta.ReplicaSetPodNotReady:         "Wait, or look at the pods with kubectl describe and kubectl logs.",
 	meta.StatefulSetPodNotReady:        "Wait, or look at the pods with kubectl describe and kubectl logs.",
 	meta.PersistentVolumeClaimNotBound: "Check the claim's events, and that its StorageClass exists.",
+	meta.AwaitingApproval:              "kubectl restate approve, or commit the version's name. The old version serves meanwhile.",
+	meta.GateRunning:                   "Wait, or follow the gate's Job with kubectl logs.",
+	meta.GateFailed:                    "Read the Job's log. Commit a fix, or run kubectl restate retry if the fault was the gate's.",
+	meta.Analyzing:                     "Wait. It is ready once the window has passed.",
+	meta.RolledBack:                    "Commit a fix, or revert. spec.restate.moveInvocations rescues what is stuck on the bad version.",
 	meta.AdminCallRejected:             "Restate answers, but refuses. Its log says more.",
 }
 

@@ -88,6 +88,8 @@ func (q *inquiry) heldVersions() {
 		switch {
 		case listed.HeldBy == meta.AdminCallFailed && len(q.Findings) == 0:
 			q.find(RestateUnreachable, listed.Name+" cannot drain. "+listed.Message, "Bring that Restate back. The version keeps its pods meanwhile.")
+		case listed.Warning != "":
+			q.find(OldVersion, listed.Name+": "+listed.Warning+".", "The version drains on meanwhile, if its pods stay up.")
 		case listed.State == v1beta1.VersionDraining:
 			q.Notes = append(q.Notes, listed.Name+" drains. "+listed.Message)
 		}

@@ -8,6 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 )
 
 const prefix = "restate_operator_"
@@ -43,6 +45,9 @@ var (
 		"Failed lists and watches of the Kubernetes API.", "group", "version", "resource")
 	RestateCalls = counter("restate_calls_total",
 		"Calls to Restate's admin API, by result: ok, rejected or failed.", "call", "result")
+	Rollbacks        = counter("rollbacks_total", "Versions that failed their analysis.", "namespace", "name")
+	MovedInvocations = counter("moved_invocations_total",
+		"Invocations taken off an old version, by result: moved or returned.", "namespace", "name", "result")
 	RightsMissing = gauge("rights_missing", "Rights that a controller lacks and waits for.", "controller")
 )
 
@@ -56,6 +61,7 @@ var (
 		"Versions whose RestateDeployment does not exist.", "namespace", "name")
 	DeletionPhase = describe("deletion_phase",
 		"1 for the phase of a RestateDeployment's deletion.", "namespace", "name", "phase")
+	RolloutPhase       = describe("rollout_phase", "1 for the gate or analysis that a RestateDeployment is at.", "namespace", "name", "phase")
 	PendingInvocations = describe("pending_invocations",
 		"Unfinished invocations of a draining version at the last scan: pinned, unpinned or running.",
 		"namespace", "name", "version", "state")
@@ -89,6 +95,10 @@ func Bool(value bool) float64 {
 func Forget(kind, namespace, name string) {
 	ReconciliationErrors.DeletePartialMatch(prometheus.Labels{"kind": kind, "instance": name})
 	Failures.DeletePartialMatch(prometheus.Labels{"kind": kind, "namespace": namespace, "name": name})
+	if kind == v1beta1.DeploymentKind {
+		Rollbacks.DeleteLabelValues(namespace, name)
+		MovedInvocations.DeletePartialMatch(prometheus.Labels{"namespace": namespace, "name": name})
+	}
 }
 
 // scraper describes nothing, so that several controllers can report series of one gauge.

@@ -28,6 +28,7 @@ const (
 type Admin interface {
 	Routing(ctx context.Context) (*restate.Routing, error)
 	Scan(ctx context.Context) (*restate.Scan, error)
+	Tally(ctx context.Context, cohorts []restate.Cohort) ([]restate.Tally, error)
 	String() string
 }
 
@@ -38,8 +39,9 @@ type endpoint struct {
 	stop          context.CancelFunc
 	subscriptions map[types.NamespacedName]*subscription
 
-	// Routing and scans have a loop each, so that a scan that hangs does not hold up a rollout.
-	routing, scans loop
+	// Routing, scans and tallies have a loop each, so that a scan that hangs does not hold up a rollout.
+	routing, scans, tallies loop
+	tallied                 map[analysed]Tallies
 	// last and previous are the latest scans, if no failure came after them.
 	last, previous *scan
 
@@ -75,7 +77,7 @@ func (l *loop) retryAt() time.Time {
 }
 
 func (e *endpoint) nudge() {
-	for _, l := range []*loop{&e.routing, &e.scans} {
+	for _, l := range []*loop{&e.routing, &e.scans, &e.tallies} {
 		select {
 		case l.nudge <- struct{}{}:
 		default:

@@ -16,6 +16,8 @@ type Target struct {
 	ID, URL string
 	// Drains is true if its work is of interest.
 	Drains bool
+	// AnalysedSince, in Unix seconds, asks for tallies of the invocations that began since then.
+	AnalysedSince int64
 }
 
 // Facts is what is freshly known about a target. The zero value means that nothing is.
@@ -41,6 +43,8 @@ type Facts struct {
 	Work    Work
 	// Idle is true if two recent scans, apart in time, both found no work.
 	Idle bool
+
+	Tallies Tallies
 }
 
 // Route is the deployment that gets a service's new invocations.
@@ -89,6 +93,7 @@ func (f Facts) differs(other Facts, exact bool) bool {
 		f.Routed != other.Routed || f.Lagging != other.Lagging ||
 		f.ID != other.ID || f.Absent != other.Absent || !slices.Equal(f.Routes, other.Routes) ||
 		f.Counted != other.Counted || f.Idle != other.Idle || f.Work.Magnitude() != other.Work.Magnitude() ||
+		!f.Tallies.At.Equal(other.Tallies.At) || errorText(f.Tallies.Err) != errorText(other.Tallies.Err) ||
 		(exact && f.Work != other.Work)
 }
 

@@ -97,10 +97,11 @@ func (p *Pool) Rescan(object types.NamespacedName) {
 func (p *Pool) start(admin Admin) *endpoint {
 	ctx, stop := context.WithCancel(p.lifetime)
 	e := &endpoint{pool: p, admin: admin, stop: stop, subscriptions: map[types.NamespacedName]*subscription{}}
-	e.routing.nudge, e.scans.nudge = make(chan struct{}, 1), make(chan struct{}, 1)
+	e.routing.nudge, e.scans.nudge, e.tallies.nudge = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	p.endpoints[admin] = e
 	go e.run(ctx, &e.routing, e.routingDue, e.readRouting)
 	go e.run(ctx, &e.scans, e.scanDue, e.scan)
+	go e.run(ctx, &e.tallies, e.tallyDue, e.tally)
 	return e
 }
 

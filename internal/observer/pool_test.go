@@ -30,6 +30,12 @@ type fakeAdmin struct {
 
 func (f *fakeAdmin) String() string { return "fake" }
 
+func (f *fakeAdmin) Tally(_ context.Context, cohorts []restate.Cohort) ([]restate.Tally, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return make([]restate.Tally, len(cohorts)), f.err
+}
+
 func (f *fakeAdmin) change(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -97,6 +97,9 @@ func (s *subscription) facts(e *endpoint, now time.Time) []Facts {
 			if target.Drains {
 				s.count(e, target, &all[i], now)
 			}
+			if target.AnalysedSince > 0 {
+				all[i].Tallies = s.talliesOf(e, target)
+			}
 		default:
 			all[i].Lagging = s.shows != nil && e.routing.began.Sub(s.routingAfter) > briskGap
 		}

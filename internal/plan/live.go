@@ -5,12 +5,15 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/build/service"
 	"github.com/restate-gitops/restate-operator/internal/inherit"
 	"github.com/restate-gitops/restate-operator/internal/render"
 )
@@ -52,4 +55,26 @@ func CarryOver(live, updated render.Set) {
 		item.Typed.SetLabels(inherit.Merge(byHand(stored.GetLabels(), labels), item.GetLabels()))
 		item.Typed.SetAnnotations(inherit.Merge(byHand(stored.GetAnnotations(), annotations), item.GetAnnotations()))
 	}
+}
+
+// LoadConfig adds to a cluster's set the ConfigMaps and Secrets of which the deployments of either set take snapshots.
+func LoadConfig(ctx context.Context, c client.Client, live, updated render.Set, secrets bool) error {
+	for _, item := range slices.AppendSeq(slices.Collect(maps.Values(live)), maps.Values(updated)) {
+		d, isDeployment := item.Typed.(*v1beta1.RestateDeployment)
+		if !isDeployment || !d.Spec.Rollout.SnapshotConfig {
+			continue
+		}
+		for _, reference := range service.References(d.Spec.Template.Spec.Raw) {
+			object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": reference.Kind}}
+			if reference.Kind == service.SecretKind && !secrets {
+				continue
+			}
+			if err := c.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: reference.Name}, object); err == nil {
+				live[render.KeyOf(object)] = render.Stored(object)
+			} else if !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -219,6 +219,16 @@ deployment:
 - apiGroups:
   - ""
   resources:
+  - configmaps
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - namespaces
   verbs:
   - get
@@ -267,6 +277,15 @@ deployment:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - create
+  - delete
+  - list
   - watch
 - apiGroups:
   - operator.restate.dev
@@ -406,3 +425,14 @@ remote-global:
   - remoteoperators/status
   verbs:
   - patch
+secrets:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch

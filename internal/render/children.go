@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -127,11 +128,26 @@ func (r Renderer) Version(d *v1beta1.RestateDeployment, existing map[string]stri
 			return nil, err
 		}
 	}
-	inputs, err := service.Inputs(d, cloud)
+	snapshot, err := r.snapshot(d)
 	if err != nil {
 		return nil, err
 	}
-	return service.Record(d, inputs, service.Suffix(d, inputs, existing), time.Time{})
+	inputs, err := service.Inputs(d, cloud, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return service.Record(d, inputs, snapshot, service.Suffix(d, inputs, existing), time.Time{})
+}
+
+func (r Renderer) snapshot(d *v1beta1.RestateDeployment) (service.Snapshot, error) {
+	snapshot, err := service.TakeSnapshot(d, r.Settings.SnapshotSecrets, func(config service.Config) (client.Object, error) {
+		return Lookup[client.Object](r.Set, config.Kind, d.Namespace, config.Name), nil
+	})
+	if err != nil {
+		// Not the operator's wait: the object may well exist in the cluster.
+		return nil, fmt.Errorf("%s: %s. Add it to the input", KeyOf(d), err.Error())
+	}
+	return snapshot, nil
 }
 
 func (r Renderer) ofDeployment(d *v1beta1.RestateDeployment) ([]client.Object, error) {
@@ -139,6 +155,24 @@ func (r Renderer) ofDeployment(d *v1beta1.RestateDeployment) ([]client.Object, e
 	if err != nil {
 		return nil, err
 	}
+	snapshot, _ := r.snapshot(d) // Version has taken it too.
+	// A Secret's copy would put its values in a review.
+	children := slices.DeleteFunc(snapshot.Copies(d, record), func(o client.Object) bool { return KeyOf(o).Kind == service.SecretKind })
+	url, err := service.URL(d, record, nil, r.Settings.ClusterDNS)
+	for _, gate := range d.Spec.Rollout.Gates {
+		if gate.Job != nil && err == nil {
+			var job *unstructured.Unstructured
+			// A Route's URL is not known before it exists.
+			if job, err = service.GateJob(d, record, gate, url); record.Spec.Mode == v1beta1.ReplicaSetMode {
+				children = append(children, job)
+			}
+		}
+	}
+	workloads, workloadErr := workloadOf(d, record)
+	return append(workloads, children...), cmp.Or(err, workloadErr)
+}
+
+func workloadOf(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) ([]client.Object, error) {
 	if record.Spec.Mode == v1beta1.KnativeMode {
 		configuration, err := service.Configuration(d, record)
 		if err != nil {

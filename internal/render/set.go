@@ -4,10 +4,12 @@ package render
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,6 +20,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/admit"
+	"github.com/restate-gitops/restate-operator/internal/build/service"
 	"github.com/restate-gitops/restate-operator/internal/manifest"
 	"github.com/restate-gitops/restate-operator/internal/remote"
 	"github.com/restate-gitops/restate-operator/internal/scheme"
@@ -89,6 +92,7 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 	for _, document := range documents {
 		kind := document.GroupVersionKind()
 		if !IsOurs(kind) {
+			set.addConfig(document, a.Namespace)
 			continue
 		}
 		item, known := &Item{Document: document}, a.schemas[kind]
@@ -109,6 +113,26 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 		set[key] = item
 	}
 	return set
+}
+
+// addConfig keeps a ConfigMap or a Secret, of which a version may take a snapshot.
+func (s Set) addConfig(document manifest.Document, namespace string) {
+	if document.GetAPIVersion() != "v1" || (document.GetKind() != service.ConfigMapKind && document.GetKind() != service.SecretKind) {
+		return
+	}
+	document.SetNamespace(cmp.Or(document.GetNamespace(), namespace))
+	item := Stored(document.Unstructured)
+	if secret, isSecret := item.Typed.(*corev1.Secret); isSecret && len(secret.StringData) > 0 {
+		data := map[string][]byte{}
+		maps.Copy(data, secret.Data)
+		for key, value := range secret.StringData {
+			data[key] = []byte(value)
+		}
+		secret.Data = data
+	}
+	if item.Typed != nil {
+		s[KeyOf(item.Typed)] = item
+	}
 }
 
 func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
@@ -147,8 +171,16 @@ func (i *Item) checkPodSpec(d *v1beta1.RestateDeployment) {
 		ResponseStartTimeoutSeconds *int64 `json:"responseStartTimeoutSeconds"`
 		IdleTimeoutSeconds          *int64 `json:"idleTimeoutSeconds"`
 	}
-	const field = "spec.template.spec"
-	unknown, err := i.DecodePart(field, d.Spec.Template.Spec.Raw, &pod)
+	i.checkPart("spec.template.spec", d.Spec.Template.Spec.Raw, &pod)
+	for at, gate := range d.Spec.Rollout.Gates {
+		if gate.Job != nil {
+			i.checkPart(fmt.Sprintf("spec.rollout.gates[%d].job", at), gate.Job.Raw, &batchv1.JobTemplateSpec{})
+		}
+	}
+}
+
+func (i *Item) checkPart(field string, data []byte, into any) {
+	unknown, err := i.DecodePart(field, data, into)
 	if err != nil {
 		i.Mistakes = append(i.Mistakes, err.Error())
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -49,11 +50,11 @@ func (c Client) String() string { return c.display }
 
 type request struct {
 	method string
-	// resource and id form the path. The id is text, whatever it holds.
-	resource, id string
-	force        bool
-	timeout      time.Duration
-	body         any
+	// resource, id and verb form the path. The id is text, whatever it holds.
+	resource, id, verb string
+	query              url.Values
+	timeout            time.Duration
+	body               any
 }
 
 func (c Client) call(ctx context.Context, r request, reply any) error {
@@ -99,10 +100,10 @@ func (c Client) build(ctx context.Context, r request) (*http.Request, error) {
 	if r.id == "." || r.id == ".." {
 		return nil, fmt.Errorf("%q is no valid name", r.id)
 	}
-	target = target.JoinPath(r.resource, url.PathEscape(r.id))
-	if r.force {
+	target = target.JoinPath(r.resource, url.PathEscape(r.id), r.verb)
+	if r.query != nil {
 		query := target.Query()
-		query.Set("force", "true")
+		maps.Copy(query, r.query)
 		target.RawQuery = query.Encode()
 	}
 	var body []byte

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
@@ -92,7 +93,7 @@ func (c Client) Register(ctx context.Context, registration Registration) (Deploy
 // Deregister removes a deployment for good. Restate does not check for running work.
 func (c Client) Deregister(ctx context.Context, id string) error {
 	return ignoreNotFound(c.call(ctx,
-		request{method: http.MethodDelete, resource: "deployments", id: id, force: true, timeout: writeTimeout}, nil))
+		request{method: http.MethodDelete, resource: "deployments", id: id, query: url.Values{"force": {"true"}}, timeout: writeTimeout}, nil))
 }
 
 type settings struct {

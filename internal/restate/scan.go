@@ -3,7 +3,6 @@ package restate
 import (
 	"context"
 	"errors"
-	"net/http"
 )
 
 // scanQuery covers all deployments in one pass over the invocations. Its last row is a constant:
@@ -33,14 +32,11 @@ type Scan struct {
 
 // Scan counts unfinished invocations. It reads a whole table, so call it sparingly.
 func (c Client) Scan(ctx context.Context) (*Scan, error) {
-	var reply struct {
-		Rows []struct {
-			Kind, Deployment, Service string
-			N                         int64
-		}
-	}
-	query := map[string]string{"query": scanQuery}
-	if err := c.call(ctx, request{method: http.MethodPost, resource: "query", timeout: scanTimeout, body: query}, &reply); err != nil {
+	rows, err := query[struct {
+		Kind, Deployment, Service string
+		N                         int64
+	}](ctx, c, scanTimeout, scanQuery)
+	if err != nil {
 		return nil, err
 	}
 	scan := &Scan{
@@ -48,7 +44,7 @@ func (c Client) Scan(ctx context.Context) (*Scan, error) {
 		Pinned: map[string]int64{}, Running: map[string]int64{}, Unpinned: map[string]int64{},
 	}
 	answered := false
-	for _, row := range reply.Rows {
+	for _, row := range rows {
 		switch {
 		case row.Kind == "answered":
 			answered = true

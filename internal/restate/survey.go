@@ -119,7 +119,8 @@ func (s *Survey) addReplicas(wanted, reported []row) {
 		s.Replicas = append(s.Replicas, Replica{
 			Partition: r.number("partition_id"), Node: ParseNodeID(r["plain_node_id"]), Current: r["membership"] != "next",
 			Incarnation: state["gen_node_id"], Applied: state["applied_log_lsn"],
-			Active: state["replay_status"] == "active", Leader: state["effective_mode"] == "leader",
+			// Restate 1.7 writes "Leader".
+			Active: state["replay_status"] == "active", Leader: strings.EqualFold(state["effective_mode"], "leader"),
 		})
 	}
 	slices.SortFunc(s.Replicas, func(a, b Replica) int {

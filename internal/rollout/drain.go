@@ -66,7 +66,7 @@ func (d Drain) Decide() []Verdict {
 	var first, last []Verdict
 	history := 0
 	for _, v := range d.Versions {
-		verdict := d.decide(v, history < d.HistoryLimit)
+		verdict := d.decide(v, history < d.HistoryLimit || v.Rejected)
 		if verdict.State == v1beta1.VersionRetired && d.mayStayRegistered(v) {
 			history++
 		}
@@ -90,7 +90,7 @@ func (d Drain) decide(v Version, roomInHistory bool) Verdict {
 	parked := slices.ContainsFunc(v.Registrations, func(r Registration) bool { return r.Server == ServerRetained })
 	v.Registrations = slices.DeleteFunc(v.Registrations, func(r Registration) bool { return r.Server == ServerRetained })
 
-	checks := []check{routingIsUnknown, stillServes, hasWork, isInDrainDelay, shieldsOlderVersions}
+	checks := []check{routingIsUnknown, stillServes, standsBy, hasWork, isInDrainDelay, shieldsOlderVersions}
 	if d.Forcing {
 		checks = []check{routingIsUnknown, workIsUncounted}
 	}
@@ -154,6 +154,16 @@ func stillServes(d Drain, v Version, verdict Verdict) (Verdict, bool) {
 		}
 	}
 	return verdict, false
+}
+
+var standbyMessages = map[meta.Reason]string{
+	meta.HeldByAnalysis: "Keeps its pods until the new version has passed its analysis",
+	meta.HeldByMoves:    "Keeps its pods until its moved invocations have made progress",
+}
+
+func standsBy(_ Drain, v Version, verdict Verdict) (Verdict, bool) {
+	verdict.RemoveAt, verdict.Scan = time.Time{}, v.Standby == meta.HeldByMoves
+	return verdict.with(Run, v1beta1.VersionDraining).heldBy(v.Standby, "%s", standbyMessages[v.Standby]), v.Standby != "" && len(v.Registrations) > 0
 }
 
 func hasWork(_ Drain, v Version, verdict Verdict) (Verdict, bool) {

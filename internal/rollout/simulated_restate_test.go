@@ -134,3 +134,20 @@ func (r *simulatedRestate) register(url string, services []string, force bool, l
 	r.write(append(r.without(deployment.ID), deployment), lag)
 	return deployment
 }
+
+// Tally finds every invocation failing that was sent to a bad version.
+func (r *simulatedRestate) Tally(_ context.Context, cohorts []restate.Cohort) ([]restate.Tally, error) {
+	time.Sleep(3 * time.Microsecond)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, err := r.view()
+	tallies := make([]restate.Tally, len(cohorts))
+	for i, cohort := range cohorts {
+		if tallies[i].Total = 10; r.byID(cohort.ID).URL == badVersion {
+			tallies[i].Failing = 10
+		}
+	}
+	return tallies, err
+}
+
+const badVersion = "v4"

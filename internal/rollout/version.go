@@ -22,6 +22,10 @@ type Version struct {
 	// RemoveAt is the end of its drain delay, or zero.
 	RemoveAt      time.Time
 	Registrations []Registration
+	// Standby, if set, is why it must keep its pods whether or not it has work.
+	Standby meta.Reason
+	// Rejected keeps it in the history, since its record is what stops it from being tried again.
+	Rejected bool
 }
 
 // Server says whether the Restate of a registration still exists.

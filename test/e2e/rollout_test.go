@@ -221,7 +221,7 @@ func TestATakenNameIsLeftAloneAndTheVersionSurvivesALostCollisionCount(t *testin
 	s := world(t).Service("greeter")
 	var d v1beta1.RestateDeployment
 	s.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(s.Manifest().Object, &d))
-	inputs, err := service.Inputs(&d, nil)
+	inputs, err := service.Inputs(&d, nil, nil)
 	s.Must(err)
 	labels := map[string]string{"stranger": "yes"}
 	stranger := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: d.VersionName(inputs.Hash(nil))}, Spec: appsv1.ReplicaSetSpec{

@@ -18,6 +18,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -170,7 +171,8 @@ func (c *cluster) members() (all []string) {
 // watchRestarts returns a function that gives the order in which pods were stopped, and the most that were ever down at once.
 func (c *cluster) watchRestarts() func() (order []string, most int) {
 	c.Helper()
-	events, err := Bed.Client.Watch(c.Context(), &corev1.PodList{}, client.InNamespace(c.Name), client.MatchingLabels(v1.SelectorLabels(c.Name)))
+	events, err := Bed.Client.Watch(c.Context(), &corev1.PodList{}, client.InNamespace(c.Name), client.MatchingLabels(v1.SelectorLabels(c.Name)),
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	c.Must(err)
 	var order []string
 	down, most, done := map[string]bool{}, 0, make(chan struct{})

@@ -25,7 +25,7 @@ import (
 func rustVersion(s *Service) string {
 	s.Helper()
 	d := s.Get()
-	inputs, err := service.Inputs(d, nil)
+	inputs, err := service.Inputs(d, nil, nil)
 	s.Must(err)
 	hash := inputs.Hash(nil)
 	name := d.VersionName(hash)

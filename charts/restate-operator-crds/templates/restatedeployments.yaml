@@ -216,6 +216,31 @@ spec:
                     minimum: 0
                     nullable: true
                     type: integer
+                  drainingReplicas:
+                    description: The most pods that a draining version keeps. Without
+                      it, it keeps those that it had.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  moveInvocations:
+                    description: |-
+                      Moves suspended and backing-off invocations from old versions to the latest, so that old versions end.
+                      The latest version's code must be able to replay their journals.
+                    properties:
+                      after:
+                        description: How long a version drains by itself first.
+                        pattern: ^([0-9]{1,5}[smh]){1,3}$
+                        type: string
+                      batchSize:
+                        description: How many moved invocations of a version may be
+                          without progress at once. Defaults to 100.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                    required:
+                    - after
+                    type: object
                   register:
                     description: The Restate to register with. After a change, old
                       versions drain against the one that knows them.
@@ -298,6 +323,79 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rollout:
+                description: What a new version must pass, before and after it gets
+                  traffic.
+                nullable: true
+                properties:
+                  analysis:
+                    description: Watches a new version's invocations, and routes back
+                      to the previous version if too many fail.
+                    properties:
+                      maxFailingPercent:
+                        description: The version fails when more than this share of
+                          its invocations is failing, in percent. Defaults to 10.
+                        format: int32
+                        maximum: 99
+                        minimum: 0
+                        type: integer
+                      minInvocations:
+                        description: How many invocations it must have had before
+                          it can fail. Defaults to 10.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      window:
+                        description: How long after the promotion it is watched. The
+                          object is not ready meanwhile, and the previous version
+                          keeps its pods.
+                        pattern: ^([0-9]{1,5}[smh]){1,3}$
+                        type: string
+                    required:
+                    - window
+                    type: object
+                  gates:
+                    description: Hold a ready version unregistered until each has
+                      passed, in order. A version that has served skips them.
+                    items:
+                      description: Gate is one check before traffic.
+                      properties:
+                        approval:
+                          description: Waits for a person.
+                          properties:
+                            version:
+                              description: The name of the approved version, as status
+                                or kubectl restate plan shows it.
+                              type: string
+                          type: object
+                        job:
+                          description: |-
+                            A Job template, with metadata and spec, that runs once per version. Its containers get
+                            RESTATE_VERSION and RESTATE_VERSION_URL.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: Names the gate in status, and in its Job.
+                          maxLength: 40
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of job and approval
+                        rule: has(self.job) != has(self.approval)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  snapshotConfig:
+                    description: |-
+                      Gives each version immutable copies of the ConfigMaps that its template refers to, and of the
+                      Secrets if the operator runs with --snapshot-secrets. A change of their content makes a new version.
+                    type: boolean
+                type: object
               selector:
                 description: |-
                   Selects the pods, in replicaset mode. It must match the template's labels. A change reaches
@@ -395,6 +493,10 @@ spec:
                 k == ''pod-template-hash'' || k.startsWith(''allow.restate.dev/'')
                 || (has(self.template.metadata) && has(self.template.metadata.labels)
                 && k in self.template.metadata.labels))'
+            - message: spec.restate.drainingReplicas works only in replicaset mode,
+                and without spec.autoscaling
+              rule: '!has(self.restate.drainingReplicas) || (!has(self.autoscaling)
+                && (!has(self.deploymentMode) || self.deploymentMode != ''knative''))'
           status:
             default:
               observedGeneration: -1
@@ -625,6 +727,28 @@ spec:
                 description: The pods of the current version.
                 format: int32
                 type: integer
+              rollout:
+                description: Where the spec's version is in spec.rollout, until it
+                  has passed all of that.
+                properties:
+                  gate:
+                    description: The gate that it is at.
+                    type: string
+                  phase:
+                    description: Gated, AwaitingApproval, GateFailed, Analyzing or
+                      RolledBack.
+                    type: string
+                  until:
+                    description: When the analysis ends.
+                    format: date-time
+                    type: string
+                  version:
+                    description: The version's name.
+                    type: string
+                required:
+                - phase
+                - version
+                type: object
               unavailableReplicas:
                 description: The desired pods of the current version that are not
                   available.
@@ -660,6 +784,10 @@ spec:
                       type: integer
                     state:
                       description: Pending, Latest, Draining, Retired or Parked.
+                      type: string
+                    warning:
+                      description: What is amiss with an old version, such as config
+                        that is gone.
                       type: string
                   required:
                   - name

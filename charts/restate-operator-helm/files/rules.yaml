@@ -317,6 +317,17 @@ remote:
   - remoteoperators/status
   verbs:
   - patch
+secrets:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
 watched:
 - apiGroups:
   - ""

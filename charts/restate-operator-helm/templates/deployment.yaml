@@ -76,6 +76,7 @@ spec:
               (list "AWS_POD_IDENTITY_ASSOCIATION_CLUSTER" .Values.awsPodIdentityAssociationCluster)
               (list "GCP_WORKLOAD_IDENTITY" (not (empty .Values.gcpWorkloadIdentity)))
               (list "REMOTE_OPERATORS" (not (empty .Values.remoteOperators)))
+              (list "SNAPSHOT_SECRETS" (not (empty .Values.snapshotSecrets)))
               (list "CANARY_IMAGE" .Values.canaryImage)
               (list "CLUSTER_DNS" .Values.clusterDns)
               (list "LEADER_ELECT" (or $several .Values.leaderElection))

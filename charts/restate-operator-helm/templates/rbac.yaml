@@ -36,6 +36,14 @@ automountServiceAccountToken: true
 {{- end }}
 {{- end }}
 
+{{- if .Values.snapshotSecrets }}
+{{- $secrets := dict "root" $ "kind" "ClusterRole" "rules" "secrets" "suffix" "-secrets" }}
+{{ include "operator.role" $secrets }}
+{{- range .Values.watchNamespaces | default (list "") }}
+{{ include "operator.binding" (set $secrets "namespace" .) }}
+{{- end }}
+{{- end }}
+
 {{- if dig "aggregate" true $rbac }}
 ---
 {{ .Files.Get "files/user-roles.yaml" | replace "name: restate-operator" (print "name: " (include "operator.name" .)) }}

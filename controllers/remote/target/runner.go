@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -76,7 +77,7 @@ func Start(ctx, lifetime context.Context, operator *v1alpha1.RemoteOperator, spe
 	r.frame = frame.NewForGuest[*Target](lifetime, access.Process, r.kind, r.finalizers)
 	r.frame.Released = []string{v1alpha1.TargetFinalizer}
 	r.frame.Ignore = func(object client.Object) bool { return !spec.Covers(object.GetNamespace()) }
-	r.secrets = watch.NewSecrets(r.frame.Cache)
+	r.secrets = watch.NewNamed[corev1.Secret](r.frame.Cache)
 
 	run, err := r.frame.Host(ctx, r, r.targets(), r.children()...)
 	if err == nil {

@@ -37,11 +37,11 @@ type workloadSpec struct {
 }
 
 // Inputs returns what a deployment's version hash covers. cloud is needed for an in-process tunnel only.
-func Inputs(d *v1beta1.RestateDeployment, cloud *endpoint.Cloud) (version.Inputs, error) {
+func Inputs(d *v1beta1.RestateDeployment, cloud *endpoint.Cloud, snapshot Snapshot) (version.Inputs, error) {
 	restate := d.Spec.Restate
 	template, err := version.Text(d.Spec.Template)
 	inputs := version.Inputs{
-		Template: template, Cluster: restate.Register.Cluster,
+		Template: template + snapshot.text(), Cluster: restate.Register.Cluster,
 		ServicePath: restate.ServicePath, UseHTTP11: ptr.Deref(restate.UseHTTP11, false),
 	}
 	if err != nil || restate.TunnelMode != v1beta1.TunnelInProcess {
@@ -80,7 +80,7 @@ func Suffix(d *v1beta1.RestateDeployment, inputs version.Inputs, existing map[st
 
 // Record returns the record of the version that a deployment describes, with the given hash or tag.
 // It fails if that version cannot work.
-func Record(d *v1beta1.RestateDeployment, inputs version.Inputs, suffix string, now time.Time) (*v1alpha1.RestateVersion, error) {
+func Record(d *v1beta1.RestateDeployment, inputs version.Inputs, snapshot Snapshot, suffix string, now time.Time) (*v1alpha1.RestateVersion, error) {
 	name := d.VersionName(suffix)
 	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
 		return nil, invalidSpec("The version's Service cannot be named %s: %s. Create the RestateDeployment under another name",
@@ -92,6 +92,9 @@ func Record(d *v1beta1.RestateDeployment, inputs version.Inputs, suffix string, 
 	}
 	workload, err := build(d, inputs, suffix)
 	if err != nil {
+		return nil, err
+	}
+	if workload.Template.Spec, err = snapshot.redirect(workload.Template.Spec, name); err != nil {
 		return nil, err
 	}
 	record := EmptyRecord(d, name, d.Spec.Mode(), now)

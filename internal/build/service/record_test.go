@@ -31,11 +31,11 @@ spec: `+spec)
 	if err != nil {
 		t.Fatal(err)
 	}
-	inputs, err := Inputs(d, cloud)
+	inputs, err := Inputs(d, cloud, nil)
 	if err != nil {
 		return d, nil, err
 	}
-	made, err := Record(d, inputs, cmp.Or(Tag(d), inputs.Hash(nil)), time.Unix(0, 0))
+	made, err := Record(d, inputs, nil, cmp.Or(Tag(d), inputs.Hash(nil)), time.Unix(0, 0))
 	return d, made, err
 }
 

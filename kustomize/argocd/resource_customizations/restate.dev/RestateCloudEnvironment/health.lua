@@ -9,6 +9,9 @@ end
 if status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for the operator to see this generation" }
 end
+if status.rollout and status.rollout.phase == "AwaitingApproval" then
+  return { status = "Suspended", message = status.rollout.version .. " waits for the approval " .. status.rollout.gate }
+end
 if status.health == "degraded" then
   return { status = "Degraded", message = status.lastError }
 end
