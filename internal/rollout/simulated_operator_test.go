@@ -20,7 +20,8 @@ import (
 
 type simulatedSpec struct {
 	generation          int
-	version             int
+	version, approved   int
+	guarded             bool
 	replicas            int32
 	drop                bool
 	suspended, deleting bool
@@ -31,10 +32,13 @@ type record struct {
 	services []string
 	state    v1beta1.VersionState
 	// noted is true from just before the registration is sent.
-	noted    bool
-	id       string
-	replicas int32
-	stamp    time.Time
+	noted      bool
+	id         string
+	replicas   int32
+	stamp      time.Time
+	analysis   analysis
+	moves      []*move
+	stoppedFor string
 }
 
 // bug is planted to show that the simulation would catch its like.
@@ -45,6 +49,7 @@ const (
 	trustsAnyAnswer
 	rewritesItsStamp
 	deletesTheRecordFirst
+	forgetsItsMoves
 )
 
 // crash ends a pass, as the panic value.
@@ -108,6 +113,11 @@ func (s *simulation) pass() {
 	if !spec.deleting {
 		current = s.runCurrent(spec)
 	}
+	for _, r := range s.records {
+		if r != current || len(r.moves) > 0 {
+			s.moveInvocations(spec, r, current)
+		}
+	}
 	versions := s.observe(spec, current)
 	drain := Drain{Delay: 3 * time.Second, HistoryLimit: 1, DropServices: spec.drop, Deleting: spec.deleting, Now: time.Now()}
 	for i, v := range versions {
@@ -140,7 +150,7 @@ func (s *simulation) record(name string) *record {
 }
 
 func (s *simulation) runCurrent(spec simulatedSpec) *record {
-	name := fmt.Sprint("v", spec.version)
+	name := s.standIn(spec)
 	if s.record(name) == nil {
 		// Odd versions drop a service.
 		services := []string{"A", "B"}[:2-spec.version%2]
@@ -160,7 +170,11 @@ func (s *simulation) runCurrent(spec simulatedSpec) *record {
 func (s *simulation) observe(spec simulatedSpec, current *record) []Version {
 	question := observer.Question{Epoch: fmt.Sprint(spec.generation)}
 	for _, r := range s.records {
-		question.Targets = append(question.Targets, observer.Target{ID: r.id, URL: r.name, Drains: r != current && r.noted})
+		target := observer.Target{ID: r.id, URL: r.name, Drains: r != current && r.noted}
+		if spec.guarded && r == current {
+			target.AnalysedSince = r.analysis.since
+		}
+		question.Targets = append(question.Targets, target)
 	}
 	var versions []Version
 	for i, facts := range s.observers.Ask(simulatedKey, s.restate, question) {
@@ -173,7 +187,8 @@ func (s *simulation) observe(spec simulatedSpec, current *record) []Version {
 		} else if r != current && facts.ID != "" && r.noted {
 			set(s, &r.id, facts.ID)
 		}
-		v := Version{Name: r.name, State: r.state, Replicas: r.replicas, RemoveAt: r.stamp}
+		v := Version{Name: r.name, State: r.state, Replicas: r.replicas, RemoveAt: r.stamp, Standby: s.standby(spec, r, current)}
+		v.Rejected = !spec.deleting && r != current && r.name == fmt.Sprint("v", spec.version)
 		if r.noted || r == current {
 			v.Registrations = []Registration{{Facts: facts, Endpoint: "home", Home: true}}
 		}
@@ -185,11 +200,16 @@ func (s *simulation) observe(spec simulatedSpec, current *record) []Version {
 // route reports whether it tried to write to Restate.
 func (s *simulation) route(spec simulatedSpec, r *record, facts observer.Facts, versions []Version) bool {
 	routing := Route(&v1beta1.RestateDeployment{}, facts, versions)
+	if facts.ID == "" && r.id == "" && !s.admit(spec, r) {
+		return false
+	}
 	set(s, &r.noted, true)
 	set(s, &r.id, cmp.Or(facts.ID, r.id))
 	if routing.Action == Routed {
 		set(s, &r.state, v1beta1.VersionLatest)
-		s.readyAt = spec.generation
+		if s.analyse(spec, r, facts) {
+			s.readyAt = spec.generation
+		}
 		return false
 	}
 	set(s, &r.state, v1beta1.VersionPending)

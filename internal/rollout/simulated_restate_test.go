@@ -29,6 +29,9 @@ type invocation struct {
 	// on is the deployment that runs it, if one does. It is pinned there only after a while.
 	on     string
 	pinned bool
+	// origin is where it was moved from, until it has replayed.
+	origin              string
+	journal, mismatches int64
 }
 
 func (r *simulatedRestate) String() string { return "simulated" }
@@ -149,5 +152,3 @@ func (r *simulatedRestate) Tally(_ context.Context, cohorts []restate.Cohort) ([
 	}
 	return tallies, err
 }
-
-const badVersion = "v4"

@@ -39,6 +39,8 @@ type simulation struct {
 	misledUntil time.Time
 	// wasLeaving holds the ids that were routed to while the spec let them go.
 	wasLeaving map[string]bool
+	// reached holds the rare states that any seed has come to.
+	reached map[string]bool
 }
 
 func (s *simulation) chance(probability float64) bool { return s.random.Float64() < probability }
@@ -53,11 +55,13 @@ func (s *simulation) pause(probability float64, longest time.Duration) time.Dura
 func (s *simulation) commit() {
 	spec := &s.spec
 	spec.generation++
-	switch choice := s.random.IntN(12); {
+	switch choice := s.random.IntN(15); {
 	case spec.deleting && len(s.records) == 0 && s.cached.deleting:
 		spec.deleting = false
 	case choice < 7 && !spec.deleting:
-		spec.version = s.random.IntN(5)
+		if spec.version = s.random.IntN(5); s.chance(0.7) {
+			spec.approved = spec.version
+		}
 	case choice == 7:
 		spec.replicas = 1 + s.random.Int32N(3)
 	case choice == 8:
@@ -66,6 +70,8 @@ func (s *simulation) commit() {
 		spec.suspended = !spec.suspended
 	case choice == 10:
 		spec.deleting = true
+	case choice < 13:
+		spec.guarded = !spec.guarded
 	}
 }
 
@@ -94,6 +100,11 @@ func (s *simulation) work(arrivals, endings float64) {
 			case !i.pinned:
 				i.pinned = s.chance(0.3)
 				return false
+			case i.origin != "":
+				if s.hasPods(i.on) && s.chance(0.1) {
+					s.replay(i)
+				}
+				return false
 			}
 			return s.hasPods(i.on) && s.chance(endings)
 		})
@@ -106,6 +117,9 @@ func (s *simulation) check() error {
 	for _, i := range s.restate.invocations {
 		if i.pinned && s.restate.byID(i.on).ID == "" {
 			return fmt.Errorf("invariant 1: %s was deregistered with an invocation", i.on)
+		}
+		if i.origin != "" && s.restate.byID(i.origin).ID == "" {
+			return fmt.Errorf("invariant 1: %s was deregistered before an invocation had left it for good", i.origin)
 		}
 		// A version that goes while it is routed to can get work after the last scan. The next one wakes it.
 		if i.pinned && !s.hasPods(i.on) && !s.wasLeaving[i.on] {
@@ -155,7 +169,7 @@ func (s *simulation) run() error {
 		}
 	}
 
-	s.faults, s.crashes, s.spec.suspended = 0, 0, false
+	s.faults, s.crashes, s.spec.suspended, s.spec.approved = 0, 0, false, s.spec.version
 	s.spec.generation++
 	quietFor := 0
 	for range 1000 {
@@ -175,7 +189,9 @@ func (s *simulation) run() error {
 
 func (s *simulation) converged() error {
 	routed := slices.Collect(maps.Values(latest(s.restate.deployments)))
-	if len(s.restate.invocations) > 0 || (s.spec.deleting && len(s.records) > 0) || (!s.spec.deleting && s.readyAt != s.spec.generation) {
+	described := s.record(fmt.Sprint("v", s.spec.version))
+	settled := s.readyAt == s.spec.generation || (described != nil && described.analysis.failed && s.restate.byID(latest(s.restate.deployments)["A"]).URL == s.standIn(s.spec))
+	if len(s.restate.invocations) > 0 || (s.spec.deleting && len(s.records) > 0) || (!s.spec.deleting && !settled) {
 		return fmt.Errorf("no convergence: %d invocations and %d records are left of %+v", len(s.restate.invocations), len(s.records), s.spec)
 	}
 	for _, r := range s.records {
@@ -187,13 +203,14 @@ func (s *simulation) converged() error {
 }
 
 // simulate returns the first violation over all seeds.
-func simulate(t *testing.T, planted bug, seeds int) (err error) {
+func simulate(t *testing.T, planted bug, seeds int) (reached map[string]bool, err error) {
 	t.Helper()
+	reached = map[string]bool{}
 	for seed := 0; seed < seeds && err == nil; seed++ {
 		synctest.Test(t, func(t *testing.T) {
 			s := &simulation{
 				T: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), bug: planted, faults: 0.1, crashes: 0.03,
-				restate: &simulatedRestate{}, stop: func() {}, spec: simulatedSpec{generation: 1, replicas: 1}, wasLeaving: map[string]bool{},
+				restate: &simulatedRestate{}, stop: func() {}, spec: simulatedSpec{generation: 1, replicas: 1}, wasLeaving: map[string]bool{}, reached: reached,
 			}
 			s.cached = s.spec
 			s.restart()
@@ -204,18 +221,24 @@ func simulate(t *testing.T, planted bug, seeds int) (err error) {
 			time.Sleep(time.Second)
 		})
 	}
-	return err
+	return reached, err
 }
 
 func TestSimulationKeepsTheInvariants(t *testing.T) {
-	if err := simulate(t, noBug, *steps/stepsPerSeed); err != nil {
+	reached, err := simulate(t, noBug, *steps/stepsPerSeed)
+	if err != nil {
 		t.Fatal(err)
+	}
+	if got := slices.Sorted(maps.Keys(reached)); !slices.Equal(got, []string{"a move", "a move back", "a rollback"}) {
+		t.Errorf("it reached only %q", got)
 	}
 }
 
 func TestSimulationCatchesPlantedBugs(t *testing.T) {
-	for planted, want := range map[bug]string{trustsAnyAnswer: "invariant 1", rewritesItsStamp: "invariant 5", deletesTheRecordFirst: "invariant 6"} {
-		if err := simulate(t, planted, 80); !strings.Contains(fmt.Sprint(err), want) {
+	for planted, want := range map[bug]string{
+		trustsAnyAnswer: "invariant 1", rewritesItsStamp: "invariant 5", deletesTheRecordFirst: "invariant 6", forgetsItsMoves: "left it for good",
+	} {
+		if _, err := simulate(t, planted, 80); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want a violation of %s", err, want)
 		}
 	}

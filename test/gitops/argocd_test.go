@@ -179,6 +179,24 @@ func TestAnArgoCDSyncReplayed(t *testing.T) {
 	s.ExpectRegistered()
 }
 
+func TestHealthOfWhatKstatusCannotTell(t *testing.T) {
+	w := Bare(t)
+	const deployment, remote = `{apiVersion: restate.dev/v1beta1, kind: RestateDeployment}`, `{apiVersion: operator.restate.dev/v1alpha1, kind: RemoteOperator}`
+	for _, test := range []struct{ kind, status, want string }{
+		{deployment, `observedGeneration: 2, rollout: {phase: AwaitingApproval, version: v2, gate: release}`, "Suspended"},
+		{deployment, `observedGeneration: 1, rollout: {phase: AwaitingApproval, version: v2, gate: release}`, "Progressing"},
+		{deployment, `observedGeneration: 2, rollout: {phase: Analyzing}, conditions: [{type: Reconciling, status: "True"}]`, "Progressing"},
+		{deployment, `observedGeneration: 2, rollout: {phase: RolledBack}, conditions: [{type: Stalled, status: "True"}]`, "Degraded"},
+		{remote, `observedGeneration: 2, health: healthy, conditions: [{type: Ready, status: "True"}]`, "Healthy"},
+		{remote, `observedGeneration: 2, health: degraded, conditions: [{type: Ready, status: "True"}]`, "Degraded"},
+	} {
+		object := w.Merge(test.kind, `{metadata: {generation: 2}, status: {`+test.status+`}}`)
+		var verdict struct{ Status string }
+		evaluate(w, setting(w, "health", object), object.Object, &verdict)
+		w.Equal("the verdict on "+test.status, verdict.Status, test.want)
+	}
+}
+
 func TestAnAppOfAppsWaitsForEachApplication(t *testing.T) {
 	w := Bare(t)
 	for status, want := range map[string]string{`{}`: "Progressing", `{status: {health: {status: Degraded}}}`: "Degraded"} {

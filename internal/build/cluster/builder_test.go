@@ -3,11 +3,13 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -101,7 +103,9 @@ func TestWhoMayReachEachPort(t *testing.T) {
 		`{security: {networkPeers: {ingress: [], admin: [], node: []}}, cluster: {autoProvision: true}}`:   "everybody | everybody | everybody",
 		`{security: {networkPeers: {ingress: ` + user + `, admin: ` + user + `, metrics: ` + user + `}}}`:  "user | user operator | user self",
 		`{security: {networkPeers: {node: [], metrics: ` + user + `}, allowOperatorAccessToAdmin: false}}`: "nobody | nobody | everybody",
-		`{cluster: {autoProvision: true}}`: "nobody | operator | self operator",
+		`{cluster: {autoProvision: true}}`:                                        "nobody | operator | self operator",
+		`{compute: {replicas: 3}}`:                                                "nobody | operator | self operator job",
+		`{compute: {replicas: 3}, security: {allowOperatorAccessToAdmin: false}}`: "nobody | nobody | self job",
 	} {
 		b := builder(t, spec)
 		// An empty list must survive what the cache and a pass do to an object.
@@ -113,7 +117,11 @@ func TestWhoMayReachEachPort(t *testing.T) {
 			for _, rule := range policy.Spec.Ingress {
 				peers = ""
 				for _, from := range rule.From {
-					peers += " " + cmp.Or(from.PodSelector.MatchLabels["app"], "self")
+					name := cmp.Or(from.PodSelector.MatchLabels["app"], "self")
+					if labels.SelectorFromSet(from.PodSelector.MatchLabels).Matches(labels.Set(b.Control([]string{"status"}).Spec.Template.Labels)) {
+						name = "job"
+					}
+					peers += " " + name
 				}
 			}
 			ports = append(ports, cmp.Or(strings.TrimSpace(peers), "everybody"))
@@ -149,6 +157,24 @@ func TestSpecsThatCannotWork(t *testing.T) {
 	} {
 		if got := builder(t, spec).Check(); !strings.Contains(got.Message, want) || got.Objects() != (want != "") {
 			t.Errorf("%s gives %q, want %q", spec, got.Message, want)
+		}
+	}
+}
+
+func TestOnlyWhatAsksForItChangesThePods(t *testing.T) {
+	for _, test := range []struct {
+		before, after string
+		restarts      bool
+	}{
+		{`{}`, `{compute: {replicas: 3}, cluster: {scaleDown: Immediate, skipVersionCheck: true}}`, false},
+		{`{cluster: {replication: 1}}`, `{compute: {replicas: 5}, cluster: {replication: 3}}`, false},
+		{`{}`, `{cluster: {replication: 1}}`, true},
+		{`{}`, `{cluster: {snapshots: {destination: "s3://b"}}}`, true},
+		{`{}`, `{compute: {restartedAt: "2026-01-01T00:00:00Z"}}`, true},
+	} {
+		before, after := builder(t, test.before).StatefulSet(), builder(t, test.after).StatefulSet()
+		if restarts := !reflect.DeepEqual(before.Spec.Template, after.Spec.Template); restarts != test.restarts {
+			t.Errorf("%s to %s restarts the pods: %t", test.before, test.after, restarts)
 		}
 	}
 }
