@@ -170,9 +170,9 @@ func (o *planOptions) show(cmd *cobra.Command, changes []plan.Change) {
 	var rows [][]string
 	for _, change := range changes {
 		if o.output.value == asMarkdown {
-			rows = append(rows, []string{string(change.Effect), change.Key.String(), change.Message})
+			rows = append(rows, []string{string(change.Effect), change.String(), change.Message})
 		} else {
-			rows = append(rows, []string{string(change.Effect), change.Key.String() + ": " + change.Message})
+			rows = append(rows, []string{string(change.Effect), change.String() + ": " + change.Message})
 		}
 	}
 	if o.output.value == asMarkdown {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -20,6 +21,13 @@ func TestVerdicts(t *testing.T) {
 		{cluster + "    deletionPolicy: Delete\n", "", "data-loss  RestateCluster prod: removed, and its volumes are deleted"},
 		{with(deployment, "  restate:", "  restate:\n    deletePolicy: force"), "", "data-loss  RestateDeployment default/greeter: removed at once"},
 		{with(deployment, "  restate:", "  restate:\n    drain: {onTimeout: force}"), "", "outlast 1h0m0s are stranded"},
+		{cluster, with(cluster, "1.8.1", "1.10.0"), "skips a minor version"},
+		{cluster, with(cluster, "replicas: 3", "replicas: 2"), "Set spec.cluster.snapshots"},
+		{deployment, with(deployment, ":1", ":2") + "  rollout: {gates: [{name: release, approval: {}}], analysis: {window: 5m}}\n", "only after release. It is rolled back if it fails within 5m"},
+		{
+			deployment + "          envFrom: [{configMapRef: {name: a}}]\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", deployment,
+			"ConfigMap a is pruned, and the old version's pods need it",
+		},
 		{deployment, knative, "deploymentMode is immutable"},
 		{knative, with(knative, "greeter:1", "greeter:2"), "changes greeter-blue in place"},
 		{deployment, with(deployment, "cluster: prod", "cluster: next"), "registers with RestateCluster next, and drains against RestateCluster prod"},
@@ -27,7 +35,7 @@ func TestVerdicts(t *testing.T) {
 	} {
 		w := workspaceWith(t, map[string]string{"before.yaml": test.before, "after.yaml": test.after})
 		code := 0
-		if strings.Contains(test.want, "cannot") || strings.Contains(test.want, "immutable") || strings.Contains(test.want, "also defined") {
+		if regexp.MustCompile(`cannot|immutable|also defined|skips|Set spec`).MatchString(test.want) {
 			code = 1
 		}
 		w.run(code, "plan before.yaml after.yaml", test.want)

@@ -33,7 +33,7 @@ func TestAKatalogBecomesRemoteOperatorsAndTheirRoles(t *testing.T) {
 		"k/flat.yaml": strings.NewReplacer("reconcile:", "reconciler:", "      admission:\n  ", "", ", finalizers: [example.com/a]}", "}\n        finalizers: [example.com/a]").Replace(katalog),
 		"k/bad.yaml":  strings.Replace(katalog, "default: false", "hooks: {}", 1),
 	})
-	manifests := func(output string) string { return output[strings.Index(output, "apiVersion"):] }
+	manifests := func(output string) string { return output[max(0, strings.Index(output, "apiVersion")):] }
 	converted := manifests(w.run(0, "remote convert k/katalog.yaml", "crFiles is left out", "kind: RemoteOperator", "apiVersion: example.com/v1", "managedBy: shop",
 		"message: included\n      - field: spec.b", `"on":`, "expression: http://server", "- deployments", "- impersonate"))
 	if strings.Contains(converted, "ClusterRole") || strings.Contains(converted, "- delete") || strings.Contains(converted, "'*'") {

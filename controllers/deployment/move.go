@@ -134,29 +134,38 @@ func (p *pass) moveRound(ctx context.Context, v *tracked, target string) error {
 	return save()
 }
 
-// followUp reads the noted invocations, saves what it makes of them, and only then acts.
-func (p *pass) followUp(ctx context.Context, v *tracked, move *v1alpha1.Move, target string, save func() error) error {
-	// They are where the version is registered under the id that they left, even if the spec names another Restate by now.
-	s := p.home(ctx)
+// serverOf finds the Restate that knows a version by an id, even if the spec names another by now.
+func (p *pass) serverOf(ctx context.Context, v *tracked, id string) *server {
 	for _, entry := range v.record.Spec.Registrations {
-		if entry.DeploymentID == move.Invocations[0].From {
-			s = p.server(ctx, entry.Endpoint)
+		if entry.DeploymentID == id {
+			return p.server(ctx, entry.Endpoint)
 		}
 	}
+	return p.home(ctx)
+}
+
+func readNoted(ctx context.Context, s *server, move *v1alpha1.Move) (map[string]*restate.Invocation, error) {
 	if s.err != nil {
-		return s.err
+		return nil, s.err
 	}
 	var ids []string
 	for _, noted := range move.Invocations {
 		ids = append(ids, noted.ID)
 	}
 	found, err := s.client.Invocations(ctx, ids)
-	if err != nil {
-		return err
-	}
 	seen := map[string]*restate.Invocation{}
 	for _, invocation := range found {
 		seen[invocation.ID] = &invocation
+	}
+	return seen, err
+}
+
+// followUp reads the noted invocations, saves what it makes of them, and only then acts.
+func (p *pass) followUp(ctx context.Context, v *tracked, move *v1alpha1.Move, target string, save func() error) error {
+	s, before := p.serverOf(ctx, v, move.Invocations[0].From), len(move.Invocations)
+	seen, err := readNoted(ctx, s, move)
+	if err != nil {
+		return err
 	}
 
 	for i, noted := range move.Invocations {
@@ -183,7 +192,7 @@ func (p *pass) followUp(ctx context.Context, v *tracked, move *v1alpha1.Move, ta
 		}
 		return false
 	})
-	if len(move.Invocations) != len(ids) || move.Stopped != v.record.Status.Move.Stopped || move.Stopped != "" {
+	if len(move.Invocations) != before || move.Stopped != "" {
 		if err := save(); err != nil {
 			return err
 		}

@@ -100,7 +100,7 @@ type options struct {
 // As applies under another field manager.
 func As(manager string) Option { return func(o *options) { o.manager = manager } }
 
-// Forcing, if false, makes the apply fail where another manager owns a field that it would change.
+// Forcing with false makes the apply fail where another manager owns a field that it would change.
 func Forcing(force bool) Option { return func(o *options) { o.gentle = !force } }
 
 // Claiming replaces Ours as the test of whether an existing object may be changed.

@@ -29,7 +29,7 @@ func (g Gate) check() error { return oneOf("failPolicy", g.FailPolicy, "", "open
 func (m *Managed) check() error { return m.resolve() }
 
 func (w *Watch) check() error {
-	return errors.Join(w.resolve(), w.Occasions.only("create", "update", "delete"))
+	return errors.Join(w.resolve(), w.only("create", "update", "delete"))
 }
 
 func (o Occasions) only(allowed ...string) (err error) {
@@ -99,11 +99,12 @@ func (r Reconcile) check() error {
 
 func (h Handler) check() error {
 	var where error
-	if (h.Cluster == "") == (h.URL == "") {
+	switch {
+	case (h.Cluster == "") == (h.URL == ""):
 		where = errors.New("set exactly one of cluster and url")
-	} else if h.Cluster == "" {
+	case h.Cluster == "":
 		_, where = parseURL(h.URL)
-	} else if len(validation.IsDNS1123Label(h.Cluster)) > 0 {
+	case len(validation.IsDNS1123Label(h.Cluster)) > 0:
 		where = fmt.Errorf("%q cannot name a RestateCluster", h.Cluster)
 	}
 	return errors.Join(where, required("object", h.Object), required("handler", h.Handler))

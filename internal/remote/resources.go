@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	apipath "k8s.io/apimachinery/pkg/api/validation/path"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -87,7 +87,8 @@ func (b *builder) child(entry Fields) (Child, error) {
 	if err := b.place(child); err != nil {
 		return child, fmt.Errorf("%s %s: %w", child.GetKind(), child.GetName(), err)
 	}
-	return child, apivalidation.ValidateObjectMetaAccessor(child, child.GetNamespace() != "", apipath.ValidatePathSegmentName, field.NewPath("metadata")).ToAggregate()
+	anyKindsName := func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
+	return child, apivalidation.ValidateObjectMetaAccessor(child, child.GetNamespace() != "", anyKindsName, field.NewPath("metadata")).ToAggregate()
 }
 
 // fullObject keeps of the metadata only what a server may set, since it may return a child as it got it.

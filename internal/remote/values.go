@@ -26,16 +26,15 @@ func (d *Duration) UnmarshalJSON(data []byte) (err error) {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	unit := time.Duration(1)
-	spelled := text
+	spelled, factor := text, int64(1)
 	if days, found := strings.CutSuffix(text, "d"); found {
-		spelled, unit = days+"h", 24
+		spelled, factor = days+"h", 24
 	}
 	parsed, err := time.ParseDuration(spelled)
-	if err != nil || parsed < 0 || parsed > math.MaxInt64/unit {
+	if err != nil || parsed < 0 || int64(parsed) > math.MaxInt64/factor {
 		return 0, fmt.Errorf("%q is no duration, such as 30s or 1h", text)
 	}
-	return parsed * unit, nil
+	return parsed * time.Duration(factor), nil
 }
 
 // RetryBackoff repeats a call that got no reply, within one cycle.

@@ -24,7 +24,7 @@ type Named[T any, P Object[T]] struct {
 	watches map[types.NamespacedName]*namedWatch
 }
 
-// Secrets and ConfigMaps are the kinds that users name.
+// These are the kinds that users name.
 type (
 	Secrets    = Named[corev1.Secret, *corev1.Secret]
 	ConfigMaps = Named[corev1.ConfigMap, *corev1.ConfigMap]

@@ -113,7 +113,7 @@ func exchange(client *http.Client, request *http.Request, limit int64) response 
 	failed := func(err error) response {
 		return response{err: &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err}}
 	}
-	incoming, err := client.Do(request) //nolint:gosec // Spec.Endpoint has checked the host.
+	incoming, err := client.Do(request)
 	if err != nil {
 		return failed(err)
 	}
