@@ -44,6 +44,9 @@ func Inputs(d *v1beta1.RestateDeployment, cloud *endpoint.Cloud, snapshot Snapsh
 		Template: template + snapshot.text(), Cluster: restate.Register.Cluster,
 		ServicePath: restate.ServicePath, UseHTTP11: ptr.Deref(restate.UseHTTP11, false),
 	}
+	if name := inputs.Cluster; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return inputs, endpoint.Invalid("spec.restate.register.cluster is %q, which no RestateCluster can be named. Names have lower-case letters, digits and dashes", name)
+	}
 	if err != nil || restate.TunnelMode != v1beta1.TunnelInProcess {
 		return inputs, err
 	}
