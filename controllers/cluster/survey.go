@@ -42,15 +42,12 @@ func (p *pass) survey(ctx context.Context) (outcome.Outcome, error) {
 		p.reportNoSurvey()
 		return proceed(nil)
 	}
-	var err error
-	if p.livePods, err = p.pods(ctx); err != nil {
+	if err := p.describePods(ctx); err != nil {
 		return proceed(err)
 	}
-	p.seen.Pods = make([]nodes.Pod, *p.live.Spec.Replicas)
 	var asking sync.WaitGroup
-	for ordinal := range *p.live.Spec.Replicas {
-		seen := &p.seen.Pods[ordinal]
-		if *seen = describePod(nodes.Name(ordinal), p.pod(nodes.Name(ordinal)), p.live); seen.Running {
+	for i := range p.seen.Pods {
+		if seen := &p.seen.Pods[i]; seen.Running {
 			asking.Go(func() {
 				if health, err := p.node(seen.Name).Health(ctx); err == nil {
 					seen.Health = &health
@@ -70,6 +67,25 @@ func (p *pass) survey(ctx context.Context) (outcome.Outcome, error) {
 	p.steady = p.Now.Sub(now.since)
 	p.reportSurvey()
 	return proceed(nil)
+}
+
+// describePods lists the pods only if the StatefulSet's status leaves something open, so that a cluster at rest costs no request.
+func (p *pass) describePods(ctx context.Context) (err error) {
+	count, status := *p.live.Spec.Replicas, p.live.Status
+	settled := status.ObservedGeneration == p.live.Generation && status.Replicas == count && status.ReadyReplicas == count && status.UpdatedReplicas == count
+	if !settled {
+		if p.livePods, err = p.pods(ctx); err != nil {
+			return err
+		}
+	}
+	for ordinal := range count {
+		seen := nodes.Pod{Name: nodes.Name(ordinal), Exists: true, Running: true, Ready: true}
+		if !settled {
+			seen = describePod(seen.Name, p.pod(seen.Name), p.live)
+		}
+		p.seen.Pods = append(p.seen.Pods, seen)
+	}
+	return nil
 }
 
 func (p *pass) pod(name string) *corev1.Pod {

@@ -53,8 +53,12 @@ func (p *pass) runningVersion(ordinal int32) string {
 	if member := p.seen.Member(nodes.Name(ordinal)); member != nil {
 		reported = member.Version
 	}
-	if p.seen.Pods[ordinal].Ready {
-		tagged = nodes.VersionOf(p.pod(nodes.Name(ordinal)).Spec.Containers[0].Image)
+	if seen := p.seen.Pods[ordinal]; seen.Ready {
+		spec := p.live.Spec.Template.Spec
+		if pod := p.pod(seen.Name); pod != nil {
+			spec = pod.Spec
+		}
+		tagged = nodes.VersionOf(spec.Containers[0].Image)
 	}
 	return cmp.Or(reported, tagged)
 }

@@ -80,12 +80,21 @@ func (c Cluster) Trouble(p Pod) string {
 	case member.State != alive || member.Incarnation != p.Health.Incarnation:
 		// The second is a survey from before its restart.
 		return "is not alive to its peers yet"
+	case c.joinsMetadata(member, p.Health):
+		return "has not joined the metadata cluster"
 	case len(c.lagging(member)) > 0:
 		return "has partitions that have not caught up"
 	case !p.Ready:
 		return "is not ready"
 	}
 	return ""
+}
+
+// joinsMetadata reports whether a node is meant to vote, and does not yet. The survey has only what it is meant to do.
+func (c Cluster) joinsMetadata(member *restate.Member, health *restate.Health) bool {
+	inUse := slices.ContainsFunc(c.Survey.Members, func(m restate.Member) bool { return m.Metadata == metadataMember })
+	meant := member.Metadata == metadataMember || member.Metadata == "provisioning"
+	return inUse && meant && health.Metadata != "" && health.Metadata != "Member"
 }
 
 func (c Cluster) lagging(member *restate.Member) []restate.Replica {

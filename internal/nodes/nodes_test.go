@@ -39,17 +39,18 @@ func TestRoll(t *testing.T) {
 		steady        time.Duration
 		restart, says string
 	}{
-		"the last goes first":          {func(Cluster) {}, Settle, "restate-2", "0 of 3"},
-		"a cluster must stay whole":    {func(Cluster) {}, time.Second, "", "restate-2 is next"},
-		"then the next":                {restarted(func(Cluster) {}), Settle, "restate-1", "1 of 3"},
-		"a slow node is left alone":    {restarted(func(c Cluster) { c.Survey.Replicas[1].Active = false }), time.Hour, "", "restate-2, which has partitions that have not caught up"},
-		"a survey from before":         {restarted(func(c Cluster) { c.Pods[2].Health.Incarnation = "N3:2" }), Settle, "", "not alive to its peers"},
-		"a report from before":         {restarted(func(c Cluster) { c.Survey.Replicas[1].Incarnation = "N3:0" }), Settle, "", "not caught up"},
-		"a dead node holds the others": {func(c Cluster) { c.Survey.Members[0].State = "dead" }, time.Minute, "", "Waiting for restate-0"},
-		"a stuck node gets the repair": {func(c Cluster) { c.Survey.Members[0].State = "dead" }, stuckAfter, "restate-0", "not alive"},
-		"an outage gets it sooner":     {func(c Cluster) { c.Survey.Replicas[0].Leader = false }, outageAfter, "restate-2", "Restarting"},
-		"a bad image stops":            {restarted(func(c Cluster) { c.Pods[2].Broken = "ErrImagePull" }), time.Hour, "", "stops at restate-2"},
-		"its revert heals at once":     {func(c Cluster) { c.Pods[0].Broken = "ErrImagePull" }, 0, "restate-0", "ErrImagePull"},
+		"the last goes first":           {func(Cluster) {}, Settle, "restate-2", "0 of 3"},
+		"a cluster must stay whole":     {func(Cluster) {}, time.Second, "", "restate-2 is next"},
+		"then the next":                 {restarted(func(Cluster) {}), Settle, "restate-1", "1 of 3"},
+		"a slow node is left alone":     {restarted(func(c Cluster) { c.Survey.Replicas[1].Active = false }), time.Hour, "", "restate-2, which has partitions that have not caught up"},
+		"a survey from before":          {restarted(func(c Cluster) { c.Pods[2].Health.Incarnation = "N3:2" }), Settle, "", "not alive to its peers"},
+		"a report from before":          {restarted(func(c Cluster) { c.Survey.Replicas[1].Incarnation = "N3:0" }), Settle, "", "not caught up"},
+		"a node that does not vote yet": {restarted(func(c Cluster) { c.Pods[2].Health.Metadata = "Standby" }), Settle, "", "metadata cluster"},
+		"a dead node holds the others":  {func(c Cluster) { c.Survey.Members[0].State = "dead" }, time.Minute, "", "Waiting for restate-0"},
+		"a stuck node gets the repair":  {func(c Cluster) { c.Survey.Members[0].State = "dead" }, stuckAfter, "restate-0", "not alive"},
+		"an outage gets it sooner":      {func(c Cluster) { c.Survey.Replicas[0].Leader = false }, outageAfter, "restate-2", "Restarting"},
+		"a bad image stops":             {restarted(func(c Cluster) { c.Pods[2].Broken = "ErrImagePull" }), time.Hour, "", "stops at restate-2"},
+		"its revert heals at once":      {func(c Cluster) { c.Pods[0].Broken = "ErrImagePull" }, 0, "restate-0", "ErrImagePull"},
 	} {
 		c := whole()
 		test.change(c)
@@ -85,6 +86,12 @@ func TestDrainTakesItsStepsInOrder(t *testing.T) {
 }
 
 func TestReplicate(t *testing.T) {
+	extendedAt := func(base uint64) func(Cluster) {
+		return func(c Cluster) {
+			c.Survey.Segments[0].Base = base
+			c.Survey.Segments = slices.Insert(c.Survey.Segments, 0, restate.Segment{Replication: restate.Replication(1), Nodes: []restate.NodeID{1}})
+		}
+	}
 	for name, test := range map[string]struct {
 		wanted    int32
 		change    func(Cluster)
@@ -92,11 +99,13 @@ func TestReplicate(t *testing.T) {
 		extend    []uint64
 		says      string
 	}{
-		"as it is":         {2, func(Cluster) {}, false, nil, ""},
-		"one more":         {3, func(Cluster) {}, true, nil, "Setting the replication to 3"},
-		"a node is dead":   {3, func(c Cluster) { c.Survey.Members[0].State = "dead" }, false, nil, "Replication 3 waits for its nodes, of which 2 are alive"},
-		"a copy is moving": {2, func(c Cluster) { c.Survey.Replicas[1].Current = false }, false, nil, "Waiting for each partition to have 2 copies"},
-		"a log lags":       {2, func(c Cluster) { c.Survey.Segments[0].Replication = "{node: 1}" }, false, []uint64{0}, "Waiting for each log to write 2 copies"},
+		"as it is":                 {2, func(Cluster) {}, false, nil, ""},
+		"one more":                 {3, func(Cluster) {}, true, nil, "Setting the replication to 3"},
+		"a node is dead":           {3, func(c Cluster) { c.Survey.Members[0].State = "dead" }, false, nil, "Replication 3 waits for its nodes, of which 2 are alive"},
+		"a copy is moving":         {2, func(c Cluster) { c.Survey.Replicas[1].Current = false }, false, nil, "Waiting for each partition to have 2 copies"},
+		"a copy needs old records": {2, extendedAt(2), false, nil, "Waiting for each partition's copies to apply what was logged before the replication was 2"},
+		"none does":                {2, extendedAt(1), false, nil, ""},
+		"a log lags":               {2, func(c Cluster) { c.Survey.Segments[0].Replication = "{node: 1}" }, false, []uint64{0}, "Waiting for each log to write 2 copies"},
 	} {
 		c := whole()
 		test.change(c)

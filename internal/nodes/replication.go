@@ -55,7 +55,23 @@ func (c Cluster) Replicate(wanted int32) Replicating {
 			}
 		}
 	}
+	if !result.Report.Objects() && c.readsOldRecords(wanted) {
+		result.Report = waiting("Waiting for each partition's copies to apply what was logged before the replication was %d", wanted)
+	}
 	return result
+}
+
+// readsOldRecords reports whether a copy of a partition still needs records that are on too few nodes, and would be stuck without those.
+func (c Cluster) readsOldRecords(wanted int32) bool {
+	segments := c.Survey.Segments
+	for i, segment := range segments {
+		if !segment.Last && len(segment.Nodes) > 0 && Copies(segment.Replication) < wanted && slices.ContainsFunc(c.Survey.Replicas, func(r restate.Replica) bool {
+			return r.Partition == segment.Log && r.Current && r.Applied+1 < segments[i+1].Base
+		}) {
+			return true
+		}
+	}
+	return false
 }
 
 // CheckSizes objects to a spec that the cluster can never match. live is its partitions, or 0 if that is not known.

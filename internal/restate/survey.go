@@ -41,16 +41,18 @@ type Replica struct {
 	// Current is false for one that the partition is still moving to.
 	Current bool
 	// The rest is what the node last reported, and is empty if it has not.
-	Incarnation, Applied string
-	Active, Leader       bool
+	Incarnation    string
+	Applied        uint64
+	Active, Leader bool
 }
 
 // Segment is a stretch of a log.
 type Segment struct {
-	Log, Index  uint64
-	Replication string
-	Sequencer   NodeID
-	Nodes       []NodeID
+	// Base is the position of its first record.
+	Log, Index, Base uint64
+	Replication      string
+	Sequencer        NodeID
+	Nodes            []NodeID
 	// Last is true of the one that is written to.
 	Last bool
 }
@@ -81,7 +83,7 @@ func (n Node) Survey(ctx context.Context) (*Survey, error) {
 	read(&members, "nodes", "plain_node_id gen_node_id name address state storage_state worker_state metadata_server_state binary_version")
 	read(&wanted, "partition_replica_set", "partition_id plain_node_id membership")
 	read(&reported, "partition_state", "partition_id plain_node_id gen_node_id applied_log_lsn replay_status effective_mode")
-	read(&segments, "logs", "log_id segment_index replication sequencer nodeset")
+	read(&segments, "logs", "log_id segment_index base_lsn replication sequencer nodeset")
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -118,7 +120,7 @@ func (s *Survey) addReplicas(wanted, reported []row) {
 		state := states[place(r)]
 		s.Replicas = append(s.Replicas, Replica{
 			Partition: r.number("partition_id"), Node: ParseNodeID(r["plain_node_id"]), Current: r["membership"] != "next",
-			Incarnation: state["gen_node_id"], Applied: state["applied_log_lsn"],
+			Incarnation: state["gen_node_id"], Applied: state.number("applied_log_lsn"),
 			// Restate 1.7 writes "Leader".
 			Active: state["replay_status"] == "active", Leader: strings.EqualFold(state["effective_mode"], "leader"),
 		})
@@ -130,7 +132,10 @@ func (s *Survey) addReplicas(wanted, reported []row) {
 
 func (s *Survey) addSegments(rows []row) {
 	for _, r := range rows {
-		segment := Segment{Log: r.number("log_id"), Index: r.number("segment_index"), Replication: r["replication"], Sequencer: ParseNodeID(r["sequencer"])}
+		segment := Segment{
+			Log: r.number("log_id"), Index: r.number("segment_index"), Base: r.number("base_lsn"),
+			Replication: r["replication"], Sequencer: ParseNodeID(r["sequencer"]),
+		}
 		for _, node := range strings.FieldsFunc(r["nodeset"], func(c rune) bool { return strings.ContainsRune("[], ", c) }) {
 			segment.Nodes = append(segment.Nodes, ParseNodeID(node))
 		}

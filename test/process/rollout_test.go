@@ -37,7 +37,7 @@ func TestSecretsAreCopiedOnlyOnRequest(t *testing.T) {
 	w.Kubectl(`
 {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: one}}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: copies}, rules: [{apiGroups: [""], resources: [secrets], verbs: [create, patch]}]}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: copies}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch]}]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -52,7 +52,7 @@ subjects: [{kind: Group, name: "system:serviceaccounts"}]`, "apply", "-f", "-")
 	s.Equal("the Secret without the flag", mounted(v1), "login")
 
 	first.Stop(syscall.SIGTERM)
-	w.StartOperator(bed.OperatorOptions{Env: []string{"SNAPSHOT_SECRETS=true", "WATCH_NAMESPACES=" + w.Name + "," + string(Shared)}})
+	w.StartOperator(bed.OperatorOptions{Env: []string{"SNAPSHOT_SECRETS=true"}})
 	copied := mounted(s.RollOut("greeter:2"))
 	s.Kubectl("", "delete", "secret", "login")
 	s.Equal("the copy", string(Get[corev1.Secret](w, copied).Data["password"]), "one")

@@ -131,6 +131,9 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 			for _, before := range loaded {
 				after := w.Read(before.DeepCopy())
 				what := before.GetKind() + " " + before.GetName()
+				if before.GetName() == "allow-metrics-access" {
+					dropControlJob(after)
+				}
 				w.Equal("the spec of "+what, after.Object["spec"], before.Object["spec"])
 				w.Equal("the id of "+what, after.GetAnnotations()[meta.DeploymentIDAnnotation], before.GetAnnotations()[meta.DeploymentIDAnnotation])
 				if len(before.GetOwnerReferences()) > 0 {
@@ -209,4 +212,13 @@ func register(w *World, text string) string {
 		text = strings.ReplaceAll(text, oldID, deployment.ID)
 	}
 	return text
+}
+
+// dropControlJob undoes the one change that a takeover makes to a policy: several nodes admit the Job that shrinks them.
+func dropControlJob(policy *unstructured.Unstructured) {
+	for _, rule := range policy.Object["spec"].(map[string]any)["ingress"].([]any) {
+		if peers, limited := rule.(map[string]any)["from"].([]any); limited {
+			rule.(map[string]any)["from"] = slices.DeleteFunc(peers, func(peer any) bool { return strings.Contains(fmt.Sprint(peer), "restate-ctl") })
+		}
+	}
 }
