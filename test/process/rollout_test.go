@@ -34,16 +34,7 @@ func TestAnAnalysisOutlastsTheOperator(t *testing.T) {
 
 func TestSecretsAreCopiedOnlyOnRequest(t *testing.T) {
 	w := world(t)
-	w.Kubectl(`
-{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: one}}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: copies}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, patch]}]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: copies}
-roleRef: {kind: Role, name: copies}
-subjects: [{kind: Group, name: "system:serviceaccounts"}]`, "apply", "-f", "-")
+	w.Kubectl("", "create", "secret", "generic", "login", "--from-literal=password=one")
 	first := w.StartOperator(bed.OperatorOptions{})
 	s, v1 := w.Deploy(`spec: {rollout: {snapshotConfig: true}, template: {spec: {volumes: [{name: login, secret: {secretName: login}}]}}}`)
 	mounted := func(version string) string {
@@ -52,6 +43,9 @@ subjects: [{kind: Group, name: "system:serviceaccounts"}]`, "apply", "-f", "-")
 	s.Equal("the Secret without the flag", mounted(v1), "login")
 
 	first.Stop(syscall.SIGTERM)
+	w.Kubectl("", "apply", "-f", bed.Path("kustomize/components/snapshot-secrets/role.yaml"))
+	w.Kubectl("", "create", "clusterrolebinding", w.Name, "--clusterrole=restate-operator-secrets", "--serviceaccount=restate-operator:restate-operator")
+	defer w.Kubectl("", "delete", "clusterrolebinding", w.Name)
 	w.StartOperator(bed.OperatorOptions{Env: []string{"SNAPSHOT_SECRETS=true"}})
 	copied := mounted(s.RollOut("greeter:2"))
 	s.Kubectl("", "delete", "secret", "login")
