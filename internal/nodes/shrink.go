@@ -41,7 +41,7 @@ const overrideAdvice = "The pods stay. To stop them without draining, which can 
 func CheckShrink(replicas, copies int32, hasSnapshots bool) outcome.Outcome {
 	switch {
 	case replicas < copies:
-		return Refuse("%d nodes are too few for the replication of %d. Lower spec.cluster.replication too, or revert spec.compute.replicas", replicas, copies)
+		return Refuse("The replication of %d needs more nodes than %d. Lower spec.cluster.replication too, or revert spec.compute.replicas", copies, replicas)
 	case !hasSnapshots:
 		return Refuse("A node's logs can be given up only after a snapshot. Set spec.cluster.snapshots, or revert spec.compute.replicas")
 	}

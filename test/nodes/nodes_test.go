@@ -51,8 +51,8 @@ func TestOneNodeGrowsToThreeAndOutlivesOne(t *testing.T) {
 	pods := c.Pods()
 	c.commit("would be Stalled: A node's logs", `spec: {compute: {replicas: 2}}`)
 	c.Contains(c.Await(Failed, meta.ShrinkRefused), "Set spec.cluster.snapshots")
-	c.commit("would be Stalled: 1 nodes are too few", `spec: {compute: {replicas: 1}}`)
-	c.Contains(c.Await(Failed, meta.ShrinkRefused), "too few for the replication of 2")
+	c.commit("would be Stalled: The replication of 2 needs more nodes than 1", `spec: {compute: {replicas: 1}}`)
+	c.Contains(c.Await(Failed, meta.ShrinkRefused), "Lower spec.cluster.replication too")
 	c.Equal("the pods", c.Pods(), pods)
 	count.finish()
 }
