@@ -24,9 +24,10 @@ type Named[T any, P Object[T]] struct {
 	watches map[types.NamespacedName]*namedWatch
 }
 
-// These are the kinds that users name.
 type (
-	Secrets    = Named[corev1.Secret, *corev1.Secret]
+	// Secrets are those that users name.
+	Secrets = Named[corev1.Secret, *corev1.Secret]
+	// ConfigMaps are those that pod templates name.
 	ConfigMaps = Named[corev1.ConfigMap, *corev1.ConfigMap]
 )
 

@@ -50,7 +50,7 @@ func TestWhatAdmissionCannotSeeStallsBeforeAnyPodStarts(t *testing.T) {
 		"a selector's value":   {`spec: {selector: {matchLabels: {app: other}}}`, meta.InvalidSpec, "does not match"},
 		"an expression":        {`spec: {selector: {matchExpressions: [{key: tier, operator: Exists}]}}`, meta.InvalidSpec, "does not match"},
 		"a tunnel to no cloud": {`spec: {restate: {tunnelMode: in-process}}`, meta.InvalidRestateConfig, "register.cloud"},
-		"no cluster's name": {`spec: {restate: {register: {cluster: Prod}}}`, meta.InvalidRestateConfig, "lower-case"},
+		"no cluster's name":    {`spec: {restate: {register: {cluster: Prod}}}`, meta.InvalidRestateConfig, "lower-case"},
 		"no knative block":     {`spec: {deploymentMode: knative}`, meta.InvalidRestateConfig, "spec.knative"},
 		"an invalid pod":       {`spec: {template: {spec: {containers: [{name: app}]}}}`, meta.ChildRejected, "image"},
 		"no Knative port": {
