@@ -119,7 +119,9 @@ func (s *simulation) pass() {
 		}
 	}
 	versions := s.observe(spec, current)
-	drain := Drain{Delay: 3 * time.Second, HistoryLimit: 1, DropServices: spec.drop, Deleting: spec.deleting, Now: time.Now()}
+	// A rejected version that went with its services would be tried again.
+	drops := spec.drop && !slices.ContainsFunc(versions, func(v Version) bool { return v.Rejected })
+	drain := Drain{Delay: 3 * time.Second, HistoryLimit: 1, DropServices: drops, Deleting: spec.deleting, Now: time.Now()}
 	for i, v := range versions {
 		if s.records[i] != current {
 			drain.Versions = append(drain.Versions, v)
