@@ -219,12 +219,9 @@ func (p *pass) undrain(ctx context.Context, claim *corev1.PersistentVolumeClaim)
 	if node == nil {
 		return p.reportStep(name, nodes.Step{Name: "Wait", Doing: "waiting for a survey"}), nil
 	}
-	if step, needed := nodes.Undrain(node); needed {
-		return p.control(ctx, name, step)
-	}
 	// A Job that still runs could drain it after all, and one that has just ended may not show in the survey.
-	if job := p.controlJob(); job != nil {
-		return p.control(ctx, name, nodes.Step{Name: "Return", Doing: "giving it its work back"})
+	if step, needed := nodes.Undrain(node); needed || p.controlJob() != nil {
+		return p.control(ctx, name, step)
 	}
 	return proceed(p.markVolume(ctx, claim, meta.MembershipAnnotation, member))
 }

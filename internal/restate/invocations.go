@@ -1,6 +1,7 @@
 package restate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,13 @@ import (
 // quote makes text an SQL literal, whatever it holds.
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
+// quoteAll makes the list of an IN, which SQL does not allow to be empty.
 func quoteAll(texts []string) string {
-	quoted := []string{"''"}
+	var quoted []string
 	for _, text := range texts {
 		quoted = append(quoted, quote(text))
 	}
-	return strings.Join(quoted, ", ")
+	return cmp.Or(strings.Join(quoted, ", "), "''")
 }
 
 // errorsOf counts each invocation's failed attempts. Only the journal's events show them in every release of Restate.
@@ -93,11 +95,7 @@ func (c Client) Waiting(ctx context.Context, deployment string, services []strin
 
 // Invocations reads some by id. One that Restate no longer has is left out.
 func (c Client) Invocations(ctx context.Context, ids []string) ([]Invocation, error) {
-	var quoted []string
-	for _, id := range ids {
-		quoted = append(quoted, quote(id))
-	}
-	return c.invocations(ctx, "id IN ("+strings.Join(quoted, ", ")+")", len(ids))
+	return c.invocations(ctx, "id IN ("+quoteAll(ids)+")", len(ids))
 }
 
 // Resume pins an invocation to a deployment, and runs it there. It reports false if the invocation must be paused first.
