@@ -110,7 +110,7 @@ func (p *pass) editRecord(ctx context.Context, v *tracked, change func(*v1alpha1
 		if record.Status.State != v.state() {
 			record.Status.Since = metav1.NewTime(p.Now)
 		}
-	})
+	}, apply.Untracked)
 	v.record = edited
 	return err
 }

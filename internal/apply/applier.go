@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"reflect"
 	"sync"
 	"time"
 
@@ -178,9 +177,7 @@ func (w *Writer) Current(ctx context.Context, like client.Object) (client.Object
 	if cached := w.cache.Lookup(child.kind, child.key); cached != nil {
 		return cached, nil
 	}
-	live := like.DeepCopyObject().(client.Object)
-	reflect.ValueOf(live).Elem().SetZero()
-	live.GetObjectKind().SetGroupVersionKind(child.kind)
+	live := blank(like)
 	if err := w.client.Get(ctx, child.key, live); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

@@ -25,40 +25,43 @@ func (w *Writer) Create(ctx context.Context, object client.Object) error {
 	return nil
 }
 
+// EditOption changes what an edit sends, if it sends anything.
+type EditOption func(base, edited client.Object)
+
+// Untracked makes the API server stop tracking an object's field managers, which saves a third of
+// the cost of each write. It is for objects that only the operator writes, and that it never applies.
+func Untracked(_, edited client.Object) { edited.SetManagedFields([]metav1.ManagedFieldsEntry{{}}) }
+
 // Edit changes a copy of live, sends the difference if there is one, and returns the result.
 // It fails if the object has changed since it was read.
-func Edit[T client.Object](ctx context.Context, w *Writer, live T, change func(T)) (T, error) {
-	return edit(ctx, w, live, change, live.GetResourceVersion())
+func Edit[T client.Object](ctx context.Context, w *Writer, live T, change func(T), opts ...EditOption) (T, error) {
+	// What the base lacks ends up in the patch, where it is a precondition.
+	return Amend(ctx, w, live, change, append(opts, func(base, _ client.Object) { base.SetResourceVersion("") })...)
 }
 
 // Amend is Edit for changes that do not depend on the rest of the object.
-func Amend[T client.Object](ctx context.Context, w *Writer, live T, change func(T)) (T, error) {
-	return edit(ctx, w, live, change, "")
-}
-
-func edit[T client.Object](ctx context.Context, w *Writer, live T, change func(T), resourceVersion string) (T, error) {
+func Amend[T client.Object](ctx context.Context, w *Writer, live T, change func(T), opts ...EditOption) (T, error) {
 	edited := live.DeepCopyObject().(T)
 	change(edited)
 	if reflect.DeepEqual(live, edited) {
 		return live, nil
 	}
-	// What the base lacks ends up in the patch, where it is a precondition.
 	base := live.DeepCopyObject().(T)
 	base.SetUID("")
-	if resourceVersion != "" {
-		base.SetResourceVersion("")
+	for _, set := range opts {
+		set(base, edited)
 	}
 	difference, err := client.MergeFrom(base).Data(edited)
 	if err != nil {
 		return live, err
 	}
-	reply := identity(live)
+	reply := blank(live)
 	err = w.client.Patch(ctx, reply, client.RawPatch(types.MergePatchType, difference), client.FieldOwner(meta.Operator))
 	if err != nil {
 		return live, fmt.Errorf("changing %s: %w", describe(live), err)
 	}
 	w.log.WroteAt(w.owner, reply)
-	return edited, convert(reply, edited)
+	return reply, nil
 }
 
 // PatchStatus sends a merge patch to this very object's status, and returns the object as it then is.

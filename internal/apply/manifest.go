@@ -39,6 +39,15 @@ func toUnstructured(object client.Object) (*unstructured.Unstructured, error) {
 	return converted, nil
 }
 
+// blank returns an object of the same type, with nothing but its kind and name.
+func blank[T client.Object](like T) T {
+	object := reflect.New(reflect.TypeOf(like).Elem()).Interface().(T)
+	object.GetObjectKind().SetGroupVersionKind(scheme.KindOf(like))
+	object.SetNamespace(like.GetNamespace())
+	object.SetName(like.GetName())
+	return object
+}
+
 // convert replaces the content of a typed or unstructured object.
 func convert(from client.Object, into client.Object) error {
 	data, err := json.Marshal(from)

@@ -164,13 +164,16 @@ func (f *Frame[T]) prepare(ctx context.Context, c Controller[T], own watch.Sourc
 	return runner, runner.Watch(source.Func(f.lead))
 }
 
-// lead queues every object, behind any that changes from now on.
+// lead queues every object. Those that are settled go behind the others, and behind any that changes from now on.
 func (f *Frame[T]) lead(_ context.Context, requests workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	queue := requests.(priorityqueue.PriorityQueue[reconcile.Request])
 	f.queue.Store(&queue)
-	for _, object := range f.Cache.Find(f.kind, "", "") {
-		queue.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)},
-			reconcile.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+	for _, cached := range f.Cache.Find(f.kind, "", "") {
+		var options priorityqueue.AddOpts
+		if IsReady(f.load(cached)) && cached.GetDeletionTimestamp() == nil {
+			options.Priority = new(handler.LowPriority)
+		}
+		queue.AddWithOpts(options, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(cached)})
 	}
 	return nil
 }

@@ -45,6 +45,7 @@ type endpoint struct {
 	// last and previous are the latest scans, if no failure came after them.
 	last, previous *scan
 
+	burst        burst
 	writing      int
 	lastAdmitted time.Time
 	waiting      []types.NamespacedName
@@ -127,10 +128,9 @@ func (e *endpoint) routingDue() (time.Time, bool) {
 		}
 	}
 	if waiting > 1 {
-		// In a burst, reads slow down the registrations, and each confirms more the later it comes.
-		return l.began.Add(max(gap, min(scanShare*l.took, steadyGap), readShare*l.took)), true
+		gap = max(gap, min(scanShare*l.took, steadyGap))
 	}
-	return l.began.Add(max(gap, readShare*l.took)), true
+	return l.began.Add(max(gap, readShare*l.took, e.burstGap(l, briskGap))), true
 }
 
 // contradicts reports whether a scan has seen other routing than the last read did.
@@ -158,7 +158,7 @@ func (e *endpoint) scanDue() (time.Time, bool) {
 	if l.err != nil {
 		return l.retryAt(), wanted
 	}
-	return l.began.Add(max(gap, scanShare*l.took)), wanted
+	return l.began.Add(max(gap, scanShare*l.took, e.burstGap(l, steadyGap))), wanted
 }
 
 func (e *endpoint) readRouting(ctx context.Context) {

@@ -44,14 +44,19 @@ func (p *Pool) Ask(object types.NamespacedName, admin Admin, question Question) 
 		s = &subscription{failures: map[string]*failure{}}
 		e.subscriptions[object] = s
 	}
-	if s.routingAfter.IsZero() || s.Epoch != question.Epoch {
+	isNew := s.routingAfter.IsZero() || s.Epoch != question.Epoch
+	if isNew {
 		s.distrustEarlierAnswers(now)
+		e.burst.add(object, now)
 		s.owesScan = s.owesScan || question.ScanOnce
 		clear(s.failures)
 	}
+	isNew = isNew || !slices.Equal(s.Targets, question.Targets)
 	s.Question = question
-	s.refresh(e, now)
-	e.nudge()
+	// Each nudge makes the loops look at every subscription.
+	if changed := s.refresh(e, now); changed || isNew {
+		e.nudge()
+	}
 	return slices.Clone(s.told)
 }
 

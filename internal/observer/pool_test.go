@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -245,5 +246,29 @@ func TestWritesThatHangTakeOnlyTheirEndpointsSlots(t *testing.T) {
 		s.expect(errors.Is(write(s.fakeAdmin, 0), ErrBusy) && write(healthy, 0) == nil, "only that endpoint to be busy")
 		s.after(time.Minute)
 		s.expect(s.wakes.Load() > wakes && write(s.fakeAdmin, 0) == nil, "a wake when a slot is free")
+	})
+}
+
+func TestABurstIsConfirmedByFewReadsAndALoneWriteAtOnce(t *testing.T) {
+	play(t, func(s *scene) {
+		register := func(name string) (routed func() bool) {
+			object, question := types.NamespacedName{Name: name}, Question{Targets: []Target{{ID: "v2"}}}
+			s.pool.Ask(object, s.fakeAdmin, question)
+			_ = s.pool.Write(object, s.fakeAdmin, "register", func() (Shows, error) { return nil, nil })
+			return func() bool { return s.pool.Ask(object, s.fakeAdmin, question)[0].Routed }
+		}
+		s.scan(true)
+		var all []func() bool
+		for i := range 200 {
+			all = append(all, register(strconv.Itoa(i)))
+			s.after(lull / 5)
+			s.expect(i < 55 || all[i-55](), "each to be confirmed within about a second")
+		}
+		s.expect(s.reads <= 6 && s.scans <= 1, "a read a second, and a scan in five")
+		s.expect(s.after(lull).Routed && all[199](), "the last to be confirmed as the burst ends")
+
+		s.after(2 * briskGap)
+		lone := register("lone")
+		s.expect(s.after(2*promptGap).Routed && lone(), "no wait outside a burst")
 	})
 }

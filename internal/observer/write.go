@@ -58,6 +58,7 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	e.writing--
 	e.offerTurn()
 	s.distrustEarlierAnswers(now)
+	e.burst.add(object, now)
 	if _, answered := errors.AsType[*restate.RejectedError](err); err != nil && !answered {
 		// Nothing says what an answer must show of a write whose reply was lost, so lag is waited out.
 		s.distrustEarlierAnswers(now.Add(absencePatience))

@@ -71,3 +71,24 @@ func TestAStandbyTakesOverFromTheLeader(t *testing.T) {
 	s.RollOut("greeter:3")
 	s.Greet("v3")
 }
+
+func TestANewLeaderBeginsWithWhatChangedMeanwhile(t *testing.T) {
+	w := world(t)
+	w.StartOperator(bed.OperatorOptions{})
+	var all []*Service
+	for _, name := range []string{"a", "b", "c", "d"} {
+		all = append(all, w.Service(name))
+		all[len(all)-1].Create()
+	}
+	for _, s := range all {
+		s.AwaitReady()
+	}
+	Operator.Stop(syscall.SIGTERM)
+	changed := all[len(all)-1]
+	changed.Change("%s", changed.Image("greeter:2"))
+
+	requests := w.Requests()
+	w.StartOperator(bed.OperatorOptions{Args: []string{"--workers=1"}})
+	changed.AwaitReady()
+	w.Contains(requests(func(r bed.Request) bool { return r.ObjectRef.Namespace == w.Name })[0], "/d-")
+}
