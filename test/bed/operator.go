@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -142,12 +143,23 @@ func (o *Operator) Log() string {
 }
 
 // PeakMemory returns the most bytes that the process has had resident.
-func (o *Operator) PeakMemory() (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", o.command.Process.Pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int64
-	_, scanErr := fmt.Sscan(rest, &kibibytes)
-	return kibibytes << 10, errors.Join(err, scanErr)
+func (o *Operator) PeakMemory() (uint64, error) {
+	process, err := procfs.NewProc(o.command.Process.Pid)
+	if err != nil {
+		return 0, err
+	}
+	status, err := process.NewStatus()
+	return status.VmHWM, err
+}
+
+// CPUSeconds returns the CPU time that the process has used.
+func (o *Operator) CPUSeconds() (float64, error) {
+	process, err := procfs.NewProc(o.command.Process.Pid)
+	if err != nil {
+		return 0, err
+	}
+	stat, err := process.Stat()
+	return stat.CPUTime(), err
 }
 
 // Stop sends a signal, and returns the exit code.

@@ -146,15 +146,31 @@ func (f *fleet) await(what string, want int, list client.ObjectList, count func(
 
 // whenNextReady gives the time at which the next ReplicaSet gets its pod.
 func (f *fleet) whenNextReady() <-chan time.Time {
+	return f.whenNext(func(happened func()) toolscache.ResourceEventHandler {
+		return toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
+			if after.(*appsv1.ReplicaSet).Status.AvailableReplicas > before.(*appsv1.ReplicaSet).Status.AvailableReplicas {
+				happened()
+			}
+		}}
+	})
+}
+
+// whenNextCreated gives the time at which the next ReplicaSet appears.
+func (f *fleet) whenNextCreated() <-chan time.Time {
+	return f.whenNext(func(happened func()) toolscache.ResourceEventHandler {
+		return toolscache.ResourceEventHandlerDetailedFuncs{AddFunc: func(_ any, existed bool) {
+			if !existed {
+				happened()
+			}
+		}}
+	})
+}
+
+func (f *fleet) whenNext(handler func(happened func()) toolscache.ResourceEventHandler) <-chan time.Time {
 	informer, err := f.cache.GetInformer(f.ctx, &appsv1.ReplicaSet{})
 	must(err)
-	ready := make(chan time.Time, 1)
-	var once sync.Once
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
-		if after.(*appsv1.ReplicaSet).Status.AvailableReplicas > before.(*appsv1.ReplicaSet).Status.AvailableReplicas {
-			once.Do(func() { ready <- time.Now() })
-		}
-	}})
+	first := make(chan time.Time, 1)
+	_, err = informer.AddEventHandler(handler(sync.OnceFunc(func() { first <- time.Now() })))
 	must(err)
-	return ready
+	return first
 }

@@ -56,20 +56,7 @@ func main() {
 	var names []string
 	cells := map[string][]string{}
 	for size := range strings.SplitSeq(*sizes, ",") {
-		var times [2][]float64
-		var full []figure
-		for round := range *rounds {
-			times[0] = append(times[0], runChild("bare", size)[0].Value)
-			// Only the last round goes on after creation.
-			kind := "create"
-			if round == *rounds-1 {
-				kind = "full"
-			}
-			full = runChild(kind, size)
-			times[1] = append(times[1], full[0].Value)
-		}
-		bare, create := median(times[0]), median(times[1])
-		for _, f := range append([]figure{{bareSeconds, bare}, {createSeconds, create}, {"Create, time over the bare script's", create / bare}}, full[1:]...) {
+		for _, f := range measureRounds(size) {
 			if cells[f.Name] == nil {
 				names = append(names, f.Name)
 			}
@@ -82,6 +69,29 @@ func main() {
 		fmt.Fprintf(table, "%s\t%s\n", name, strings.Join(cells[name], "\t"))
 	}
 	must(table.Flush())
+}
+
+// measureRounds returns each figure's median.
+func measureRounds(size string) (medians []figure) {
+	values := map[string][]float64{}
+	for round := range *rounds {
+		// Only the last round goes on after creation.
+		kind := "create"
+		if round == *rounds-1 {
+			kind = "full"
+		}
+		for _, f := range append(runChild("bare", size), runChild(kind, size)...) {
+			if values[f.Name] == nil {
+				medians = append(medians, f)
+			}
+			values[f.Name] = append(values[f.Name], f.Value)
+		}
+	}
+	for i, f := range medians {
+		medians[i].Value = median(values[f.Name])
+	}
+	at := slices.IndexFunc(medians, func(f figure) bool { return f.Name == createSeconds })
+	return slices.Insert(medians, at+1, figure{"Create, time over the bare script's", median(values[createSeconds]) / median(values[bareSeconds])})
 }
 
 func runChild(kind, size string) (figures []figure) {

@@ -11,11 +11,17 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/restate-gitops/restate-operator/test/bed"
 )
 
-// pinned is how many deployments have an invocation through the rollout.
-const pinned = 10
+const (
+	// pinned is how many deployments have an invocation through the rollout.
+	pinned = 10
+	// warmUp lets the servers settle. While a CRD is new, the API server holds each create of its kind for two seconds.
+	warmUp = 6 * time.Second
+)
 
 // run is one bed, and the figures taken in it.
 type run struct {
@@ -23,26 +29,35 @@ type run struct {
 	restate  *restateServer
 	operator *bed.Operator
 	figures  []figure
-	peak     int64
+	peak     uint64
 }
 
 // cost is what a step took.
-type cost struct{ seconds, writes, dryRuns, requests, scans float64 }
+type cost struct{ seconds, busyCores, writes, dryRuns, requests, scans float64 }
 
 func measure(kind string, size int) []figure {
 	ctx := context.Background()
 	b, err := bed.StartHollow(ctx, cmp.Or(*crdFolder, bed.Path("crd")))
 	must(err)
 	must(b.InstallRBAC(ctx))
+	warm := time.After(warmUp)
 	r := &run{fleet: newFleet(ctx, b, size), restate: startRestate(ctx, b)}
 	if kind == "bare" {
-		r.note(bareSeconds, r.cost(r.createBare).seconds)
+		<-warm
+		bare := r.cost(r.createBare)
+		r.note(bareSeconds, bare.seconds)
+		r.note("Bare script, busy cores", bare.busyCores)
 		return r.figures
 	}
 
 	r.operator = r.start()
+	<-warm
 	create := r.cost(r.create)
 	r.note(createSeconds, create.seconds)
+	r.note("Create, busy cores", create.busyCores)
+	cpu, err := r.operator.CPUSeconds()
+	must(err)
+	r.note("Create, the operator's CPU seconds", cpu)
 	r.note("Create, writes per object", create.writes/float64(size))
 	r.note("Create, requests per object", create.requests/float64(size))
 	r.note("Create, scans", create.scans)
@@ -68,13 +83,7 @@ func (r *run) restAndRoll(create cost) {
 	for i := range pinned {
 		ends = append(ends, pin(r.ctx, nameOf(i)))
 	}
-	roll := r.cost(func() {
-		for i := range r.size {
-			r.setImage(i, "app:2")
-		}
-		r.awaitReady(2, r.size)
-		r.awaitPods(r.size + pinned)
-	})
+	roll := r.cost(r.rollAll)
 	r.note("Roll all, time over create's", roll.seconds/create.seconds)
 	r.note("Roll all, writes per object", roll.writes/float64(r.size))
 	r.note("Roll all, scans per second", roll.scans/roll.seconds)
@@ -86,6 +95,14 @@ func (r *run) restAndRoll(create cost) {
 		end()
 	}
 	r.note("End of work to zero pods, seconds", r.cost(func() { r.awaitPods(r.size) }).seconds)
+}
+
+func (r *run) rollAll() {
+	for i := range r.size {
+		r.setImage(i, "app:2")
+	}
+	r.awaitReady(2, r.size)
+	r.awaitPods(r.size + pinned)
 }
 
 func (r *run) rollOne() {
@@ -127,11 +144,10 @@ func (r *run) handOver() {
 	leader := r.start("--leader-elect")
 	r.settle()
 	standby := r.start("--leader-elect")
-	began := time.Now()
+	acted, began := r.whenNextCreated(), time.Now()
 	leader.Stop(syscall.SIGTERM)
-	r.setImage(0, "app:4")
-	r.awaitReady(4, 1)
-	r.note("Clean hand-over and one rollout, seconds", time.Since(began).Seconds())
+	r.setImage(r.size-1, "app:4")
+	r.note("Clean hand-over, until a new version's ReplicaSet, seconds", (<-acted).Sub(began).Seconds())
 	standby.Stop(syscall.SIGTERM)
 }
 
@@ -145,9 +161,10 @@ func (r *run) start(args ...string) *bed.Operator {
 func (r *run) cost(step func()) (c cost) {
 	before, err := r.bed.Requests()
 	must(err)
-	began, scans := time.Now(), r.restate.scans.Load()
+	began, scans, busy := time.Now(), r.restate.scans.Load(), busySeconds()
 	step()
 	c.seconds, c.scans = time.Since(began).Seconds(), float64(r.restate.scans.Load()-scans)
+	c.busyCores = (busySeconds() - busy) / c.seconds
 	after, err := r.bed.Requests()
 	must(err)
 	for _, request := range after[len(before):] {
@@ -159,6 +176,16 @@ func (r *run) cost(step func()) (c cost) {
 		}
 	}
 	return c
+}
+
+// busySeconds is the CPU time that the whole machine has used.
+func busySeconds() float64 {
+	proc, err := procfs.NewDefaultFS()
+	must(err)
+	stat, err := proc.Stat()
+	must(err)
+	used := stat.CPUTotal
+	return used.User + used.Nice + used.System + used.IRQ + used.SoftIRQ
 }
 
 func (r *run) notePeak() {
