@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
@@ -64,6 +65,24 @@ func TestAVersionThatThrowsIsRolledBack(t *testing.T) {
 			s.Equal("the version after a revert", s.RollOut("greeter:1"), v1)
 		})
 	}
+}
+
+func TestARejectedVersionThatAddedAServiceIsNotTriedAgain(t *testing.T) {
+	w := world(t)
+	proxy := w.Proxy(Shared)
+	s, v1 := w.Deploy(proxy.Use(), `spec: {revisionHistoryLimit: 0, restate: {removedServices: Drain}, rollout: {analysis: {window: 1h, minInvocations: 5}}}`)
+	stop := load(s, "greet")
+	s.Change("%s", s.Image("greeter:2", "THROWS=1", "SERVICES="+s.Handler+" "+s.Handler+"Added"))
+	s.Await(Failed, meta.RolledBack)
+	stop()
+	v2 := s.Get().Status.Rollout.Version
+	s.AwaitVersion(v2, v1beta1.VersionDraining, meta.HeldByDroppedRoutes)
+	s.RequestPass(s.Ref())
+	s.Equal("the registrations: both versions, and the way back", proxy.Count(Register), 3)
+
+	s.Equal("the version after a revert", s.RollOut("greeter:1"), v1)
+	AwaitGone[v1alpha1.RestateVersion](w, v2)
+	s.ExpectRegistered(v1)
 }
 
 func TestAnOutageOfRestateIsNoVerdict(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 // smokeTest is a gate that connects to the version, and then runs a command.
 func smokeTest(then string) string {
 	return fmt.Sprintf(`spec: {rollout: {gates: [{name: smoke, job: {spec: {backoffLimit: 0, template: {spec: {containers: [{name: test, image: alpine,
-  command: [bash, -c, 'host=${RESTATE_VERSION_URL#http://}; : </dev/tcp/${host%%%%:*}/9080 && %s']}]}}}}}]}}`, then)
+  command: [bash, -c, 'IFS=:/ read -r _ _ _ host port _ <<<$RESTATE_VERSION_URL; : </dev/tcp/$host/${port:-80} && %s']}]}}}}}]}}`, then)
 }
 
 func gateJobs(s *Service) int {

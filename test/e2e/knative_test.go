@@ -92,3 +92,29 @@ func TestAnotherDeploymentsConfigurationIsNotSeized(t *testing.T) {
 	second.Await(Failed, meta.ChildConflict)
 	w.Equal("the first owner", w.Read(w.Knative("Configuration", "a-b-c")).GetOwnerReferences()[0].Name, "a-b")
 }
+
+func TestAKnativeVersionHasItsGateItsConfigAndItsAnalysis(t *testing.T) {
+	w := world(t)
+	w.RunKnative()
+	s := w.Service("greeter")
+	config := settings(s, "settings")
+	s.Create(KnativeMode, configuredBy("greeter:1", "settings"), `spec: {rollout: {snapshotConfig: true, analysis: {window: 1h, minInvocations: 5}}}`)
+	v1 := s.AwaitReady()
+
+	// Only the ConfigMap changes, and makes the greeter throw.
+	s.Change("%s", smokeTest("false"))
+	s.AwaitReady()
+	s.PatchYAML(config, `data: {THROWS: "1"}`)
+	s.Await(Failed, meta.GateFailed)
+	v2 := s.Get().Status.Rollout.Version
+	s.ExpectRegistered(v1)
+
+	stop := load(s, "greet")
+	s.Change("%s", smokeTest("true"))
+	s.Contains(s.Await(Failed, meta.RolledBack), v2)
+	s.AwaitVersion(v1, v1beta1.VersionLatest, "")
+	stop()
+	s.AwaitEvent(meta.GatePassed, v2)
+	s.Greet("v1")
+	s.Equal("the Revision that serves", s.Get().Status.Knative.LatestRevision, v1+"-00001")
+}
