@@ -92,6 +92,9 @@ type Reply struct {
 	Resources    []Fields
 }
 
+// Requeue is the result by which a server asks for another call.
+const Requeue = "requeue"
+
 // Fields is a JSON object whose integers stay integers.
 type Fields map[string]any
 
@@ -119,7 +122,7 @@ func (r Reply) Verdict() (requeueAfter time.Duration, failure error) {
 		return 0, nil
 	case "error":
 		return 0, errors.New(cmp.Or(r.Error, "the server reports an error, and does not say which"))
-	case "requeue":
+	case Requeue:
 		after, err := time.ParseDuration(r.RequeueAfter)
 		if err != nil {
 			return 0, fmt.Errorf("the reply asks for a requeue, and its requeueAfter %.40q is no duration", r.RequeueAfter)

@@ -69,3 +69,13 @@ func TestASlowHandlerHoldsNoWorkerAndATerminalErrorStalls(t *testing.T) {
 	r.Patch(broken, `{"spec":{"mode":null}}`)
 	r.awaitReady(broken)
 }
+
+func TestAnIngressThatCannotBeReachedIsNoSlowHandler(t *testing.T) {
+	r := newRig(t)
+	// It never answers the handshake, so the request is never sent, as behind a NetworkPolicy.
+	silent, err := net.Listen("tcp", bed.NodeAddress+":0")
+	r.Must(err)
+	defer silent.Close()
+	r.run(server(`endpoint: null, timeout: 1s, restate: {url: "https://%s", object: Store, handler: reconcile}`, silent.Addr()))
+	r.Contains(await(r.World, r.create("cut-off"), InProgress, meta.ReconcileError), "no answer in time")
+}

@@ -115,6 +115,18 @@ func TestADeadlineHoldsOrReleasesADeletion(t *testing.T) {
 	r.AwaitEvent(meta.FinalizeOverdue, "Released after 1s")
 }
 
+func TestARequeueWithNoDelayHoldsADeletion(t *testing.T) {
+	r := newRig(t)
+	r.run(server(`finalize: {deadline: 1h}`), `spec: {operatorBox: {reconcile: {resync: 0}}}`)
+	target := r.create("a")
+	r.awaitReady(target)
+	r.reply(`{result: requeue, requeueAfter: 0s}`)
+	r.Delete(target, metav1.DeletePropagationBackground)
+	await(r.World, target, Terminating, meta.Finalizing)
+	r.reply(`{result: ok}`)
+	awaitGone(r.World, target)
+}
+
 func TestARetainedTargetLeavesItsChildrenForASuccessor(t *testing.T) {
 	r := newRig(t)
 	r.reply(`resources: [{type: configmap, fields: {name: a, data: {k: v}}}]`)

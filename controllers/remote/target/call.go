@@ -12,11 +12,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -42,6 +44,8 @@ type response struct {
 	header http.Header
 	body   []byte
 	err    error
+	// heldOpen is true if the server got the request, and time ran out before its reply.
+	heldOpen bool
 }
 
 // call asks an HTTP server, and repeats that as queue.retryBackoff says.
@@ -110,10 +114,12 @@ func (c *cycle) sender(ctx context.Context, endpoint *url.URL, request remote.Re
 }
 
 func exchange(client *http.Client, request *http.Request, limit int64) response {
+	var sent atomic.Bool
+	trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) }}
 	failed := func(err error) response {
-		return response{err: &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err}}
+		return response{err: &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err}, heldOpen: sent.Load() && os.IsTimeout(err)}
 	}
-	incoming, err := client.Do(request)
+	incoming, err := client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	if err != nil {
 		return failed(err)
 	}

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -226,6 +227,9 @@ func (c *cycle) consult(ctx context.Context) (outcome.Outcome, error) {
 	case failure != nil:
 		return outcome.Outcome{}, failure
 	}
-	c.requeued = after > 0
+	if c.requeued = reply.Result == remote.Requeue; c.requeued && c.finalizing {
+		// Even with no delay it is no ok, and nothing else may come to wake the deletion.
+		after = cmp.Or(after, time.Second)
+	}
 	return c.succeed(reply.Status, after), nil
 }

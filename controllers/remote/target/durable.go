@@ -6,9 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -50,7 +48,7 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 	case got := <-d.reply:
 		d.reply = nil
 		// A slow handler just holds the request open.
-		if timeout, ok := errors.AsType[net.Error](got.err); !ok || !timeout.Timeout() {
+		if !got.heldOpen {
 			d.attempted = time.Time{}
 			return c.conclude(got)
 		}
