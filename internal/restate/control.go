@@ -67,24 +67,28 @@ func (m message) carrier() *emptypb.Empty {
 	return carrier
 }
 
-func (n Node) dial() (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+string(n), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+// connect gives one call a connection of its own, and a time limit.
+func (n Node) connect(ctx context.Context, timeout time.Duration, method string, call func(context.Context, *grpc.ClientConn) error) error {
+	connection, err := grpc.NewClient("passthrough:///"+string(n), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(replyLimit)))
-}
-
-func (n Node) invoke(ctx context.Context, timeout time.Duration, method string, request message) (message, error) {
-	connection, err := n.dial()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer connection.Close()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply := &emptypb.Empty{}
-	if err := connection.Invoke(ctx, method, request.carrier(), reply); err != nil {
-		return nil, n.failure(method, err)
+	if err := call(ctx, connection); err != nil {
+		return n.failure(method, err)
 	}
-	return message(reply.ProtoReflect().GetUnknown()), nil
+	return nil
+}
+
+func (n Node) invoke(ctx context.Context, timeout time.Duration, method string, request message) (message, error) {
+	reply := &emptypb.Empty{}
+	err := n.connect(ctx, timeout, method, func(ctx context.Context, connection *grpc.ClientConn) error {
+		return connection.Invoke(ctx, method, request.carrier(), reply)
+	})
+	return message(reply.ProtoReflect().GetUnknown()), err
 }
 
 func (n Node) failure(method string, err error) error {

@@ -166,33 +166,25 @@ func (n Node) table(ctx context.Context, name string, columns []string) (rows []
 }
 
 // query runs SQL on the node port, which answers with the pieces of one Arrow stream.
-func (n Node) query(ctx context.Context, sql string) ([]string, error) {
+func (n Node) query(ctx context.Context, sql string) (lines []string, err error) {
 	const method = clusterService + "Query"
-	connection, err := n.dial()
-	if err != nil {
-		return nil, err
-	}
-	defer connection.Close()
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
-	defer cancel()
-	stream, err := connection.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
-	if err == nil {
-		err = errors.Join(stream.SendMsg(message{}.nested(1, message(sql)).carrier()), stream.CloseSend())
-	}
-	var encoded []byte
-	for err == nil {
-		piece := &emptypb.Empty{}
-		err = stream.RecvMsg(piece)
-		if encoded = append(encoded, message(piece.ProtoReflect().GetUnknown()).nestedAt(1)...); len(encoded) > replyLimit {
-			err = fmt.Errorf("the reply is larger than %d MiB", replyLimit>>20)
+	err = n.connect(ctx, surveyTimeout, method, func(ctx context.Context, connection *grpc.ClientConn) error {
+		stream, err := connection.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
+		if err == nil {
+			err = errors.Join(stream.SendMsg(message{}.nested(1, message(sql)).carrier()), stream.CloseSend())
 		}
-	}
-	var lines []string
-	if err == io.EOF { //nolint:errorlint // A wrapped one is from sending, and so no end of the reply.
-		lines, err = decodeColumn(encoded)
-	}
-	if err != nil {
-		return nil, n.failure(method, err)
-	}
-	return lines, nil
+		var encoded []byte
+		for err == nil {
+			piece := &emptypb.Empty{}
+			err = stream.RecvMsg(piece)
+			if encoded = append(encoded, message(piece.ProtoReflect().GetUnknown()).nestedAt(1)...); len(encoded) > replyLimit {
+				err = fmt.Errorf("the reply is larger than %d MiB", replyLimit>>20)
+			}
+		}
+		if err == io.EOF { //nolint:errorlint // A wrapped one is from sending, and so no end of the reply.
+			lines, err = decodeColumn(encoded)
+		}
+		return err
+	})
+	return lines, err
 }
