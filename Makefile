@@ -9,6 +9,7 @@ DIST ?= dist
 DISTFLAGS ?= -trimpath
 # The Restate server of the test bed: 1.8 or 1.7.
 RESTATE ?= 1.8
+FUZZTIME ?= 30s
 
 export CGO_ENABLED := 0
 export BED_RESTATE := $(RESTATE)
@@ -23,7 +24,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools dist push bench test-long clean
+.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools dist push bench test-long fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -57,10 +58,14 @@ test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Re
 	@hack/fetch gitops && hack/fetch integrations
 	go test -count=1 -p 2 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
 
-test-long: tools ## Run the simulation for a million steps, and the long tests of clusters
+test-long: tools ## Run the simulation for a million steps, and the long tests on the bed
 	@hack/fetch integrations
-	go test -count=1 -timeout 30m ./test/nodes -long
+	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process -long
 	go test -count=1 -timeout 30m -run Simulation ./internal/rollout -steps 1000000
+
+fuzz: ## Run each fuzzer for FUZZTIME
+	grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
 
 bench: tools ## Measure an operator at 200 and 1,000 deployments. BENCH='-help' shows the settings
 	go build -o $(TOOLS)/bed/ ./test/bench

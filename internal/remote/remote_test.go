@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -176,13 +175,7 @@ func build(t *testing.T, settings, reply string) (children []client.Object, warn
 	if err != nil {
 		t.Fatal(err)
 	}
-	namespaced := map[schema.GroupKind]bool{{Kind: "Namespace"}: false}
-	for _, kind := range strings.Fields("Deployment StatefulSet Service ConfigMap Secret ServiceAccount Job CronJob Ingress LimitRange NetworkPolicy") {
-		resource := Resource{Kind: kind}
-		_ = resource.resolve()
-		namespaced[resource.GroupVersionKind().GroupKind()] = true
-	}
-	built, advice, err := s.Children(cart(t), parsed.Resources, namespaced)
+	built, advice, err := s.Children(cart(t), parsed.Resources, managedKinds())
 	for _, child := range built {
 		children = append(children, child.Unstructured)
 	}

@@ -6,6 +6,7 @@ package harness
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"net"
@@ -39,6 +40,7 @@ var (
 	Operator *bed.Operator
 
 	names atomic.Int32
+	long  = flag.Bool("long", false, "also run the long tests")
 )
 
 // Main runs a package's tests on a bed with the given CRDs, after setUp.
@@ -55,6 +57,14 @@ func Main(m *testing.M, crds []string, setUp func(context.Context) error) {
 		}
 		return m.Run()
 	})
+}
+
+// OnlyLong skips a test unless -long is given.
+func OnlyLong(t *testing.T) {
+	t.Helper()
+	if !*long {
+		t.Skip("make test-long runs it")
+	}
 }
 
 // World is one test's part of the bed.

@@ -7,7 +7,6 @@ package nodes
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"net/http"
 	"strings"
@@ -26,8 +25,6 @@ import (
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
-
-var long = flag.Bool("long", false, "also run the long tests")
 
 func TestMain(m *testing.M) {
 	Main(m, []string{bed.Path("crd")}, func(ctx context.Context) error {
@@ -51,13 +48,6 @@ type cluster struct {
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
 	return &cluster{Cluster: New(t).Cluster()}
-}
-
-func onlyLong(t *testing.T) {
-	t.Helper()
-	if !*long {
-		t.Skip("make test-long runs it")
-	}
 }
 
 func (c *cluster) crashOperator() {

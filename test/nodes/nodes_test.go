@@ -129,7 +129,7 @@ func TestFourNodesShrinkToThreeAndGrowAgain(t *testing.T) {
 }
 
 func TestAStuckShrinkIsUndoneByARevert(t *testing.T) {
-	onlyLong(t)
+	OnlyLong(t)
 	c := newCluster(t)
 	c.patches = append(c.patches, c.startSnapshotStore())
 	c.commit("created", `spec: {compute: {replicas: 3}, cluster: {replication: 2}}`)
@@ -148,7 +148,7 @@ func TestAStuckShrinkIsUndoneByARevert(t *testing.T) {
 }
 
 func TestAStoppedClusterKeepsItsDataAndAllItsMembers(t *testing.T) {
-	onlyLong(t)
+	OnlyLong(t)
 	c := newCluster(t)
 	c.commit("created", `spec: {compute: {replicas: 3}, cluster: {replication: 2}}`)
 	c.AwaitReady()

@@ -3,10 +3,8 @@
 package process
 
 import (
-	"context"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -41,71 +39,6 @@ func TestAStaleCacheRepeatsWritesOnlyWithTheGateOff(t *testing.T) {
 			w.AwaitMetric(1, "informer_store_resource_version", `group="apps"`, `version="v1"`, `resource="replicasets"`)
 		})
 	}
-}
-
-func TestAnOperatorThatDiesAfterEveryWriteGetsThere(t *testing.T) {
-	w := world(t)
-	api, restate := w.APIProxy(), w.Proxy(Shared)
-	api.Options.Args = []string{"--controllers=RestateDeployment"}
-	// Each life lasts until its first write to either server has taken effect.
-	wrote, died, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	ctx, stop := context.WithCancel(t.Context())
-	die := func() {
-		select {
-		case wrote <- struct{}{}:
-			<-died
-		case <-ctx.Done():
-		}
-	}
-	api.AfterWrite.Store(&die)
-	for _, call := range []string{Register, Deregister} {
-		restate.Inject(call, func(_ http.ResponseWriter, r *http.Request, next http.Handler) {
-			next.ServeHTTP(httptest.NewRecorder(), r)
-			die()
-		})
-	}
-	lives := 0
-	go func() {
-		defer close(done)
-		for ; ctx.Err() == nil; lives++ {
-			operator, err := Bed.StartOperator(t.Context(), api.Options)
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			select {
-			case <-wrote:
-				operator.Stop(syscall.SIGKILL)
-				died <- struct{}{}
-			case <-ctx.Done():
-				operator.Stop(syscall.SIGKILL)
-			}
-		}
-	}()
-	defer func() { stop(); <-done }()
-
-	s, v1 := w.Deploy(restate.Use())
-	id, first := s.Get().Status.DeploymentID, s.Hold()
-	v2 := s.RollOut("greeter:2")
-	second := s.Hold()
-	w.Equal("the version after the rollback", s.RollOut("greeter:1"), v1)
-	w.Equal("its id", s.Get().Status.DeploymentID, id)
-	s.Greet("v1")
-	s.ExpectRegistered(v1, v2)
-
-	s.Delete(s.Ref(), metav1.DeletePropagationForeground)
-	s.Await(Terminating, meta.DeploymentInUse)
-	s.Release(first, "v1")
-	s.Release(second, "v2")
-	s.AwaitGone()
-	s.ExpectRegistered()
-	w.Eventually(func() error {
-		return Differ("what is left", w.Kubectl("", "get", "replicasets,restateversions,services", "-o", "name"), "")
-	})
-	stop()
-	<-done
-	t.Log("The operator had", lives, "lives")
-	w.Equal("whether it died often", lives > 30, true)
 }
 
 func TestARolloutOutlastsRestartsOfBothServersAndOfTheLeader(t *testing.T) {
