@@ -64,8 +64,8 @@ test-long: tools ## Run the simulation for a million steps, and the long tests o
 	go test -count=1 -timeout 30m -run Simulation ./internal/rollout -steps 1000000
 
 fuzz: ## Run each fuzzer for FUZZTIME
-	grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; done
+	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do echo "$$name"; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "./$${file%/*}" || exit; done
 
 bench: tools ## Measure an operator at 200 and 1,000 deployments. BENCH='-help' shows the settings
 	go build -o $(TOOLS)/bed/ ./test/bench
