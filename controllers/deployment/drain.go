@@ -88,6 +88,10 @@ func (p *pass) carryOut(ctx context.Context, verdicts []rollout.Verdict) (time.D
 
 // hold carries out any verdict that keeps the version.
 func (p *pass) hold(ctx context.Context, v *tracked) error {
+	if p.inTeardown {
+		// Its pods and its record are gone, and cannot be made again.
+		return nil
+	}
 	verdict, form := v.verdict, p.formOf(v)
 	stopping := verdict.Action == rollout.Stop && (v.state() != verdict.State || replicasOf(v.workload) > 0)
 	if stopping {

@@ -37,16 +37,8 @@ func (p *pass) tearDown(ctx context.Context, deletion rollout.Deletion) (outcome
 	defer p.follow(ctx)
 
 	before := p.observed(everyVersion)
-	for _, verdict := range deletion.Drain(before).Decide() {
-		v := p.find(verdict.Version)
-		if v.verdict = verdict; verdict.Action != rollout.Remove {
-			continue
-		}
-		if err := p.remove(ctx, v); err != nil {
-			return outcome.Outcome{}, err
-		} else if p.find(verdict.Version) != nil {
-			break
-		}
+	if _, err := p.carryOut(ctx, deletion.Drain(before).Decide()); err != nil {
+		return outcome.Outcome{}, err
 	}
 	p.warnOfAbandonedWork(before)
 
