@@ -34,7 +34,10 @@ func kubernetesFolder() string {
 }
 
 // RestateServer returns the path of the server. Run it only within a bed: it asks GitHub for updates at each start.
-func RestateServer() string { return restateServer(cmp.Or(os.Getenv("BED_RESTATE"), "1.8")) }
+func RestateServer() string { return restateServer(RestateMinor()) }
+
+// RestateMinor returns that server's release, such as 1.8.
+func RestateMinor() string { return cmp.Or(os.Getenv("BED_RESTATE"), "1.8") }
 
 func restateServer(minor string) string {
 	return Path(".tools", "restate-"+minor, "bin", "restate-server")

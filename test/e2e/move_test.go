@@ -11,6 +11,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 
@@ -42,18 +43,22 @@ func TestAWeekLongSleepMovesAndItsVersionGoes(t *testing.T) {
 	for _, id := range naps {
 		awaitInvocation(s, id, "suspended", first)
 	}
-	paused := naps[0]
-	s.Admin(http.MethodPatch, "/invocations/"+paused+"/pause", "", nil)
-	awaitInvocation(s, paused, "paused", first)
+	// Restate 1.7 cannot pause a suspended invocation.
+	paused, canPause := naps[0], bed.RestateMinor() != "1.7"
+	if canPause {
+		s.Admin(http.MethodPatch, "/invocations/"+paused+"/pause", "", nil)
+		awaitInvocation(s, paused, "paused", first)
+	}
 
 	v2 := s.RollOut("greeter:2", "SUSPENDS=1")
 	second := s.Get().Status.DeploymentID
 	s.AwaitMetric(3, "restate_operator_moved_invocations_total", s.Name, `"moved"`)
-	awaitInvocation(s, paused, "paused", first)
-	s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
-
-	s.Admin(http.MethodPatch, "/invocations/"+paused+"/resume", "", nil)
-	s.RequestPass(s.Ref())
+	if canPause {
+		awaitInvocation(s, paused, "paused", first)
+		s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
+		s.Admin(http.MethodPatch, "/invocations/"+paused+"/resume", "", nil)
+		s.RequestPass(s.Ref())
+	}
 	AwaitGone[appsv1.ReplicaSet](s.World, v1)
 	s.ExpectRegistered(v2)
 	for _, id := range naps {
