@@ -90,6 +90,7 @@ metadata:
   annotations: {note: first, argocd.argoproj.io/tracking-id: apps, restate.dev/deployment-id: dp_wrong, restate.dev/reconcile: enabled}`)
 	d, replicaSet, front := s.Get(), s.ReplicaSet(v1), Await(s.World, v1, func(service *corev1.Service) bool { return len(service.Annotations) > 1 })
 	record, hash := Get[v1alpha1.RestateVersion](s.World, v1), strings.TrimPrefix(v1, "greeter-")
+	s.Equal("the managed fields of the record", len(record.ManagedFields), 0)
 
 	s.Equal("the ReplicaSet's labels", replicaSet.Labels, map[string]string{
 		"app": "greeter", "pod-template-hash": hash, "allow.restate.dev/restate": "true",
