@@ -50,7 +50,7 @@ func (p *pass) holdPods(ctx context.Context, desired *appsv1.StatefulSet) error 
 }
 
 func (p *pass) notePacing(ctx context.Context, note string) (err error) {
-	p.headless, err = apply.Amend(ctx, p.Writer, p.headless, func(service *corev1.Service) { setAnnotation(&service.ObjectMeta, meta.PacedAnnotation, note) })
+	p.headless, err = apply.Amend(ctx, p.Writer, p.headless, func(service *corev1.Service) { apply.SetAnnotation(service, meta.PacedAnnotation, note) })
 	return err
 }
 

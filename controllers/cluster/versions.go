@@ -5,7 +5,6 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/apply"
@@ -65,14 +64,6 @@ func (p *pass) runningVersion(ordinal int32) string {
 
 // markVolume sets an annotation on a node's volume, or removes it if the value is empty. Such marks stay with the data.
 func (p *pass) markVolume(ctx context.Context, claim *corev1.PersistentVolumeClaim, key, value string) error {
-	_, err := apply.Amend(ctx, p.Writer, claim, func(claim *corev1.PersistentVolumeClaim) { setAnnotation(&claim.ObjectMeta, key, value) })
+	_, err := apply.Amend(ctx, p.Writer, claim, func(claim *corev1.PersistentVolumeClaim) { apply.SetAnnotation(claim, key, value) })
 	return err
-}
-
-func setAnnotation(object *metav1.ObjectMeta, key, value string) {
-	if value == "" {
-		delete(object.Annotations, key)
-	} else {
-		metav1.SetMetaDataAnnotation(object, key, value)
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/inherit"
 	"github.com/restate-gitops/restate-operator/internal/scheme"
 )
 
@@ -62,6 +63,17 @@ func Amend[T client.Object](ctx context.Context, w *Writer, live T, change func(
 	}
 	w.log.WroteAt(w.owner, reply)
 	return reply, nil
+}
+
+// SetAnnotation changes an object in memory. An empty value removes the annotation.
+func SetAnnotation(object metav1.Object, key, value string) {
+	annotations := object.GetAnnotations()
+	if value != "" {
+		object.SetAnnotations(inherit.Merge(annotations, map[string]string{key: value}))
+	} else if _, set := annotations[key]; set {
+		delete(annotations, key)
+		object.SetAnnotations(annotations)
+	}
 }
 
 // PatchStatus sends a merge patch to this very object's status, and returns the object as it then is.

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"strings"
 
@@ -24,6 +25,16 @@ func Manifest(desired client.Object) (*unstructured.Unstructured, error) {
 		manifest.SetGroupVersionKind(scheme.KindOf(desired))
 	}
 	return manifest, nil
+}
+
+// SecretData returns what the API server stores of a Secret's data and stringData.
+func SecretData(data map[string][]byte, stringData map[string]string) map[string][]byte {
+	stored := map[string][]byte{}
+	maps.Copy(stored, data)
+	for key, value := range stringData {
+		stored[key] = []byte(value)
+	}
+	return stored
 }
 
 func toUnstructured(object client.Object) (*unstructured.Unstructured, error) {

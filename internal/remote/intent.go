@@ -131,11 +131,7 @@ type secret struct {
 
 // build folds stringData into data. The API server would too, and then no apply could remove a key.
 func (s secret) build(b *builder) (client.Object, error) {
-	data := map[string][]byte{}
-	maps.Copy(data, s.Data)
-	for key, value := range s.StringData {
-		data[key] = []byte(value)
-	}
+	data := apply.SecretData(s.Data, s.StringData)
 	kind, err := pick(b, "secretType", s.SecretType, corev1.SecretTypeOpaque, corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson)
 	return &corev1.Secret{Data: data, Type: kind}, errors.Join(err, need("data or stringData", len(data) > 0))
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/admit"
+	"github.com/restate-gitops/restate-operator/internal/apply"
 	"github.com/restate-gitops/restate-operator/internal/build/service"
 	"github.com/restate-gitops/restate-operator/internal/manifest"
 	"github.com/restate-gitops/restate-operator/internal/remote"
@@ -123,12 +124,7 @@ func (s Set) addConfig(document manifest.Document, namespace string) {
 	document.SetNamespace(cmp.Or(document.GetNamespace(), namespace))
 	item := Stored(document.Unstructured)
 	if secret, isSecret := item.Typed.(*corev1.Secret); isSecret && len(secret.StringData) > 0 {
-		data := map[string][]byte{}
-		maps.Copy(data, secret.Data)
-		for key, value := range secret.StringData {
-			data[key] = []byte(value)
-		}
-		secret.Data = data
+		secret.Data = apply.SecretData(secret.Data, secret.StringData)
 	}
 	if item.Typed != nil {
 		s[KeyOf(item.Typed)] = item

@@ -75,7 +75,7 @@ func (c *cycle) prepare(ctx context.Context, child remote.Child) error {
 	if err != nil {
 		return fmt.Errorf("reading %s %s: %w", child.GetKind(), child.GetName(), err)
 	}
-	annotate(child.Unstructured, remote.ManagedSinceAnnotation, c.since(live))
+	apply.SetAnnotation(child.Unstructured, remote.ManagedSinceAnnotation, c.since(live))
 	if live == nil {
 		return nil
 	}

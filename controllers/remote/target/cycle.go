@@ -141,7 +141,7 @@ func (c *cycle) cleanUp(ctx context.Context) (outcome.Outcome, error) {
 		return outcome.Outcome{}, err
 	}
 	if !due || !rule.IsSet() {
-		return outcome.Outcome{}, c.edit(ctx, func(object *unstructured.Unstructured) { annotate(object, remote.CleanupAnnotation, "") })
+		return outcome.Outcome{}, c.edit(ctx, func(object *unstructured.Unstructured) { apply.SetAnnotation(object, remote.CleanupAnnotation, "") })
 	}
 	since, err := time.Parse(time.RFC3339, c.Object.GetAnnotations()[remote.CleanupAnnotation])
 	if err != nil {
@@ -150,7 +150,7 @@ func (c *cycle) cleanUp(ctx context.Context) (outcome.Outcome, error) {
 	}
 	if left := since.Add(rule.DeleteAfter.Duration).Sub(c.Now); left > 0 {
 		return outcome.Defer().Within(left), c.edit(ctx, func(object *unstructured.Unstructured) {
-			annotate(object, remote.CleanupAnnotation, since.UTC().Format(time.RFC3339))
+			apply.SetAnnotation(object, remote.CleanupAnnotation, since.UTC().Format(time.RFC3339))
 		})
 	}
 	err = c.edit(ctx, func(object *unstructured.Unstructured) {
@@ -161,15 +161,6 @@ func (c *cycle) cleanUp(ctx context.Context) (outcome.Outcome, error) {
 	}
 	// The conditions were judged on this very state of it.
 	return outcome.Defer(), c.Writer.DeleteUnchanged(ctx, c.Object, metav1.DeletePropagationForeground)
-}
-
-// annotate sets an annotation, or removes it if the value is empty.
-func annotate(object *unstructured.Unstructured, key, value string) {
-	if value == "" {
-		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", key)
-	} else {
-		object.SetAnnotations(inherit.Merge(object.GetAnnotations(), map[string]string{key: value}))
-	}
 }
 
 // since returns the time that an object was first managed, which never changes.
@@ -183,10 +174,10 @@ func (c *cycle) since(live metav1.Object) string {
 func (c *cycle) mark(ctx context.Context) (outcome.Outcome, error) {
 	return outcome.Outcome{}, c.edit(ctx, func(object *unstructured.Unstructured) {
 		object.SetLabels(inherit.Merge(object.GetLabels(), map[string]string{remote.ManagedLabel: "true"}))
-		annotate(object, remote.ManagedSinceAnnotation, c.since(object))
+		apply.SetAnnotation(object, remote.ManagedSinceAnnotation, c.since(object))
 		// A target that is another's child has that one's mark.
 		if len(object.GetOwnerReferences()) == 0 || object.GetAnnotations()[remote.ManagedByAnnotation] == "" {
-			annotate(object, remote.ManagedByAnnotation, c.spec.ManagedBy)
+			apply.SetAnnotation(object, remote.ManagedByAnnotation, c.spec.ManagedBy)
 		}
 	})
 }

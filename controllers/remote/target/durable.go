@@ -70,7 +70,7 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 		routine = d.reply != nil && c.Now.Sub(d.attempted) < slowCall
 	}
 	if !routine && noted != d.key {
-		if err := c.edit(ctx, func(object *unstructured.Unstructured) { annotate(object, v1alpha1.CallAnnotation, d.key) }); err != nil {
+		if err := c.edit(ctx, func(object *unstructured.Unstructured) { apply.SetAnnotation(object, v1alpha1.CallAnnotation, d.key) }); err != nil {
 			return answer{}, err
 		}
 	}
@@ -150,6 +150,8 @@ func (c *cycle) conclude(got response) (answer, error) {
 
 // settle removes the note of a call whose result is in status.
 func (r *Runner) settle(ctx context.Context, pass *frame.Pass[*Target]) error {
-	_, err := apply.Amend(ctx, pass.Writer, pass.Object.Unstructured, func(object *unstructured.Unstructured) { annotate(object, v1alpha1.CallAnnotation, "") })
+	_, err := apply.Amend(ctx, pass.Writer, pass.Object.Unstructured, func(object *unstructured.Unstructured) {
+		apply.SetAnnotation(object, v1alpha1.CallAnnotation, "")
+	})
 	return err
 }
