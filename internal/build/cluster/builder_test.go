@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -176,5 +177,13 @@ func TestOnlyWhatAsksForItChangesThePods(t *testing.T) {
 		if restarts := !reflect.DeepEqual(before.Spec.Template, after.Spec.Template); restarts != test.restarts {
 			t.Errorf("%s to %s restarts the pods: %t", test.before, test.after, restarts)
 		}
+	}
+}
+
+// Any other spelling would restart the nodes on an upgrade of the operator.
+func TestTheAddressesByWhichNodesFindEachOther(t *testing.T) {
+	want := corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: `["http://restate-0.restate-cluster:5122","http://restate-cluster:5122"]`}
+	if env := builder(t, `{cluster: {replication: 2}}`).StatefulSet().Spec.Template.Spec.Containers[0].Env; !slices.Contains(env, want) {
+		t.Errorf("the variables are %v", env)
 	}
 }

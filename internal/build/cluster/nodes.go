@@ -24,6 +24,9 @@ const (
 	snapshotsPrefix   = "RESTATE_WORKER__SNAPSHOTS__"
 )
 
+// firstNodeURL is the node port of the node that is never removed.
+var firstNodeURL = fmt.Sprintf("http://%s-0.%s:%d", v1.ChildName, v1.HeadlessServiceName, v1.NodePort)
+
 // serverConfig is what the operator reads of spec.config.
 type serverConfig struct {
 	MetadataClient map[string]any `toml:"metadata-client"`
@@ -58,8 +61,8 @@ func (b Builder) formation() (env []corev1.EnvVar) {
 	}
 	env = append(env, corev1.EnvVar{Name: provisionVariable, Value: "false"})
 	if len(b.config().MetadataClient) == 0 && !b.setsVariable("RESTATE_METADATA_CLIENT__TYPE") {
-		// The first node is never removed. The Service finds the others while that one is down.
-		peers := fmt.Sprintf(`["http://%s-0.%s:%d","http://%[2]s:%[3]d"]`, v1.ChildName, v1.HeadlessServiceName, v1.NodePort)
+		// The Service finds the others while the first node is down.
+		peers := fmt.Sprintf(`["%s","http://%s:%d"]`, firstNodeURL, v1.HeadlessServiceName, v1.NodePort)
 		env = append(env, corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: peers})
 	}
 	return env
@@ -107,10 +110,9 @@ func (b Builder) controlLabels() map[string]string {
 // Control returns the Job that runs one restatectl command, from the nodes' own image.
 func (b Builder) Control(command []string) *batchv1.Job {
 	compute := b.Cluster.Spec.Compute
-	address := fmt.Sprintf("--address=http://%s-0.%s:%d", v1.ChildName, v1.HeadlessServiceName, v1.NodePort)
 	job := b.job(ControlName, corev1.Container{
 		Name: "restatectl", Image: compute.Image, ImagePullPolicy: compute.ImagePullPolicy,
-		Command: []string{"restatectl"}, Args: slices.Concat([]string{address, "--yes"}, command),
+		Command: []string{"restatectl"}, Args: slices.Concat([]string{"--address=" + firstNodeURL, "--yes"}, command),
 		Env:                      []corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}, strings.Join(command, " "))
