@@ -15,19 +15,25 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/preflight"
 	protocol "github.com/restate-gitops/restate-operator/internal/remote"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // wire returns each controller that is to run, with its settings, CRDs and rights.
 func wire(process *frame.Process, o options, directory *remote.Directory) ([]preflight.Controller, error) {
 	starts := map[string]func(context.Context) error{
 		v1.ClusterKind: func(ctx context.Context) error {
-			return cluster.Start(ctx, process, cluster.Settings{Settings: o.Cluster(), ClusterDNS: o.ClusterDNS})
+			return cluster.Start(ctx, process, cluster.Settings{
+				Settings: o.Cluster(), ClusterDNS: o.ClusterDNS, DialNode: restate.DialNode,
+			})
 		},
 		v1beta1.CloudEnvironmentKind: func(ctx context.Context) error {
 			return cloudenv.Start(ctx, process, cloudenv.Settings{DefaultImage: o.TunnelImage})
 		},
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
-			return deployment.Start(ctx, process, deployment.Settings{ClusterDNS: o.ClusterDNS, Policy: o.policy, SnapshotSecrets: o.SnapshotSecrets})
+			return deployment.Start(ctx, process, deployment.Settings{
+				ClusterDNS: o.ClusterDNS, SnapshotSecrets: o.SnapshotSecrets,
+				Dialer: restate.NewDialer(o.policy, o.policy.Transport()),
+			})
 		},
 		v1alpha1.RemoteKind: func(ctx context.Context) error {
 			return remote.Start(ctx, process, directory, target.Settings{

@@ -78,11 +78,11 @@ func run(ctx context.Context, o options) error {
 	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
 		logger.Info("client-go's AtomicFIFO is off, so a pass can start just before its cache shows the last one's writes")
 	}
-	process, err := newProcess(o)
+	mgr, process, err := newProcess(o)
 	if err != nil {
 		return err
 	}
-	api, err := discovery.NewDiscoveryClientForConfigAndClient(process.Manager.GetConfig(), process.Manager.GetHTTPClient())
+	api, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
@@ -97,18 +97,18 @@ func run(ctx context.Context, o options) error {
 		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.podName, UID: types.UID(o.podUID)},
 	}
 	for _, runnable := range []manager.Runnable{newServer(logger, o.listenAddress, gate, process, directory), process.Events, gate} {
-		if err := process.Manager.Add(runnable); err != nil {
+		if err := mgr.Add(runnable); err != nil {
 			return err
 		}
 	}
-	return process.Manager.Start(ctx)
+	return mgr.Start(ctx)
 }
 
-func newProcess(o options) (*frame.Process, error) {
+func newProcess(o options) (manager.Manager, *frame.Process, error) {
 	// controller-runtime's loader also reads the home folder of the user's id, and fails if it may not.
 	kubernetes, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
 	if err != nil {
-		return nil, fmt.Errorf("finding the Kubernetes API. Set $KUBECONFIG: %w", err)
+		return nil, nil, fmt.Errorf("finding the Kubernetes API. Set $KUBECONFIG: %w", err)
 	}
 	// The API server paces its clients itself.
 	kubernetes.QPS = -1
@@ -124,17 +124,17 @@ func newProcess(o options) (*frame.Process, error) {
 		RetryPeriod:                   new(time.Second),
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	direct, err := client.NewWithWatch(kubernetes, client.Options{Scheme: scheme.Scheme, Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	process := &frame.Process{
-		Manager: mgr, Client: direct, Events: events.NewRecorder(direct),
+		Runtime: frame.ManagerRuntime{Manager: mgr}, Client: direct, Events: events.NewRecorder(direct),
 		Namespace: o.Namespace, Watched: o.watched, Workers: o.workers,
 		WaitsForCaches: func(kind string) bool { return o.gates[consistencyGate+kind] },
 	}
 	process.LastPass.Store(new(time.Now()))
-	return process, nil
+	return mgr, process, nil
 }

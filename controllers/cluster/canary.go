@@ -11,19 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/apply"
+	"github.com/restate-gitops/restate-operator/internal/backoff"
 	"github.com/restate-gitops/restate-operator/internal/jobs"
 	"github.com/restate-gitops/restate-operator/internal/outcome"
 	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
-const (
-	firstCanaryBackoff = 5 * time.Second
-	maxCanaryBackoff   = 5 * time.Minute
-)
+var canaryBackoff = backoff.Exponential{First: 5 * time.Second, Max: 5 * time.Minute}
 
 // canary is a Job that shows that a new pod gets a cloud identity.
 type canary struct {
@@ -39,7 +36,7 @@ type canaryRetries struct{ sync.Map }
 
 type canaryRetry struct {
 	identity string
-	pause    time.Duration
+	failures int
 	at       time.Time
 }
 
@@ -72,8 +69,8 @@ func (p *pass) runCanary(ctx context.Context, c canary) (outcome.Outcome, error)
 		case named && checked != identity, !passed && !samePod(job.Spec.Template.Spec, c.job.Spec.Template.Spec):
 			return pending, p.Writer.Delete(ctx, job, metav1.DeletePropagationBackground)
 		case jobs.Ended(job, batchv1.JobFailed):
-			retry.pause = min(max(2*retry.pause, firstCanaryBackoff), maxCanaryBackoff)
-			retry.at = p.Now.Add(wait.Jitter(retry.pause, 0.2))
+			retry.failures++
+			retry.at = p.Now.Add(canaryBackoff.Delay(retry.failures, p.Key.Name))
 			p.canaryRetries.Store(p.Key, retry)
 			return failed.Within(retry.at.Sub(p.Now)), p.Writer.Delete(ctx, job, metav1.DeletePropagationBackground)
 		case passed:

@@ -24,6 +24,7 @@ import (
 type Settings struct {
 	build.Settings
 	ClusterDNS string
+	DialNode   func(address string) restate.NodeClient
 }
 
 type controller struct {
@@ -48,7 +49,7 @@ type pass struct {
 	// The survey: what was seen, which node said so, and for how long nothing has moved.
 	livePods  []corev1.Pod
 	seen      nodes.Cluster
-	asked     restate.Node
+	asked     restate.NodeClient
 	surveyErr error
 	steady    time.Duration
 	// surveyedGeneration is that of the StatefulSet whose revision the pods were compared with.

@@ -98,6 +98,6 @@ func (p *pass) askNodes(ctx context.Context) (joined bool, unknown outcome.Outco
 	return false, unknown, nil
 }
 
-func (p *pass) node(pod string) restate.Node {
-	return restate.Node(fmt.Sprintf("%s.%s.%s.svc.%s:%d", pod, v1.HeadlessServiceName, p.Key.Name, p.settings.ClusterDNS, v1.NodePort))
+func (p *pass) node(pod string) restate.NodeClient {
+	return p.settings.DialNode(fmt.Sprintf("%s.%s.%s.svc.%s:%d", pod, v1.HeadlessServiceName, p.Key.Name, p.settings.ClusterDNS, v1.NodePort))
 }

@@ -20,7 +20,7 @@ import (
 // Settings are the operator's flags that this controller needs.
 type Settings struct {
 	ClusterDNS      string
-	Policy          restate.Policy
+	Dialer          *restate.Dialer
 	SnapshotSecrets bool
 }
 

@@ -21,7 +21,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/observer"
-	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
@@ -55,7 +54,7 @@ func Start(ctx context.Context, process *frame.Process, settings Settings) error
 	c := &controller{
 		process: process, clusterDNS: settings.ClusterDNS, cache: f.Cache, secrets: watch.NewNamed[corev1.Secret](f.Cache),
 		snapshotSecrets: settings.SnapshotSecrets, configMaps: watch.NewNamed[corev1.ConfigMap](f.Cache),
-		dialer: restate.NewDialer(settings.Policy), observers: observer.NewPool(ctx, f.Wake),
+		dialer: settings.Dialer, observers: observer.NewPool(ctx, f.Wake),
 	}
 
 	replicaSets := c.children(&appsv1.ReplicaSet{})

@@ -33,7 +33,7 @@ func (c *controller) grant(ctx context.Context, p *pass, spec *remote.Spec) (acc
 		return access, lacking(p, "The operator", missing), err
 	}
 
-	config := rest.CopyConfig(c.process.Manager.GetConfig())
+	config := rest.CopyConfig(c.process.Runtime.GetConfig())
 	config.Impersonate.UserName = "system:serviceaccount:" + spec.Account.Namespace + ":" + spec.Account.Name
 	api, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
@@ -47,7 +47,7 @@ func (c *controller) grant(ctx context.Context, p *pass, spec *remote.Spec) (acc
 		return access, objection, err
 	}
 	access.Process = &frame.Process{
-		Manager: c.process.Manager, Client: impersonated, Events: events.NewRecorder(impersonated),
+		Runtime: c.process.Runtime, Client: impersonated, Events: events.NewRecorder(impersonated),
 		Namespace: c.process.Namespace, Workers: spec.Reconcile.Workers,
 		WaitsForCaches: func(string) bool { return c.process.WaitsForCaches(v1alpha1.RemoteKind) },
 	}

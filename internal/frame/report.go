@@ -14,27 +14,27 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/backoff"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/outcome"
 	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
 const (
-	firstBackoff = 250 * time.Millisecond
-	maxBackoff   = time.Minute
 	// conflictsTolerated is how many passes in a row may lose a race before it is reported.
 	conflictsTolerated = 6
 
 	kubeError      = "KubeError"
 	finalizerError = "FinalizerError"
 )
+
+var faultBackoff = backoff.Exponential{First: 250 * time.Millisecond, Max: time.Minute}
 
 // lostRace is a fault that a fresh look is likely to cure.
 const lostRace = "lost race"
@@ -68,7 +68,7 @@ func classOf(err error) outcome.Outcome {
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		result.Class, result.Reason = outcome.Stalled, meta.ChildRejected
 		// Admission webhooks answer with these codes too, and may change their mind.
-		result = result.Within(maxBackoff)
+		result = result.Within(faultBackoff.Max)
 	}
 	return result
 }
@@ -108,9 +108,8 @@ func (f *Frame[T]) report(ctx context.Context, pass *Pass[T], result outcome.Out
 }
 
 func (m *memory) backoff() time.Duration {
-	delay := min(firstBackoff<<min(m.faults, 16), maxBackoff)
 	m.faults++
-	return wait.Jitter(delay, 0.2)
+	return faultBackoff.Delay(m.faults, string(m.uid))
 }
 
 // announce reports what changed in status.

@@ -3,23 +3,16 @@ package frame
 import (
 	"context"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/apply"
@@ -32,7 +25,7 @@ import (
 
 // Process is what all controllers of one operator share.
 type Process struct {
-	Manager manager.Manager
+	Runtime Runtime
 	// Client reads and writes the API server, with no cache.
 	Client client.WithWatch
 	Events *events.Recorder
@@ -69,7 +62,7 @@ type Frame[T Object] struct {
 	waitForCaches bool
 	memories      sync.Map
 	// queue is nil until this process leads.
-	queue atomic.Pointer[priorityqueue.PriorityQueue[reconcile.Request]]
+	queue atomic.Pointer[Queue]
 }
 
 // New returns the frame for one of our kinds. Its caches live as long as ctx.
@@ -94,7 +87,7 @@ func newFrame[T Object](ctx context.Context, process *Process, empty client.Obje
 // Wake asks for a pass of an object.
 func (f *Frame[T]) Wake(key types.NamespacedName) {
 	if queue := f.queue.Load(); queue != nil {
-		(*queue).Add(reconcile.Request{NamespacedName: key})
+		(*queue).Add(key)
 	}
 }
 
@@ -108,7 +101,7 @@ func (f *Frame[T]) Start(ctx context.Context, c Controller[T], own watch.Source,
 	if err != nil {
 		return err
 	}
-	return f.process.Manager.Add(runner)
+	return f.process.Runtime.Add(runner)
 }
 
 // Host fills the caches, and returns the function that runs a guest until its context ends. Only a leader may call that.
@@ -117,7 +110,7 @@ func (f *Frame[T]) Host(ctx context.Context, guest Guest[T], own watch.Source, o
 	runner, err := f.prepare(ctx, guest, own, others)
 	return func(ctx context.Context) {
 		if err := runner.Start(ctx); err != nil {
-			runner.GetLogger().Error(err, "Stopped")
+			log.FromContext(ctx).Error(err, "Stopped", "kind", f.name)
 		}
 		for key := range f.memories.Range {
 			f.forget(key.(types.NamespacedName))
@@ -125,7 +118,7 @@ func (f *Frame[T]) Host(ctx context.Context, guest Guest[T], own watch.Source, o
 	}, err
 }
 
-func (f *Frame[T]) prepare(ctx context.Context, c Controller[T], own watch.Source, others []watch.Source) (controller.Controller, error) {
+func (f *Frame[T]) prepare(ctx context.Context, c Controller[T], own watch.Source, others []watch.Source) (manager.Runnable, error) {
 	f.controller = c
 	related := own.Concerns
 	own.Object = f.empty
@@ -143,39 +136,20 @@ func (f *Frame[T]) prepare(ctx context.Context, c Controller[T], own watch.Sourc
 	metrics.OnScrape(f.Cache.Lifetime(), f.collect)
 	metrics.StaleSyncSkips.WithLabelValues(f.name).Add(0)
 
-	logger := f.process.Manager.GetLogger().WithValues("kind", f.name)
-	runner, err := controller.NewUnmanaged(strings.ToLower(f.name), controller.Options{
-		// A guest's name returns when it restarts.
-		SkipNameValidation:      new(true),
-		Reconciler:              f,
-		MaxConcurrentReconciles: f.process.Workers,
-		UsePriorityQueue:        new(true),
-		Logger:                  logger,
-		LogConstructor: func(request *reconcile.Request) logr.Logger {
-			if request == nil {
-				return logger
-			}
-			return logger.WithValues("namespace", request.Namespace, "name", request.Name)
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	return runner, runner.Watch(source.Func(f.lead))
+	return f.process.Runtime.NewWorkers(f.name, f.process.Workers, f, f.lead)
 }
 
 // lead queues every object. Those that are settled go behind the others, and behind any that changes from now on.
-func (f *Frame[T]) lead(_ context.Context, requests workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	queue := requests.(priorityqueue.PriorityQueue[reconcile.Request])
+func (f *Frame[T]) lead(queue Queue) {
 	f.queue.Store(&queue)
 	for _, cached := range f.Cache.Find(f.kind, "", "") {
-		var options priorityqueue.AddOpts
+		key := client.ObjectKeyFromObject(cached)
 		if IsReady(f.load(cached)) && cached.GetDeletionTimestamp() == nil {
-			options.Priority = new(handler.LowPriority)
+			queue.AddLast(key)
+		} else {
+			queue.Add(key)
 		}
-		queue.AddWithOpts(options, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(cached)})
 	}
-	return nil
 }
 
 func (f *Frame[T]) collect(gauge metrics.Gauge) {

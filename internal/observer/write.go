@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/restate-gitops/restate-operator/internal/backoff"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -16,10 +16,10 @@ const (
 	writeSlots = 4
 	// slowWrite is how long a write has the endpoint to itself. Restate rewrites its whole schema for
 	// each, and starts again when two meet, so they are fastest one at a time.
-	slowWrite    = time.Second
-	firstBackoff = 500 * time.Millisecond
-	maxBackoff   = 2 * time.Minute
+	slowWrite = time.Second
 )
+
+var writeBackoff = backoff.Exponential{First: 500 * time.Millisecond, Max: 2 * time.Minute}
 
 // ErrBusy means that a write must wait its turn. The object is woken when that comes.
 var ErrBusy = errors.New("the endpoint is busy with other writes")
@@ -75,11 +75,11 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	if earlier := s.failures[name]; earlier != nil {
 		failed.count += earlier.count
 	}
-	pause := min(firstBackoff<<min(failed.count-1, 16), maxBackoff)
+	pause := writeBackoff.Delay(failed.count, object.String())
 	if restate.IsRefusal(err) {
-		pause = maxBackoff
+		pause = max(pause, writeBackoff.Max)
 	}
-	failed.WriteError = WriteError{Cause: err, RetryAt: now.Add(max(wait.Jitter(pause, 0.2), restate.RetryAfter(err)))}
+	failed.WriteError = WriteError{Cause: err, RetryAt: now.Add(max(pause, restate.RetryAfter(err)))}
 	s.failures[name] = failed
 	return &failed.WriteError
 }

@@ -29,8 +29,10 @@ type Dialer struct {
 	http   *http.Client
 }
 
-// NewDialer returns a dialer that obeys a policy.
-func NewDialer(policy Policy) *Dialer { return &Dialer{policy: policy, http: policy.httpClient()} }
+// NewDialer returns a dialer that obeys a policy. Only the policy's own transport checks the addresses that it dials.
+func NewDialer(policy Policy, transport http.RoundTripper) *Dialer {
+	return &Dialer{policy: policy, http: &http.Client{Transport: transport, CheckRedirect: policy.checkRedirect}}
+}
 
 // Client returns a client for an admin URL, whose path is a prefix. The token may be empty.
 func (d *Dialer) Client(admin *url.URL, token string) (Client, error) {

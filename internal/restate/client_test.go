@@ -17,7 +17,7 @@ func clientOf(t *testing.T, handler http.HandlerFunc) Client {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	admin, _ := url.Parse(server.URL + "/prefix")
-	c, err := NewDialer(Policy{}).Client(admin, "secret-token")
+	c, err := NewDialer(Policy{}, Policy{}.Transport()).Client(admin, "secret-token")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,6 +20,20 @@ var nodeClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
+// NodeClient calls the node port of one Restate server.
+type NodeClient interface {
+	Health(ctx context.Context) (Health, error)
+	Survey(ctx context.Context) (*Survey, error)
+	Provision(ctx context.Context, partitions, copies int32) error
+	Replicate(ctx context.Context, current Configuration, copies int32) error
+	ExtendLog(ctx context.Context, log uint64) error
+	SnapshotAndTrim(ctx context.Context, partition uint64) error
+	RemoveMetadataMember(ctx context.Context, id NodeID) error
+}
+
+// DialNode returns the client of the server at a host and port. It connects anew for each call.
+func DialNode(address string) NodeClient { return Node(address) }
+
 // Node is the host and node port of one Restate server.
 type Node string
 

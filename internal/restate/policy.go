@@ -73,10 +73,6 @@ func (p Policy) checkRedirect(next *http.Request, via []*http.Request) error {
 	return p.Check(next.URL)
 }
 
-func (p Policy) httpClient() *http.Client {
-	return &http.Client{Transport: p.Transport(), CheckRedirect: p.checkRedirect}
-}
-
 // Transport dials no address that the policy forbids.
 func (p Policy) Transport() *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
