@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -61,10 +62,11 @@ type Cache struct {
 
 	mu    sync.RWMutex
 	kinds map[schema.GroupVersionKind]*watched
+	// absent holds the kinds that could not be watched, and why.
+	absent map[schema.GroupVersionKind]absence
 
-	// starting serialises Watch, and guards absent.
-	starting sync.Mutex
-	absent   map[schema.GroupVersionKind]absence
+	// starting lets callers that want the same kind share one first list, and keeps other kinds from waiting for it.
+	starting singleflight.Group
 }
 
 type watched struct {

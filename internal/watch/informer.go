@@ -44,14 +44,21 @@ func (c *Cache) Watch(ctx context.Context, source Source) error {
 	if c.kind(kind).informers != nil {
 		return nil
 	}
-	c.starting.Lock()
-	defer c.starting.Unlock()
-	if c.kind(kind).informers != nil {
+	_, err, _ := c.starting.Do(kind.String(), func() (any, error) { return nil, c.startOnce(ctx, kind, source) })
+	return err
+}
+
+func (c *Cache) startOnce(ctx context.Context, kind schema.GroupVersionKind, source Source) error {
+	c.mu.RLock()
+	started, known := c.kinds[kind] != nil, c.absent[kind]
+	c.mu.RUnlock()
+	if started {
 		return nil
 	}
-	if known, ok := c.absent[kind]; ok && time.Since(known.seen) < RecheckInterval/2 {
+	if time.Since(known.seen) < RecheckInterval/2 {
 		return known.cause
 	}
+
 	err := c.start(ctx, kind, source)
 	if apimeta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
 		err = ErrNotInstalled
@@ -60,7 +67,9 @@ func (c *Cache) Watch(ctx context.Context, source Source) error {
 		err = fmt.Errorf("watching %s: %w", kind.GroupKind(), err)
 	}
 	if Unavailable(err) {
+		c.mu.Lock()
 		c.absent[kind] = absence{cause: err, seen: time.Now()}
+		c.mu.Unlock()
 	}
 	return err
 }

@@ -32,9 +32,13 @@ type (
 )
 
 type namedWatch struct {
-	store   toolscache.Store
 	stop    context.CancelFunc
 	readers sets.Set[types.NamespacedName]
+
+	// listed is closed once the first list has ended. store and err may be read from then on.
+	listed chan struct{}
+	store  toolscache.Store
+	err    error
 }
 
 // NewNamed returns watches that wake their readers through the cache's listener.
@@ -43,21 +47,37 @@ func NewNamed[T any, P Object[T]](cache *Cache) *Named[T, P] {
 }
 
 // Get returns an object, or nil if there is none. The reader is woken when it changes.
+// It holds no lock while it waits for the first list, so a slow one delays only the readers of that object.
 func (n *Named[T, P]) Get(ctx context.Context, reader, name types.NamespacedName) (P, error) {
+	w := n.join(reader, name)
+	var err error
+	select {
+	case <-w.listed:
+		err = w.err
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("watching %s %s: %w", scheme.KindOf(P(new(T))).Kind, name, err)
+	}
+	item, _, _ := w.store.GetByKey(name.String())
+	object, _ := item.(P)
+	return object, nil
+}
+
+// join adds a reader to the watch of an object, and starts that watch for its first reader.
+func (n *Named[T, P]) join(reader, name types.NamespacedName) *namedWatch {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	w := n.watches[name]
 	if w == nil {
-		var err error
-		if w, err = n.start(ctx, name); err != nil {
-			return nil, fmt.Errorf("watching %s %s: %w", scheme.KindOf(P(new(T))).Kind, name, err)
-		}
+		running, stop := context.WithCancel(n.cache.lifetime)
+		w = &namedWatch{stop: stop, readers: sets.New[types.NamespacedName](), listed: make(chan struct{})}
 		n.watches[name] = w
+		go n.start(running, name, w)
 	}
 	w.readers.Insert(reader)
-	item, _, _ := w.store.GetByKey(name.String())
-	object, _ := item.(P)
-	return object, nil
+	return w
 }
 
 // Release ends a reader's interest in all objects but the given ones.
@@ -72,9 +92,9 @@ func (n *Named[T, P]) Release(reader types.NamespacedName, except ...types.Names
 	}
 }
 
-func (n *Named[T, P]) start(ctx context.Context, name types.NamespacedName) (*namedWatch, error) {
-	running, stop := context.WithCancel(n.cache.lifetime)
-	w := &namedWatch{stop: stop, readers: sets.New[types.NamespacedName]()}
+// start runs a watch until its first list has ended. One that fails is dropped, so that the next Get tries again.
+func (n *Named[T, P]) start(running context.Context, name types.NamespacedName, w *namedWatch) {
+	defer close(w.listed)
 	source := Source{Object: P(new(T)), Concerns: func(client.Object) []types.NamespacedName {
 		n.mu.Lock()
 		defer n.mu.Unlock()
@@ -82,14 +102,18 @@ func (n *Named[T, P]) start(ctx context.Context, name types.NamespacedName) (*na
 	}}
 	informer := newInformer(n.cache.client, source, name.Namespace, client.MatchingFields{"metadata.name": name.Name})
 	w.store = informer.GetStore()
-	_, err := informer.AddEventHandler(n.cache.handler(source))
-	if err == nil {
+	if _, w.err = informer.AddEventHandler(n.cache.handler(source)); w.err == nil {
 		resource, _ := apimeta.UnsafeGuessKindToResource(scheme.KindOf(source.Object))
-		err = run(ctx, running, informer, resource)
+		w.err = run(running, running, informer, resource)
 	}
-	if err != nil {
-		stop()
-		return nil, err
+	if w.err == nil {
+		return
 	}
-	return w, nil
+
+	w.stop()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.watches[name] == w {
+		delete(n.watches, name)
+	}
 }
