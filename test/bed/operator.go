@@ -34,7 +34,12 @@ const OperatorNamespace = "restate-operator"
 
 // InstallRBAC applies the operator's shipped kustomization with the named components, except for its Deployment.
 func (b *Bed) InstallRBAC(ctx context.Context, components ...string) error {
-	shipped, err := filepath.Rel(b.file("install"), Path("kustomize"))
+	return b.InstallRBACFrom(ctx, Path("kustomize"), components...)
+}
+
+// InstallRBACFrom is InstallRBAC for the kustomize folder of another checkout.
+func (b *Bed) InstallRBACFrom(ctx context.Context, folder string, components ...string) error {
+	shipped, err := filepath.Rel(b.file("install"), folder)
 	if err != nil {
 		return err
 	}
@@ -70,6 +75,8 @@ type Operator struct {
 // OperatorOptions change how an operator is started.
 type OperatorOptions struct {
 	Args, Env []string
+	// Program, if set, is another build of this operator.
+	Program string
 	// Command, if set, is another operator's. It gets no argument, and is expected on port 8080.
 	Command []string
 	// Server replaces the API server's URL, to put a proxy in between.
@@ -99,7 +106,8 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 	}
 
 	o := &Operator{address: fmt.Sprintf("127.0.0.1:%d", port), logFile: b.file(name + ".log"), exited: make(chan struct{})}
-	o.command = exec.Command(Program("restate-operator"), append([]string{"--listen-address", o.address}, options.Args...)...)
+	program := cmp.Or(options.Program, Program("restate-operator"))
+	o.command = exec.Command(program, append([]string{"--listen-address", o.address}, options.Args...)...)
 	if len(options.Command) > 0 {
 		o.address, o.command = "127.0.0.1:8080", exec.Command(options.Command[0], options.Command[1:]...)
 	}
