@@ -19,7 +19,10 @@ TOOLS := .tools
 export GOLANGCI_LINT_CACHE := $(CURDIR)/$(TOOLS)/lint-cache
 DIST_TOOL = PATH="$(CURDIR)/$(TOOLS)/gitops/bin:$$PATH" go run ./hack/dist \
 	-version '$(VERSION)' -registry '$(REGISTRY)' -archs '$(ARCHS)' -systems '$(SYSTEMS)' -out '$(DIST)' -goflags '$(DISTFLAGS)'
-UNIT = $(shell go list ./... | grep -v '/test/')
+# Packages without tests are left out, since the race detector would compile all that they import once more.
+UNIT = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '/test/')
+# The race detector needs cgo, and so a C compiler, everywhere but on macOS.
+RACE_CGO = $(if $(filter darwin,$(shell go env GOOS)),0,1)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .DEFAULT_GOAL := help
@@ -51,8 +54,8 @@ lint: ## Run go vet and the linters for Go, shell, Python, Lua and workflows
 
 test: check-generated lint test-unit test-bed ## Run all checks and tests
 
-test-unit: ## Run the tests that need only Go
-	go test $(UNIT)
+test-unit: ## Run the tests that need no cluster, with the race detector
+	CGO_ENABLED=$(RACE_CGO) go test -race $(UNIT)
 
 test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Regexp picks some
 	@hack/fetch gitops && hack/fetch integrations

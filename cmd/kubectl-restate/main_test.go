@@ -20,7 +20,11 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(folder)
 	program = filepath.Join(folder, "kubectl-restate")
-	if output, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", program, ".")
+	// The race detector turns cgo on for the tests, but the plugin is released without it.
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output, err := build.CombinedOutput()
+	if err != nil {
 		log.Panicf("%v: %s", err, output)
 	}
 	m.Run()
