@@ -26,7 +26,7 @@ type fakeAdmin struct {
 	pinned       map[string]int64
 	err          error
 	scanTakes    time.Duration
-	reads, scans int
+	reads, scans atomic.Int32
 }
 
 func (f *fakeAdmin) String() string { return "fake" }
@@ -47,7 +47,7 @@ func (f *fakeAdmin) Routing(context.Context) (*restate.Routing, error) {
 	time.Sleep(time.Millisecond)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.reads++
+	f.reads.Add(1)
 	routing := &restate.Routing{Deployments: map[string]restate.Deployment{}, Latest: map[string]string{"S": f.latest}}
 	for _, id := range f.known {
 		routing.Deployments[id] = restate.Deployment{ID: id, URL: "http://" + id, Services: []string{"S"}}
@@ -57,7 +57,7 @@ func (f *fakeAdmin) Routing(context.Context) (*restate.Routing, error) {
 
 func (f *fakeAdmin) Scan(context.Context) (*restate.Scan, error) {
 	f.mu.Lock()
-	f.scans++
+	f.scans.Add(1)
 	scan := &restate.Scan{Known: map[string]bool{}, Latest: map[string]string{"S": f.latest}, Pinned: maps.Clone(f.pinned)}
 	for _, id := range f.known {
 		scan.Known[id] = true
@@ -105,14 +105,14 @@ func (s *scene) scan(on bool) { s.pool.Follow(s.object, map[Admin]bool{s.fakeAdm
 func (s *scene) expect(holds bool, what string) {
 	s.Helper()
 	if !holds {
-		s.Fatalf("expected %s, with %d reads, %d scans and %+v", what, s.reads, s.scans, s.facts())
+		s.Fatalf("expected %s, with %d reads, %d scans and %+v", what, s.reads.Load(), s.scans.Load(), s.facts())
 	}
 }
 
 func TestAtRestItOnlyReadsTheRoutingSlowly(t *testing.T) {
 	play(t, func(s *scene) {
 		s.after(5 * time.Minute)
-		s.expect(s.scans == 0 && s.reads <= 12 && s.wakes.Load() == 1, "no scan, few reads and one wake")
+		s.expect(s.scans.Load() == 0 && s.reads.Load() <= 12 && s.wakes.Load() == 1, "no scan, few reads and one wake")
 	})
 }
 
@@ -134,12 +134,12 @@ func TestALongDrainIsScannedSlowlyAndEndsPromptly(t *testing.T) {
 		s.change(func() { s.pinned["v1"] = 99 })
 		s.scan(true)
 		s.after(3 * time.Second)
-		scans, wakes := s.scans, s.wakes.Load()
+		scans, wakes := s.scans.Load(), s.wakes.Load()
 		for range 30 {
 			s.change(func() { s.pinned["v1"]-- })
 			s.after(time.Second)
 		}
-		s.expect(s.scans-scans <= 6 && s.wakes.Load() == wakes, "a scan in 5 s, and no wake for a count")
+		s.expect(s.scans.Load()-scans <= 6 && s.wakes.Load() == wakes, "a scan in 5 s, and no wake for a count")
 		s.change(func() { s.pinned["v1"] = 0 })
 		s.expect(s.after(6100*time.Millisecond).Idle, "a verdict within 6 s")
 	})
@@ -150,7 +150,7 @@ func TestScansTakeATenthOfTheTime(t *testing.T) {
 		s.change(func() { s.scanTakes = 3 * time.Second })
 		s.scan(true)
 		s.after(299 * time.Second)
-		s.expect(s.scans == 10, "10 scans")
+		s.expect(s.scans.Load() == 10, "10 scans")
 	})
 }
 
@@ -264,7 +264,7 @@ func TestABurstIsConfirmedByFewReadsAndALoneWriteAtOnce(t *testing.T) {
 			s.after(lull / 5)
 			s.expect(i < 55 || all[i-55](), "each to be confirmed within about a second")
 		}
-		s.expect(s.reads <= 6 && s.scans <= 1, "a read a second, and a scan in five")
+		s.expect(s.reads.Load() <= 6 && s.scans.Load() <= 1, "a read a second, and a scan in five")
 		s.expect(s.after(lull).Routed && all[199](), "the last to be confirmed as the burst ends")
 
 		s.after(2 * briskGap)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -17,7 +18,8 @@ type simulatedRestate struct {
 	// deployments are in the order of their registration. The last to offer a service gets it.
 	deployments []restate.Deployment
 	invocations []*invocation
-	ids, scans  int
+	ids         int
+	scans       atomic.Int32
 
 	// Until these times reads show lagging, fail, or know nothing.
 	lagging                         []restate.Deployment
@@ -74,7 +76,7 @@ func (r *simulatedRestate) Scan(context.Context) (*restate.Scan, error) {
 	time.Sleep(2 * time.Microsecond)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.scans++
+	r.scans.Add(1)
 	seen, err := r.view()
 	scan := &restate.Scan{Known: map[string]bool{}, Latest: latest(seen), Pinned: map[string]int64{}, Running: map[string]int64{}, Unpinned: map[string]int64{}}
 	for _, deployment := range seen {

@@ -173,11 +173,11 @@ func (s *simulation) run() error {
 	s.spec.generation++
 	quietFor := 0
 	for range 1000 {
-		writes, scans := s.writes, s.restate.scans
+		writes, scans := s.writes, s.restate.scans.Load()
 		if err := s.step(0, 1); err != nil {
 			return err
 		}
-		if quietFor++; s.writes != writes || s.restate.scans != scans {
+		if quietFor++; s.writes != writes || s.restate.scans.Load() != scans {
 			quietFor = 0
 		}
 		if quietFor > 200 {
