@@ -1,0 +1,9 @@
+package deployment_test
+
+import (
+	"testing"
+
+	"github.com/restate-gitops/restate-operator/test/sim"
+)
+
+func TestSimulation(t *testing.T) { sim.Explore(t, sim.Deployments, 0) }
