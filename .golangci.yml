@@ -33,7 +33,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # Starting programs, and reading and serving files, is what these are for.
-      - path: ^(test|hack|internal/golden|docs/examples)/|_test\.go$
+      - path: ^(test|hack|test/golden|docs/examples)/|_test\.go$
         linters: [gosec]
       # The reasons are explained once, in docs/reasons.md.
       - path: api/meta/reasons.go

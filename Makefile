@@ -64,7 +64,7 @@ test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Re
 test-long: tools ## Run the simulation for a million steps, and the long tests on the bed
 	@hack/fetch integrations
 	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process -long
-	go test -count=1 -timeout 30m -run Simulation ./internal/rollout -steps 1000000
+	go test -count=1 -timeout 30m -run Simulation ./internal/deployment/rollout -steps 1000000
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do echo "$$name"; \

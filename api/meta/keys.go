@@ -8,7 +8,7 @@ const (
 	// ReconcileAnnotation suspends an object while its value is exactly ReconcileDisabled.
 	ReconcileAnnotation = "restate.dev/reconcile"
 	ReconcileDisabled   = "disabled"
-	// RequestedAtAnnotation asks for a pass whenever its value changes.
+	// RequestedAtAnnotation asks for a reconcile whenever its value changes.
 	RequestedAtAnnotation = "reconcile.fluxcd.io/requestedAt"
 	// RetryAnnotation, whenever its value changes, lets a failed gate, analysis or move run again.
 	RetryAnnotation = "operator.restate.dev/retry"
@@ -43,8 +43,14 @@ const (
 	PacedAnnotation = "operator.restate.dev/paced-roll"
 	// RestartedAtAnnotation holds spec.compute.restartedAt on the pods.
 	RestartedAtAnnotation = "operator.restate.dev/restarted-at"
-	// IdentityAnnotation names the cloud identity that a canary Job checks, or the command that a Job runs.
+	// IdentityAnnotation names the cloud identity that a canary Job checks.
 	IdentityAnnotation = "operator.restate.dev/identity"
+	// CommandAnnotation holds the restatectl command that a Job runs.
+	CommandAnnotation = "operator.restate.dev/command"
+	// RecordAnnotation holds, on a version's workload, what it takes to rebuild a deleted RestateVersion.
+	RecordAnnotation = "operator.restate.dev/record"
+	// DrainDelayAnnotation holds the drain delay from which RemoveAtAnnotation was worked out.
+	DrainDelayAnnotation = "operator.restate.dev/drain-delay"
 	// CarriedSettingsAnnotation holds hand-set StatefulSet fields while the StatefulSet is recreated.
 	CarriedSettingsAnnotation = "operator.restate.dev/carried-settings"
 )

@@ -101,6 +101,8 @@ const (
 	UpdatedInPlace            Reason = "UpdatedInPlace"
 	VersionRestored           Reason = "VersionRestored"
 	VersionLost               Reason = "VersionLost"
+	VersionUpkeepFailed       Reason = "VersionUpkeepFailed"
+	RollbackBlocked           Reason = "RollbackBlocked"
 )
 
 // Reasons of spec.rollout, and of the moving of invocations.

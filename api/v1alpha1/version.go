@@ -59,6 +59,9 @@ type RestateVersionSpec struct {
 	// Where the version is registered. An entry is written before the request is sent.
 	// +listType=atomic
 	Registrations []Registration `json:"registrations,omitempty"`
+
+	// A copy of status. Backup tools drop status, and the operator then restores it from here.
+	Checkpoint *RestateVersionStatus `json:"checkpoint,omitempty"`
 }
 
 // Registration is a version's entry in one Restate.
@@ -72,7 +75,11 @@ type Registration struct {
 	// Restate's id of the version. Empty until Restate has answered.
 	DeploymentID string `json:"deploymentId,omitempty"`
 
-	// Settings that a rollback resets. They are kept here until they are restored.
+	// The settings that the version's services had when it was registered. Any other value was set by a person.
+	// +listType=atomic
+	DeclaredSettings []ServiceSettings `json:"declaredSettings,omitempty"`
+
+	// Settings that a person has changed and a rollback resets. They are kept here until they are restored.
 	// +listType=atomic
 	SavedSettings []ServiceSettings `json:"savedSettings,omitempty"`
 }
@@ -108,6 +115,12 @@ type RestateVersionStatus struct {
 
 	// When the version entered that state.
 	Since metav1.Time `json:"since,omitempty,omitzero"`
+
+	// When Restate last began to route to the version. The newest one serves while the next version cannot.
+	RoutedAt *metav1.MicroTime `json:"routedAt,omitempty"`
+
+	// When the version was found to have no work, while it waits out its drain delay.
+	IdleSince *metav1.Time `json:"idleSince,omitempty"`
 
 	// The gates that have ended.
 	// +listType=atomic

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/restate-gitops/restate-operator/internal/crddiff"
-	"github.com/restate-gitops/restate-operator/internal/manifest"
-	"github.com/restate-gitops/restate-operator/internal/migrate"
+	"github.com/restate-gitops/restate-operator/internal/plugin/crddiff"
+	"github.com/restate-gitops/restate-operator/internal/plugin/crdmigrate"
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
 )
 
-func crdDiffCommand(k *kube) *cobra.Command {
+func crdDiffCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Class each change of any CRDs as safe, risky or breaking",
@@ -42,7 +42,7 @@ func crdDiffCommand(k *kube) *cobra.Command {
 	return cmd
 }
 
-func (k *kube) diffCRDs(cmd *cobra.Command, args []string, live bool) ([]crddiff.Change, error) {
+func (k *connection) diffCRDs(cmd *cobra.Command, args []string, live bool) ([]crddiff.Change, error) {
 	before, after, err := manifest.ReadPair(cmd.Context(), args[0], args[1], cmd.InOrStdin())
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func showCRDChanges(cmd *cobra.Command, output *choice, changes []crddiff.Change
 	cmd.Println(summary)
 }
 
-func crdMigrateCommand(k *kube) *cobra.Command {
+func crdMigrateCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate NAME",
 		Short: "Rewrite a CRD's objects in its storage version",
@@ -101,7 +101,7 @@ func crdMigrateCommand(k *kube) *cobra.Command {
 		if err := k.connect(); err != nil {
 			return err
 		}
-		result, err := migrate.Migration{Client: k.Client, DryRun: *dryRun, Progress: cmd.ErrOrStderr()}.Run(cmd.Context(), args[0])
+		result, err := crdmigrate.Migration{Client: k.Client, DryRun: *dryRun, Progress: cmd.ErrOrStderr()}.Run(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}

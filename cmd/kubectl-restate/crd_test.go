@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/restate-gitops/restate-operator/internal/crddiff"
+	"github.com/restate-gitops/restate-operator/internal/plugin/crddiff"
 )
 
 func widgets(field string) string {

@@ -54,7 +54,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetOut(os.Stdout)
-	k := &kube{flags: genericclioptions.NewConfigFlags(true)}
+	k := &connection{flags: genericclioptions.NewConfigFlags(true)}
 	k.flags.AddFlags(root.PersistentFlags())
 	k.completeFlags(root)
 	root.AddCommand(

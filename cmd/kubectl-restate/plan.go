@@ -10,17 +10,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/restate-gitops/restate-operator/internal/config"
-	"github.com/restate-gitops/restate-operator/internal/inspect"
-	"github.com/restate-gitops/restate-operator/internal/manifest"
-	"github.com/restate-gitops/restate-operator/internal/plan"
-	"github.com/restate-gitops/restate-operator/internal/render"
+	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
+	"github.com/restate-gitops/restate-operator/internal/plugin/plan"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
+	"github.com/restate-gitops/restate-operator/internal/settings"
 )
 
 type planOptions struct {
-	*kube
+	*connection
 	output        *choice
-	settings      *config.Children
+	settings      *settings.Children
 	settingsFlags *pflag.FlagSet
 
 	live, prune, allNamespaces bool
@@ -28,8 +28,8 @@ type planOptions struct {
 	failOn                     []string
 }
 
-func planCommand(k *kube) *cobra.Command {
-	o := &planOptions{kube: k}
+func planCommand(k *connection) *cobra.Command {
+	o := &planOptions{connection: k}
 	cmd := &cobra.Command{
 		Use:   "plan {OLD NEW | --live NEW}",
 		Short: "Say what merging a change will do",

@@ -15,10 +15,10 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/crddiff"
-	"github.com/restate-gitops/restate-operator/internal/manifest"
+	"github.com/restate-gitops/restate-operator/internal/plugin/crddiff"
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 	"github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/render"
 )
 
 // roleWriter collects the roles of RemoteOperators.
@@ -75,7 +75,7 @@ func (w *roleWriter) print(cmd *cobra.Command, mistakes []string) error {
 	return printObjects(cmd, w.output, all)
 }
 
-func remoteRBACCommand(k *kube) *cobra.Command {
+func remoteRBACCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rbac -f FILE",
 		Short: "Print the least roles that RemoteOperators need",

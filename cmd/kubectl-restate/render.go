@@ -7,21 +7,21 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/config"
-	"github.com/restate-gitops/restate-operator/internal/manifest"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
-	"github.com/restate-gitops/restate-operator/internal/render"
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/settings"
 )
 
 // operatorFlags declares the operator's flags that shape children, with the values of the shipped kustomization.
-func operatorFlags(cmd *cobra.Command) (*config.Children, *pflag.FlagSet) {
-	settings, flags := &config.Children{Namespace: meta.Operator, LabelName: "app", LabelValue: meta.Operator}, &pflag.FlagSet{}
+func operatorFlags(cmd *cobra.Command) (*settings.Children, *pflag.FlagSet) {
+	settings, flags := &settings.Children{Namespace: meta.Operator, LabelName: "app", LabelValue: meta.Operator}, &pflag.FlagSet{}
 	settings.AddFlags(flags)
 	cmd.Flags().AddFlagSet(flags)
 	return settings, flags
 }
 
-func renderCommand(k *kube) *cobra.Command {
+func renderCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render PATH",
 		Short: "Print the children that manifests give, with no cluster",
@@ -67,7 +67,7 @@ func renderAll(renderer render.Renderer) (all []*unstructured.Unstructured, mist
 			continue
 		}
 		children, err := renderer.Children(item.Typed)
-		if stall, ok := outcome.Of(err); ok {
+		if stall := result.AsProblem(err); stall != nil {
 			mistakes = append(mistakes, item.Errorf("spec", "would be Stalled: %s", stall.Message).Error())
 		} else if err != nil {
 			return nil, nil, err

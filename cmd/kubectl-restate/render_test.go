@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
-	"github.com/restate-gitops/restate-operator/internal/manifest"
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
 )
 
 func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {

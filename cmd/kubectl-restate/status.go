@@ -13,21 +13,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/inspect"
-	"github.com/restate-gitops/restate-operator/internal/render"
+	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
 const pollInterval = time.Second
 
 type statusOptions struct {
-	*kube
+	*connection
 	output               *choice
 	watch, allNamespaces bool
 	timeout              time.Duration
 }
 
-func statusCommand(k *kube) *cobra.Command {
-	o := &statusOptions{kube: k}
+func statusCommand(k *connection) *cobra.Command {
+	o := &statusOptions{connection: k}
 	cmd := &cobra.Command{
 		Use:   "status [KIND/NAME]",
 		Short: "Show clusters, deployments and versions as a tree",

@@ -15,15 +15,15 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/apply"
-	"github.com/restate-gitops/restate-operator/internal/render"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
 // fieldManager does not begin with "kubectl", because Flux removes what such managers set.
 const fieldManager = "restate-plugin"
 
 // steer returns a command that acts on one object of the operator.
-func steer(k *kube, cmd *cobra.Command, act func(cmd *cobra.Command, object *unstructured.Unstructured) error) *cobra.Command {
+func steer(k *connection, cmd *cobra.Command, act func(cmd *cobra.Command, object *unstructured.Unstructured) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = needs(1, 2), k.completeObjects
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		object, err := k.resolve(args)
@@ -44,8 +44,8 @@ func steer(k *kube, cmd *cobra.Command, act func(cmd *cobra.Command, object *uns
 }
 
 // annotate sets an annotation, or removes it if value is nil.
-func (k *kube) annotate(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string) error {
-	if _, declared := apply.DeclaredKeys(object); slices.Contains(declared, key) {
+func (k *connection) annotate(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string) error {
+	if _, declared := kube.DeclaredKeys(object); slices.Contains(declared, key) {
 		cmd.PrintErrf("warning: the manifest of %s sets %s too, so its next apply undoes this. Change it in Git.\n", render.KeyOf(object), key)
 	}
 	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
@@ -55,7 +55,7 @@ func (k *kube) annotate(cmd *cobra.Command, object *unstructured.Unstructured, k
 	return k.Client.Patch(cmd.Context(), object, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(fieldManager))
 }
 
-func (k *kube) annotateAndSay(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string, done string) error {
+func (k *connection) annotateAndSay(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string, done string) error {
 	err := k.annotate(cmd, object, key, value)
 	if err == nil {
 		cmd.Println(render.KeyOf(object), done)
@@ -63,7 +63,7 @@ func (k *kube) annotateAndSay(cmd *cobra.Command, object *unstructured.Unstructu
 	return err
 }
 
-func suspendCommand(k *kube) *cobra.Command {
+func suspendCommand(k *connection) *cobra.Command {
 	return steer(k, &cobra.Command{
 		Use: "suspend KIND/NAME", Short: "Make the operator leave an object alone. Its pods run on",
 		Example: "  kubectl restate suspend rsc/prod",
@@ -75,7 +75,7 @@ func suspendCommand(k *kube) *cobra.Command {
 	})
 }
 
-func resumeCommand(k *kube) *cobra.Command {
+func resumeCommand(k *connection) *cobra.Command {
 	return steer(k, &cobra.Command{
 		Use: "resume KIND/NAME", Short: "End a suspension", Example: "  kubectl restate resume rsc/prod",
 	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
@@ -83,7 +83,7 @@ func resumeCommand(k *kube) *cobra.Command {
 	})
 }
 
-func reconcileCommand(k *kube) *cobra.Command {
+func reconcileCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "reconcile KIND/NAME", Short: "Ask for a pass now, and wait until it has run", Example: "  kubectl restate reconcile rsd/greeter",
 	}
@@ -120,7 +120,7 @@ func deploymentOf(object *unstructured.Unstructured) (*v1beta1.RestateDeployment
 	return d, nil
 }
 
-func approveCommand(k *kube) *cobra.Command {
+func approveCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "approve KIND/NAME", Short: "Let the version that waits for an approval pass that gate",
 		Example: "  kubectl restate approve rsd/greeter --version greeter-6d57bf9f48",
@@ -142,7 +142,7 @@ func approveCommand(k *kube) *cobra.Command {
 	})
 }
 
-func retryCommand(k *kube) *cobra.Command {
+func retryCommand(k *connection) *cobra.Command {
 	return steer(k, &cobra.Command{
 		Use: "retry KIND/NAME", Short: "Try again after a failed gate, an automatic rollback or a stopped move", Example: "  kubectl restate retry rsd/greeter",
 	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {

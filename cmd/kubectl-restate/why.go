@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/restate-gitops/restate-operator/internal/inspect"
+	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
 )
 
-func whyCommand(k *kube) *cobra.Command {
+func whyCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
 		Short: "Give the cause and the next step, for any custom resource",

@@ -12,18 +12,19 @@ import (
 	"github.com/restate-gitops/restate-operator/controllers/deployment"
 	"github.com/restate-gitops/restate-operator/controllers/remote"
 	"github.com/restate-gitops/restate-operator/controllers/remote/target"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/preflight"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
 	protocol "github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
+	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
 // wire returns each controller that is to run, with its settings, CRDs and rights.
-func wire(process *frame.Process, o options, directory *remote.Directory) ([]preflight.Controller, error) {
+func wire(process *reconciler.Shared, o options, directory *remote.Directory) ([]preflight.Controller, error) {
 	starts := map[string]func(context.Context) error{
 		v1.ClusterKind: func(ctx context.Context) error {
 			return cluster.Start(ctx, process, cluster.Settings{
-				Settings: o.Cluster(), ClusterDNS: o.ClusterDNS, DialNode: restate.DialNode,
+				Settings: o.Cluster(), ClusterDNS: o.ClusterDNS, DialNode: node.Dial,
 			})
 		},
 		v1beta1.CloudEnvironmentKind: func(ctx context.Context) error {
@@ -32,7 +33,7 @@ func wire(process *frame.Process, o options, directory *remote.Directory) ([]pre
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
 			return deployment.Start(ctx, process, deployment.Settings{
 				ClusterDNS: o.ClusterDNS, SnapshotSecrets: o.SnapshotSecrets,
-				Dialer: restate.NewDialer(o.policy, o.policy.Transport()),
+				Dialer: admin.NewDialer(o.policy, o.policy.Transport()),
 			})
 		},
 		v1alpha1.RemoteKind: func(ctx context.Context) error {

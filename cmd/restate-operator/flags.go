@@ -16,8 +16,8 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/config"
-	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
+	"github.com/restate-gitops/restate-operator/internal/settings"
 )
 
 // kinds are the controllers, in the order of /ready.
@@ -26,7 +26,7 @@ var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.Deplo
 const consistencyGate = "StaleControllerConsistency"
 
 type options struct {
-	config.Children
+	settings.Children
 	podName, podUID string
 
 	listenAddress       string
@@ -35,7 +35,7 @@ type options struct {
 	watched             []string
 	controllers         []string
 	workers             int
-	policy              restate.Policy
+	policy              admin.Policy
 	gates               map[string]bool
 	logLevel, logFormat string
 	version             bool
@@ -70,7 +70,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 
 	variables := map[*pflag.Flag]string{}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variables[flag] = config.VariableOf(flag.Name)
+		variables[flag] = settings.VariableOf(flag.Name)
 		flag.Usage += " [$" + variables[flag] + "]"
 	})
 	flags.BoolVar(&o.version, "version", false, "Print the version")
@@ -98,7 +98,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 
 func (o *options) parseAllowedURLs(patterns []string) error {
 	for _, text := range patterns {
-		pattern, err := restate.ParsePattern(text)
+		pattern, err := admin.ParsePattern(text)
 		if err != nil {
 			return fmt.Errorf("--allowed-admin-urls: %w", err)
 		}

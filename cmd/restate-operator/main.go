@@ -25,10 +25,10 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/controllers/remote"
-	"github.com/restate-gitops/restate-operator/internal/events"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/preflight"
-	"github.com/restate-gitops/restate-operator/internal/scheme"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/events"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
 )
 
 // +kubebuilder:rbac:roleName=leases,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
@@ -104,7 +104,7 @@ func run(ctx context.Context, o options) error {
 	return mgr.Start(ctx)
 }
 
-func newProcess(o options) (manager.Manager, *frame.Process, error) {
+func newProcess(o options) (manager.Manager, *reconciler.Shared, error) {
 	// controller-runtime's loader also reads the home folder of the user's id, and fails if it may not.
 	kubernetes, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
 	if err != nil {
@@ -130,11 +130,11 @@ func newProcess(o options) (manager.Manager, *frame.Process, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	process := &frame.Process{
-		Runtime: frame.ManagerRuntime{Manager: mgr}, Client: direct, Events: events.NewRecorder(direct),
+	process := &reconciler.Shared{
+		Runtime: reconciler.ManagerRuntime{Manager: mgr}, Client: direct, Events: events.NewRecorder(direct),
 		Namespace: o.Namespace, Watched: o.watched, Workers: o.workers,
 		WaitsForCaches: func(kind string) bool { return o.gates[consistencyGate+kind] },
 	}
-	process.LastPass.Store(new(time.Now()))
+	process.LastReconcile.Store(new(time.Now()))
 	return mgr, process, nil
 }

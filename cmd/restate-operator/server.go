@@ -11,13 +11,13 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/controllers/remote"
-	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
-	"github.com/restate-gitops/restate-operator/internal/preflight"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
 )
 
 // newServer serves the probes and metrics from the start, also while CRDs are missing.
-func newServer(logger logr.Logger, address string, gate *preflight.Gate, process *frame.Process, directory *remote.Directory) *manager.Server {
+func newServer(logger logr.Logger, address string, gate *preflight.Gate, process *reconciler.Shared, directory *remote.Directory) *manager.Server {
 	logged := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			logger.V(1).Info("HTTP request", "path", r.URL.Path, "from", r.RemoteAddr)
@@ -46,7 +46,7 @@ func newServer(logger logr.Logger, address string, gate *preflight.Gate, process
 	})
 	routes.Handle("GET /metrics", logged(promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})))
 	routes.Handle("GET /{$}", logged(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, map[string]time.Time{"last_event": process.LastPass.Load().UTC()})
+		reply(w, http.StatusOK, map[string]time.Time{"last_event": process.LastReconcile.Load().UTC()})
 	})))
 
 	const patience = 5 * time.Second

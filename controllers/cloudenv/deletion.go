@@ -14,68 +14,77 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // usersRecheck is a timer, so that this controller need not cache every deployment for a rare event.
 const usersRecheck = 5 * time.Second
 
 // Finalize keeps the environment and its tunnel for as long as a deployment uses them.
-func (c *controller) Finalize(ctx context.Context, p *pass) (outcome.Outcome, error) {
-	users, err := c.users(ctx, p)
+func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
+	users, err := c.users(ctx, r)
 	if err != nil {
-		return outcome.Outcome{}, err
+		return result.Of(err)
 	}
-	if len(users) > 0 {
-		// A foreground deletion takes the tunnel away, and this brings it back. Its troubles are not the news.
-		if _, err := c.Reconcile(ctx, p); err != nil {
-			p.Warn(meta.TunnelNotAvailable, "%v", err)
-		}
-		return outcome.Wait(meta.EnvironmentInUse, "Still used by %s. Delete them, or register them elsewhere", strings.Join(users, ", ")).
-			Within(usersRecheck), nil
+	if len(users) == 0 {
+		return result.First(result.Of(c.deleteUnowned(ctx, r)), result.Ready(meta.DeleteRequested, "Nothing uses the environment"))
 	}
-
-	build := c.builder(p)
-	policy, _ := build.NetworkPolicy()
-	budget, _ := build.DisruptionBudget()
-	for _, child := range []client.Object{build.Deployment(), build.Service(), policy, budget} {
-		live, err := p.Writer.Current(ctx, child)
-		// The garbage collector decides about those that still name their owner.
-		if err == nil && live != nil && metav1.GetControllerOf(live) == nil && isOurs(p, live) && !orphaning(p) {
-			err = p.Writer.Delete(ctx, live, metav1.DeletePropagationBackground)
-		}
-		if err != nil {
-			return outcome.Outcome{}, err
-		}
+	// A foreground deletion takes the tunnel away, and this brings it back. A tunnel error must not hide why
+	// the deletion waits.
+	if tunnel := c.Reconcile(ctx, r); tunnel.ErrorName != "" && !tunnel.LostRace {
+		r.Warn(meta.TunnelNotAvailable, "%s", tunnel.Message)
 	}
-	return outcome.Finish(meta.DeleteRequested, "Nothing uses the environment"), nil
+	inUse := result.Wait(meta.EnvironmentInUse,
+		"Still used by %s. Delete them, or register them elsewhere", strings.Join(users, ", "))
+	return inUse.RequeueAfter(usersRecheck)
 }
 
-func orphaning(p *pass) bool {
-	return slices.Contains(p.Object.Finalizers, metav1.FinalizerOrphanDependents)
+// deleteUnowned deletes the children that were made during the deletion. The garbage collector decides
+// about those that still name their owner.
+func (c *controller) deleteUnowned(ctx context.Context, r *request) error {
+	if slices.Contains(r.Object.Finalizers, metav1.FinalizerOrphanDependents) {
+		return nil
+	}
+	builder := c.builder(r)
+	policy, _ := builder.NetworkPolicy()
+	budget, _ := builder.DisruptionBudget()
+	for _, child := range []client.Object{builder.Deployment(), builder.Service(), policy, budget} {
+		live, err := r.Current(ctx, child)
+		if err != nil {
+			return err
+		}
+		if live == nil || metav1.GetControllerOf(live) != nil || !isOurs(r, live) {
+			continue
+		}
+		if err := r.Writer.Delete(ctx, live, metav1.DeletePropagationBackground); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // users returns the deployments that name the environment, or have a version registered there.
-func (c *controller) users(ctx context.Context, p *pass) ([]string, error) {
-	users, namespaces := sets.New[string](), c.process.Watched
+func (c *controller) users(ctx context.Context, r *request) ([]string, error) {
+	users, namespaces := sets.New[string](), c.shared.Watched
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
+	isHere := func(entry v1alpha1.Registration) bool { return entry.Endpoint.Cloud == r.Key.Name }
 	for _, namespace := range namespaces {
 		var deployments v1beta1.RestateDeploymentList
 		var records v1alpha1.RestateVersionList
 		for _, list := range []client.ObjectList{&deployments, &records} {
-			if err := p.API.List(ctx, list, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
+			if err := r.API.List(ctx, list, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
 				return nil, err
 			}
 		}
 		for _, d := range deployments.Items {
-			if d.Spec.Restate.Register.Cloud == p.Key.Name {
+			if d.Spec.Restate.Register.Cloud == r.Key.Name {
 				users.Insert(d.Namespace + "/" + d.Name)
 			}
 		}
 		for _, record := range records.Items {
-			if slices.ContainsFunc(record.Spec.Registrations, func(r v1alpha1.Registration) bool { return r.Endpoint.Cloud == p.Key.Name }) {
+			if slices.ContainsFunc(record.Spec.Registrations, isHere) {
 				users.Insert(record.Namespace + "/" + record.Spec.Deployment)
 			}
 		}

@@ -4,21 +4,12 @@ import (
 	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/watch"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 )
 
 // +kubebuilder:rbac:roleName=cluster-global,groups=restate.dev,resources=restateclusters,verbs=get;list;watch;patch
@@ -40,39 +31,12 @@ import (
 // +kubebuilder:rbac:roleName=gcp,groups=iam.cnrm.cloud.google.com,resources=iampolicymembers,verbs=get;list;watch;create;patch;delete
 
 // Start runs the controller until ctx ends.
-func Start(ctx context.Context, process *frame.Process, settings Settings) error {
-	f := frame.New(ctx, process, &v1.RestateCluster{}, v1.ClusterFinalizer)
-	c := &controller{process: process, settings: settings, secrets: watch.NewNamed[corev1.Secret](f.Cache)}
-
-	budgets := c.children(&policyv1.PodDisruptionBudget{})
-	budgets.Matters = watch.SpecOrMetadataChanged
-	sources := []watch.Source{budgets}
-	for _, kind := range []client.Object{
-		&appsv1.StatefulSet{}, &batchv1.Job{}, &corev1.ConfigMap{}, &corev1.PersistentVolumeClaim{},
-		&corev1.Service{}, &corev1.ServiceAccount{}, &networkingv1.NetworkPolicy{},
-	} {
-		sources = append(sources, c.children(kind))
+func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) error {
+	r := reconciler.New(ctx, shared, &v1.RestateCluster{}, v1.ClusterFinalizer)
+	watch := sources{watched: shared.Watched}
+	c := &controller{settings: settings, sources: watch, secrets: cache.NewNamed[corev1.Secret](r.Cache)}
+	if !watch.managesNamespaces() {
+		r.Ignore = func(cluster client.Object) bool { return !slices.Contains(shared.Watched, cluster.GetName()) }
 	}
-	if c.managesNamespaces() {
-		sources = append(sources, c.children(&corev1.Namespace{}))
-	} else {
-		f.Ignore = func(cluster client.Object) bool { return !slices.Contains(process.Watched, cluster.GetName()) }
-	}
-	return f.Start(ctx, c, watch.Source{}, sources...)
-}
-
-// managesNamespaces is false for an operator that is confined to some, which others must then provide.
-func (c *controller) managesNamespaces() bool { return len(c.process.Watched) == 0 }
-
-func (c *controller) children(object client.Object) watch.Source {
-	named, _ := labels.NewRequirement(meta.NameLabel, selection.In, []string{v1.ChildName, build.AWSCanaryName, build.GCPCanaryName, build.ControlName})
-	return watch.Source{Object: object, Namespaces: c.process.Watched, Selector: labels.NewSelector().Add(*named), Parent: clusterOf}
-}
-
-// clusterOf goes by namespace, since a label can name a cluster from anywhere.
-func clusterOf(child client.Object) (types.NamespacedName, bool) {
-	if child.GetNamespace() == "" {
-		return types.NamespacedName{Name: child.GetName()}, true
-	}
-	return types.NamespacedName{Name: child.GetNamespace()}, child.GetLabels()[meta.InstanceLabel] == child.GetNamespace()
+	return r.Start(ctx, c, cache.Source{}, watch.all()...)
 }

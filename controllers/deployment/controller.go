@@ -1,105 +1,88 @@
 // Package deployment reconciles RestateDeployments: it runs, registers, drains and removes their versions.
+//
+// A reconcile observes (the observe*.go files), lets package rollout decide, acts (act.go) and reports.
+// This package holds no rule of its own.
 package deployment
 
 import (
-	"cmp"
 	"context"
-	"sync"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/observer"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
-	"github.com/restate-gitops/restate-operator/internal/restate"
-	"github.com/restate-gitops/restate-operator/internal/watch"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
+	"github.com/restate-gitops/restate-operator/internal/restate/observer"
 )
 
 // Settings are the operator's flags that this controller needs.
 type Settings struct {
 	ClusterDNS      string
-	Dialer          *restate.Dialer
+	Dialer          *admin.Dialer
 	SnapshotSecrets bool
 }
 
-// controller holds what lasts between passes. None of it is needed after a crash.
+type request = reconciler.Request[*v1beta1.RestateDeployment]
+
+// controller holds what lasts between reconciles. None of it is needed after a crash.
 type controller struct {
-	process         *frame.Process
-	clusterDNS      string
-	cache           *watch.Cache
-	snapshotSecrets bool
-	secrets         *watch.Secrets
-	configMaps      *watch.ConfigMaps
-	dialer          *restate.Dialer
-	observers       *observer.Pool
-	// promotions holds, by object, the id that an unconfirmed promotion superseded.
-	promotions sync.Map
-	// nextMoves holds, by object, when its invocations may next be moved.
-	nextMoves sync.Map
-}
-
-// pass is one reconciliation, with what it has gathered.
-type pass struct {
-	*frame.Pass[*v1beta1.RestateDeployment]
-	*controller
-
-	// versions are newest first. current is nil in a deletion, and if the spec cannot work.
-	versions []*tracked
-	current  *tracked
-	// rejected is the spec's version if that has failed its analysis. current is then the one before it.
-	rejected *tracked
-	// gateJob names the Job that the current version waits for.
-	gateJob string
-	// servers are the Restates that the spec or a record names.
-	servers                     []*server
-	secretsRead, configMapsRead []types.NamespacedName
-
-	// wroteRouting is true once what was observed of Restate is out of date.
-	wroteRouting bool
-	// inTeardown is true in a terminating namespace.
-	inTeardown bool
-	// retryAfter asks for another pass after a failure that was only warned of.
-	retryAfter time.Duration
-}
-
-func (c *controller) begin(framed *frame.Pass[*v1beta1.RestateDeployment]) *pass {
-	return &pass{Pass: framed, controller: c}
+	settings   Settings
+	sources    sources
+	secrets    *cache.Secrets
+	configMaps *cache.ConfigMaps
+	observers  *observer.Pool
+	memories   reconciler.Memories[memory]
 }
 
 // Reconcile rolls out the version that the spec describes. Old versions drain whatever becomes of that.
-func (c *controller) Reconcile(ctx context.Context, framed *frame.Pass[*v1beta1.RestateDeployment]) (outcome.Outcome, error) {
-	p := c.begin(framed)
-	if err := p.gather(ctx); err != nil {
-		return outcome.Outcome{}, err
-	}
-	p.Object.Status.Rollout = nil
-	result, rolloutErr := p.runCurrent(ctx)
-	if err := p.observe(ctx); err != nil {
-		return result, err
-	}
-	defer p.follow(ctx)
-	if failed, err := p.restoreSettings(ctx, false); failed.Objects() || err != nil {
-		return failed, err
-	}
-	if rolloutErr == nil && !result.Objects() {
-		result, rolloutErr = p.route(ctx)
-	}
-
-	next, drainErr := p.drainOld(ctx)
-	result = p.reportRejection(result).Within(next).Within(p.moveInvocations(ctx))
-	p.warnOfLostConfig(ctx)
-	p.serveLatest(ctx)
-	p.reportVersions()
-	return result.Within(p.retryAfter), cmp.Or(rolloutErr, drainErr, p.stopStaleGates(ctx))
+func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
+	return c.run(ctx, r, rollout.Decide)
 }
 
-// Forget ends the object's questions to Restate.
+// Finalize removes the versions as the deletePolicy says.
+func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
+	return c.run(ctx, r, rollout.DecideDeletion)
+}
+
+func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Observed) rollout.Plan) result.Result {
+	reader, memory := c.newReader(r), c.memories.Of(r.Key)
+	seen, err := reader.observe(ctx, r.Object, r.Now)
+	if err != nil {
+		return result.Of(err)
+	}
+	seen.Receipts, seen.NextMove = memory.receipts, memory.nextMove
+
+	plan := decide(seen.Observed)
+	for len(plan.Questions) > 0 {
+		if seen.Answers, err = reader.answer(ctx, seen, plan.Questions); err != nil {
+			return result.Of(err)
+		}
+		plan = decide(seen.Observed)
+	}
+
+	failures := actor{request: r, seen: seen, observers: c.observers, memory: memory}.carryOut(ctx, plan)
+	reader.releaseUnread()
+
+	outcome := rollout.Report(seen.Observed, plan, failures)
+	r.Object.Status = outcome.Status
+	r.RecordAll(outcome.Events)
+	return outcome.Result
+}
+
+func (c *controller) newReader(r *request) reader {
+	return reader{
+		Reader: r.Reader, key: r.Key, settings: c.settings, sources: c.sources, restate: c.observers,
+		secrets: c.secrets.Lease(r.Key), configMaps: c.configMaps.Lease(r.Key),
+	}
+}
+
+// Forget ends the object's watches, and its questions to Restate.
 func (c *controller) Forget(key types.NamespacedName) {
 	c.observers.Follow(key, nil)
 	c.secrets.Release(key)
 	c.configMaps.Release(key)
-	c.promotions.Delete(key)
-	c.nextMoves.Delete(key)
+	c.memories.Forget(key)
 }

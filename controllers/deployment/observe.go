@@ -1,152 +1,113 @@
 package deployment
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
+	"time"
 
-	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/observer"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/restate"
-	"github.com/restate-gitops/restate-operator/internal/rollout"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
+	"github.com/restate-gitops/restate-operator/internal/restate/observer"
 )
 
-// inquiry collects a pass's questions, so that each Restate is asked once.
-type inquiry map[restate.Client][]asked
-
-type asked struct {
-	target observer.Target
-	into   *observer.Facts
+// reader observes one RestateDeployment. None of its fields can write to Kubernetes or to Restate.
+type reader struct {
+	reconciler.Reader
+	key        types.NamespacedName
+	settings   Settings
+	sources    sources
+	restate    asker
+	secrets    *cache.SecretLease
+	configMaps *cache.ConfigMapLease
 }
 
-func (i inquiry) add(s *server, target observer.Target, into *observer.Facts) {
-	if s.err != nil {
-		into.Err = s.err
-		return
-	}
-	i[s.client] = append(i[s.client], asked{target, into})
+// asker is the part of the observers that does not write.
+type asker interface {
+	Ask(object types.NamespacedName, admin observer.Admin, question observer.Question) []restate.Facts
 }
 
-// observe learns what each Restate says of each version, without waiting for any.
-func (p *pass) observe(ctx context.Context) error {
-	home, questions := p.home(ctx), inquiry{}
-	if home.err == nil && p.current != nil {
-		// Asking before there is a URL has the routing read while the pods start.
-		questions[home.client] = nil
-	}
-	// atHome is what the spec's Restate says of ids that were given out under another endpoint.
-	atHome := map[*tracked][]observer.Facts{}
-	for _, v := range p.versions {
-		entries := v.record.Spec.Registrations
-		v.registrations, atHome[v] = make([]rollout.Registration, len(entries)), make([]observer.Facts, len(entries))
-		for i, entry := range entries {
-			s := p.server(ctx, entry.Endpoint)
-			v.registrations[i] = rollout.Registration{Endpoint: s.String(), Home: s == home}
-			target := observer.Target{Version: v.name(), ID: entry.DeploymentID, URL: entry.URL, Drains: v != p.current}
-			questions.add(s, target, &v.registrations[i].Facts)
-			if s != home {
-				questions.add(home, observer.Target{ID: entry.DeploymentID}, &atHome[v][i])
-			}
-		}
-	}
-	if v := p.current; v != nil {
-		target := observer.Target{URL: v.url}
-		if at := p.homeEntry(ctx, v); at >= 0 {
-			target.ID = v.record.Spec.Registrations[at].DeploymentID
-		}
-		if analysis := p.underAnalysis(v); analysis != nil && v.state() == v1beta1.VersionLatest {
-			target.AnalysedSince = analysis.Since.Unix()
-		}
-		questions.add(home, target, &v.home)
-	}
-	p.ask(questions)
-
-	for _, v := range p.versions {
-		if err := p.settle(ctx, v, atHome[v]); err != nil {
-			return err
-		}
-	}
-	return nil
+// observation is what a decision gets, with a client for each of its servers.
+type observation struct {
+	rollout.Observed
+	// clients match Servers. One is usable if its server has no error.
+	clients []admin.Client
 }
 
-func (p *pass) ask(questions inquiry) {
-	requested := p.Object.Annotations[meta.RequestedAtAnnotation]
-	for admin, all := range questions {
-		question := observer.Question{
-			Epoch:    fmt.Sprint(p.Object.UID, "/", p.Object.Generation, "/", requested),
-			Exact:    p.Object.DeletionTimestamp != nil,
-			ScanOnce: requested != "" && requested != p.Stored.Status.LastHandledReconcileAt,
-		}
-		for _, one := range all {
-			question.Targets = append(question.Targets, one.target)
-		}
-		for i, facts := range p.observers.Ask(p.Key, admin, question) {
-			*all[i].into = facts
+func (r reader) observe(ctx context.Context, d *v1beta1.RestateDeployment, now time.Time) (observation, error) {
+	seen := observation{Observed: rollout.Observed{Deployment: d, Now: now, ClusterDNS: r.settings.ClusterDNS}}
+	seen = r.withServer(ctx, seen, d.Spec.Restate.Register)
+	if d.DeletionTimestamp != nil {
+		return r.observeDeletion(ctx, seen)
+	}
+
+	seen, err := r.withChildren(ctx, seen)
+	if err != nil {
+		return seen, err
+	}
+	if len(rollout.Vanished(seen.Observed)) > 0 {
+		if seen.NamespaceGoing, err = r.namespaceIsGoing(ctx, d.Namespace); err != nil {
+			return seen, err
 		}
 	}
+	seen = r.withRegistrations(ctx, seen)
+	seen.Desired = r.desired(ctx, seen.Observed)
+	seen.Current = rollout.FindCurrent(seen.Observed)
+	seen.SameHash = r.replicaSetsWithSameHash(seen.Observed)
+	return r.withFacts(ctx, seen)
 }
 
-// homeEntry returns the index of the current version's registration with the spec's Restate, or -1.
-func (p *pass) homeEntry(ctx context.Context, v *tracked) int {
-	return slices.IndexFunc(v.record.Spec.Registrations, func(entry v1alpha1.Registration) bool {
-		return p.server(ctx, entry.Endpoint) == p.home(ctx) && (entry.URL == v.url || entry.URL == "")
-	})
+func (r reader) observeDeletion(ctx context.Context, seen observation) (_ observation, err error) {
+	if seen.NamespaceGoing, err = r.namespaceIsGoing(ctx, r.key.Namespace); err != nil {
+		return seen, err
+	}
+	if seen.NamespaceGoing {
+		seen.Versions = rollout.Recall(seen.Observed)
+	} else if seen, err = r.withChildren(ctx, seen); err != nil {
+		return seen, err
+	}
+	seen = r.withRegistrations(ctx, seen)
+	if !rollout.DeletionNeedsRestate(seen.Deployment) {
+		return seen, nil
+	}
+	return r.withFacts(ctx, seen)
 }
 
-// settle brings a record up to what was observed, and adds the fate of servers that do not answer.
-func (p *pass) settle(ctx context.Context, v *tracked, atHome []observer.Facts) error {
-	home, deleting := p.home(ctx), p.Object.DeletionTimestamp != nil
-	var entries []v1alpha1.Registration
-	var observed []rollout.Registration
-	for i, entry := range v.record.Spec.Registrations {
-		seen := v.registrations[i]
-		switch {
-		case atHome[i].ID != "":
-			// Ids are unique, so the two endpoints are names of one Restate. The next pass asks under the new name.
-			entry.Endpoint, seen.Facts = home.endpoint, observer.Facts{}
-		case !seen.Home && !atHome[i].Routed && !deleting:
-			// Until that is ruled out, what looks like the old Restate could be the one in use.
-			seen.Facts = observer.Facts{Err: cmp.Or(seen.Err, atHome[i].Err)}
-		case seen.Err != nil && (deleting || !seen.Home):
-			// The spec's own Restate may be about to be restored, so only a deletion gives up on it.
-			var err error
-			if seen.Server, err = p.fateOf(ctx, p.server(ctx, entry.Endpoint)); err != nil {
-				return err
-			}
-		case seen.Absent && entry.DeploymentID == "":
-			// It was noted, but never took effect.
-			continue
-		case seen.ID != "" && (v != p.current || !seen.Home):
-			entry.DeploymentID, entry.URL = seen.ID, cmp.Or(entry.URL, seen.URL)
-		}
-		entries, observed = append(entries, entry), append(observed, seen)
+func (r reader) withChildren(ctx context.Context, seen observation) (_ observation, err error) {
+	d := seen.Deployment
+	seen.Jobs = cache.Children[batchv1.Job](r.Cache, d)
+	if service := cache.Get[corev1.Service](r.Cache, d.Namespace, d.LatestServiceName()); r.isOurs(service) {
+		seen.LatestService = service
 	}
-	v.registrations = observed
-	if v.record.UID == "" {
-		v.record.Spec.Registrations = entries
-		return nil
-	}
-	return p.editRecord(ctx, v, func(record *v1alpha1.RestateVersion) { record.Spec.Registrations = entries })
+	seen.Versions, err = r.versions(ctx, seen.Observed)
+	return seen, err
 }
 
-// follow tells the observers which endpoints the object still asks about, and where it needs scans.
-func (p *pass) follow(ctx context.Context) {
-	scans := map[observer.Admin]bool{}
-	add := func(s *server, scan bool) {
-		if s.err == nil {
-			scans[s.client] = scans[s.client] || scan
-		}
+func (r reader) isOurs(service *corev1.Service) bool {
+	return service != nil && belongsTo(service, r.key)
+}
+
+// namespaceIsGoing reports whether a namespace is terminating or gone. One that the operator may not read
+// counts as staying.
+func (r reader) namespaceIsGoing(ctx context.Context, name string) (bool, error) {
+	var namespace corev1.Namespace
+	err := r.API.Get(ctx, client.ObjectKey{Name: name}, &namespace)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return apierrors.IsNotFound(err), nil
 	}
-	add(p.home(ctx), false)
-	for _, v := range p.versions {
-		for _, entry := range v.record.Spec.Registrations {
-			add(p.server(ctx, entry.Endpoint), v.verdict.Scan)
-		}
-	}
-	p.observers.Follow(p.Key, scans)
-	p.secrets.Release(p.Key, p.secretsRead...)
-	p.configMaps.Release(p.Key, p.configMapsRead...)
+	return namespace.DeletionTimestamp != nil, err
+}
+
+// releaseUnread ends the watches on the ConfigMaps and Secrets that this reconcile has not read.
+func (r reader) releaseUnread() {
+	r.secrets.ReleaseUnread()
+	r.configMaps.ReleaseUnread()
 }

@@ -6,4 +6,4 @@ import (
 	"github.com/restate-gitops/restate-operator/test/sim"
 )
 
-func TestSimulation(t *testing.T) { sim.Explore(t, sim.Deployments, 0) }
+func TestSimulation(t *testing.T) { sim.Explore(t, sim.Deployments, 30) }

@@ -14,11 +14,11 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/controllers/remote/target"
-	"github.com/restate-gitops/restate-operator/internal/frame"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
 // +kubebuilder:rbac:roleName=remote-global,groups=operator.restate.dev,resources=remoteoperators,verbs=get;list;watch;patch
@@ -32,23 +32,23 @@ const (
 )
 
 type controller struct {
-	process   *frame.Process
+	shared    *reconciler.Shared
 	settings  target.Settings
 	directory *Directory
-	cache     *watch.Cache
-	wake      func(types.NamespacedName)
+	cache     *cache.Cache
+	enqueue   func(types.NamespacedName)
 }
 
-type pass = frame.Pass[*v1alpha1.RemoteOperator]
+type request = reconciler.Request[*v1alpha1.RemoteOperator]
 
 // Start runs the controller until ctx ends.
-func Start(ctx context.Context, process *frame.Process, directory *Directory, settings target.Settings) error {
-	f := frame.New(ctx, process, &v1alpha1.RemoteOperator{}, v1alpha1.RemoteFinalizer)
-	c := &controller{process: process, settings: settings, directory: directory, cache: f.Cache, wake: f.Wake}
+func Start(ctx context.Context, shared *reconciler.Shared, directory *Directory, settings target.Settings) error {
+	r := reconciler.New(ctx, shared, &v1alpha1.RemoteOperator{}, v1alpha1.RemoteFinalizer)
+	c := &controller{shared: shared, settings: settings, directory: directory, cache: r.Cache, enqueue: r.Enqueue}
 	metrics.OnScrape(ctx, directory.collect)
-	return f.Start(ctx, c, watch.Source{
-		Indexes: map[string]func(client.Object) []string{targetIndex: func(o client.Object) []string { return []string{kindOf(o)} }},
-		Concerns: func(changed client.Object) (keys []types.NamespacedName) {
+	return r.Start(ctx, c, cache.Source{
+		Indexes: cache.Indexes{targetIndex: func(o client.Object) []string { return []string{kindOf(o)} }},
+		MapFunc: func(changed client.Object) (keys []types.NamespacedName) {
 			for _, rival := range c.rivals(changed) {
 				keys = append(keys, client.ObjectKeyFromObject(rival))
 			}
@@ -63,80 +63,84 @@ func kindOf(operator client.Object) string {
 
 // rivals returns all RemoteOperators for one's kind.
 func (c *controller) rivals(operator client.Object) []*v1alpha1.RemoteOperator {
-	return watch.Find[v1alpha1.RemoteOperator](c.cache, targetIndex, kindOf(operator))
+	return cache.Find[v1alpha1.RemoteOperator](c.cache, targetIndex, kindOf(operator))
 }
 
-// Reconcile keeps the controller running while its spec works, its CRDs exist and its account has its rights.
-func (c *controller) Reconcile(ctx context.Context, p *pass) (outcome.Outcome, error) {
-	p.Object.Status = v1alpha1.RemoteOperatorStatus{Status: p.Object.Status.Status, Health: v1alpha1.HealthNotStarted}
-	runner, objection, err := c.run(ctx, p)
-	if objection.Objects() {
-		c.Forget(p.Key)
-		return objection, nil
+// Reconcile keeps the controller running while its spec works, its CRDs exist and its account has its permissions.
+func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
+	status := &r.Object.Status
+	*status = v1alpha1.RemoteOperatorStatus{Status: status.Status, Health: v1alpha1.HealthNotStarted}
+	obstacle := c.ensureRunning(ctx, r)
+	// A failed request leaves a controller that runs as it is.
+	if obstacle.Blocks() && obstacle.Class != result.Fault {
+		c.Forget(r.Key)
+		return obstacle
 	}
-	if runner = cmp.Or(runner, c.directory.runner(p.Key.Name)); runner != nil {
-		p.Object.Status.Health, p.Object.Status.LastError, p.Object.Status.Targets = runner.Report()
+	if runner := c.directory.runner(r.Key.Name); runner != nil {
+		status.Health, status.LastError, status.Targets = runner.Report()
 	}
-	return outcome.Finish(meta.Running, "Reconciles %s", kindOf(p.Object)).Within(runningRecheck), err
+	return result.First(obstacle, result.Ready(meta.Running, "Reconciles %s", kindOf(r.Object)).RequeueAfter(runningRecheck))
 }
 
-// run returns the running controller. An error leaves one that runs as it is.
-func (c *controller) run(ctx context.Context, p *pass) (*target.Runner, outcome.Outcome, error) {
-	oldest := slices.MinFunc(append(c.rivals(p.Object), p.Object), func(a, b *v1alpha1.RemoteOperator) int {
+// ensureRunning blocks unless the directory has a controller for the object as it is now.
+func (c *controller) ensureRunning(ctx context.Context, r *request) result.Result {
+	oldest := slices.MinFunc(append(c.rivals(r.Object), r.Object), func(a, b *v1alpha1.RemoteOperator) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
-	if oldest.Name != p.Key.Name {
-		return nil, outcome.Stall(meta.TargetTaken, "The older RemoteOperator %s reconciles %s. Remove one of the two", oldest.Name, kindOf(oldest)), nil
+	if oldest.Name != r.Key.Name {
+		return result.Stall(meta.TargetTaken,
+			"The older RemoteOperator %s reconciles %s. Remove one of the two", oldest.Name, kindOf(oldest))
 	}
-	spec, problems := remote.Parse(p.Object)
+	spec, problems := remote.Parse(r.Object)
 	if len(problems) > 0 {
-		return nil, outcome.Stall(meta.InvalidSpec, "%v", problems), nil
+		return result.Stall(meta.InvalidSpec, "%v", problems)
 	}
-	running := c.directory.runner(p.Key.Name)
-	if running != nil && running.Target() != spec.Target.GroupVersionKind().GroupKind() {
-		c.releaseTargets(ctx, p, running)
+	kind, running := spec.Target.GroupVersionKind().GroupKind(), c.directory.runner(r.Key.Name)
+	if running != nil && running.Target() != kind {
+		c.releaseTargets(ctx, r, running)
 	}
-	current := running != nil && running.Runs(p.Object)
-	if current && !running.DueForCheck(runningRecheck) {
-		return running, outcome.Outcome{}, nil
+	isCurrent := running != nil && running.Runs(r.Object)
+	if isCurrent && !running.DueForCheck(runningRecheck) {
+		return result.Result{}
 	}
 
-	access, objection, err := c.grant(ctx, p, spec)
-	if current || objection.Objects() || err != nil {
-		return running, objection, err
+	access, obstacle := c.grant(ctx, r, spec)
+	if isCurrent || obstacle.Blocks() {
+		return obstacle
 	}
-	if p.NewGeneration() {
+	if r.NewGeneration() {
 		for _, warning := range slices.Concat(spec.Warnings, access.Warnings) {
-			p.Warn(meta.SpecAdvice, "%s", warning)
+			r.Warn(meta.SpecAdvice, "%s", warning)
 		}
 	}
-	running, err = c.directory.replace(p.Key.Name, spec.Target.GroupVersionKind().GroupKind(), func() (*target.Runner, error) {
-		return target.Start(ctx, c.cache.Lifetime(), p.Object, spec, access, c.settings, func() { c.wake(p.Key) })
-	})
-	return running, outcome.Outcome{}, err
+	return result.Of(c.directory.replace(r.Key.Name, kind, func() (*target.Runner, error) {
+		return target.Start(ctx, c.cache.Lifetime(), r.Object, spec, access, c.settings, func() { c.enqueue(r.Key) })
+	}))
 }
 
-// Finalize lets the targets that are being deleted finish, and frees the others, whose deletion nothing could finish later.
-func (c *controller) Finalize(ctx context.Context, p *pass) (outcome.Outcome, error) {
-	runner, objection, err := c.run(ctx, p)
+// Finalize lets the targets that are being deleted finish. It frees the others, whose deletion nothing
+// could finish later.
+func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
+	obstacle, runner := c.ensureRunning(ctx, r), c.directory.runner(r.Key.Name)
 	switch {
-	case err != nil:
-		return outcome.Outcome{}, err
-	case objection.Reason == meta.RightsMissing || objection.Reason == meta.InvalidSpec:
-		p.Warn(meta.TargetsInUse, "Finalizers that it set stay on its targets, because it cannot run: %s", objection.Message)
-	case objection.Objects():
+	case obstacle.Class == result.Fault:
+		return obstacle
+	case obstacle.Reason == meta.RightsMissing || obstacle.Reason == meta.InvalidSpec:
+		r.Warn(meta.TargetsInUse, "Finalizers that it set stay on its targets, because it cannot run: %s", obstacle.Message)
+	case obstacle.Blocks(), runner == nil:
 	case len(runner.Finalizing()) > 0:
-		return outcome.Wait(meta.TargetsInUse, "Waiting for the deletion of %s", strings.Join(runner.Finalizing(), ", ")).Within(waitingRecheck), nil
+		waiting := result.Wait(meta.TargetsInUse, "Waiting for the deletion of %s", strings.Join(runner.Finalizing(), ", "))
+		return waiting.RequeueAfter(waitingRecheck)
 	default:
-		c.releaseTargets(ctx, p, runner)
+		c.releaseTargets(ctx, r, runner)
 	}
-	return outcome.Finish(meta.DeleteRequested, "Nothing holds the deletion"), nil
+	return result.Ready(meta.DeleteRequested, "Nothing holds the deletion")
 }
 
-func (c *controller) releaseTargets(ctx context.Context, p *pass, runner *target.Runner) {
-	c.Forget(p.Key)
+func (c *controller) releaseTargets(ctx context.Context, r *request, runner *target.Runner) {
+	c.Forget(r.Key)
 	if err := runner.Release(ctx); err != nil {
-		p.Warn(meta.TargetsInUse, "Finalizers that it set stay on some targets: %v", err)
+		r.Warn(meta.TargetsInUse, "Finalizers that it set stay on some targets: %v", err)
 	}
 }
 

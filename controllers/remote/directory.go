@@ -13,8 +13,9 @@ import (
 // Directory holds the controllers that run, by the names of their RemoteOperators.
 type Directory struct {
 	runners sync.Map
-	// starting keeps two controllers from ever running for one kind.
-	starting sync.Mutex
+	// kindLocks keeps two controllers from ever running for one kind. It has a mutex for each, so that a
+	// controller which is slow to stop or to fill its caches holds up no other kind.
+	kindLocks sync.Map
 }
 
 func (d *Directory) runner(name string) *target.Runner {
@@ -33,7 +34,7 @@ func (d *Directory) Health(name string) v1alpha1.Health {
 	return health
 }
 
-// stop returns once the controller's last pass has ended.
+// stop returns once the controller's last reconcile has ended.
 func (d *Directory) stop(name string) {
 	if runner := d.runner(name); runner != nil {
 		runner.Stop()
@@ -41,9 +42,12 @@ func (d *Directory) stop(name string) {
 	}
 }
 
-func (d *Directory) replace(name string, kind schema.GroupKind, start func() (*target.Runner, error)) (*target.Runner, error) {
-	d.starting.Lock()
-	defer d.starting.Unlock()
+// replace stops the controllers that have a name or a kind, and starts another in their place.
+func (d *Directory) replace(name string, kind schema.GroupKind, start func() (*target.Runner, error)) error {
+	stored, _ := d.kindLocks.LoadOrStore(kind, &sync.Mutex{})
+	lock := stored.(*sync.Mutex)
+	lock.Lock()
+	defer lock.Unlock()
 	for other, runner := range d.runners.Range {
 		if other == name || runner.(*target.Runner).Target() == kind {
 			d.stop(other.(string))
@@ -53,7 +57,7 @@ func (d *Directory) replace(name string, kind schema.GroupKind, start func() (*t
 	if err == nil {
 		d.runners.Store(name, runner)
 	}
-	return runner, err
+	return err
 }
 
 func (d *Directory) collect(gauge metrics.Gauge) {

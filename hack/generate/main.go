@@ -1,5 +1,5 @@
-// Command generate writes every file that derives from another: from the Go types, the RBAC markers
-// and the Lua scripts.
+// Command generate writes every file that derives from another: from the Go types, the RBAC markers,
+// the Lua scripts and the .proto file.
 // With -check it writes nothing, and fails if one is out of date.
 package main
 
@@ -44,7 +44,7 @@ func run(check bool) error {
 	defer os.RemoveAll(raw)
 
 	generated := files{}
-	for _, generate := range []func(raw string, out files) error{deepCopies, crds, roles, argoCD, chartFiles} {
+	for _, generate := range []func(raw string, out files) error{deepCopies, protobuf, crds, roles, argoCD, chartFiles} {
 		if err := generate(raw, generated); err != nil {
 			return err
 		}

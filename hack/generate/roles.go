@@ -26,7 +26,7 @@ var (
 type ruleSets map[string][]rbacv1.PolicyRule
 
 func roles(_ string, out files) error {
-	output, err := controllerGen("rbac:roleName=unnamed", "paths=./cmd/...;./controllers/...;./internal/events", "output:stdout")
+	output, err := controllerGen("rbac:roleName=unnamed", "paths=./cmd/...;./controllers/...;./internal/reconciler/events", "output:stdout")
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func roles(_ string, out files) error {
 			named[role.Name] = role.Rules
 		}
 	}
-	if out["internal/preflight/zz_generated.rules.yaml"], err = documents(named); err != nil {
+	if out["internal/reconciler/preflight/zz_generated.rules.yaml"], err = documents(named); err != nil {
 		return err
 	}
 	granted := ruleSets{

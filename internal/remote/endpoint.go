@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
 // parseURL does not echo the text, which can hold a password.
@@ -25,7 +25,7 @@ func parseURL(text string) (*url.URL, error) {
 
 // Origin is a URL's scheme, host and port.
 func Origin(u *url.URL) string {
-	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), restate.Port(u))
+	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), urls.Port(u))
 }
 
 // fixedOrigin is where the endpoint leads with no text from any target.
@@ -46,7 +46,7 @@ func (s *Server) AllowsHost(u *url.URL) bool {
 	host := strings.ToLower(u.Hostname())
 	for _, pattern := range s.AllowedHosts {
 		labels := []string{strings.ReplaceAll(strings.ToLower(pattern), ".", "/")}
-		if spelled := strings.ReplaceAll(host, ".", "/"); pattern == "*" || matchesAny(labels, spelled) || matchesAny(labels, spelled+":"+restate.Port(u)) {
+		if spelled := strings.ReplaceAll(host, ".", "/"); pattern == "*" || matchesAny(labels, spelled) || matchesAny(labels, spelled+":"+urls.Port(u)) {
 			return true
 		}
 	}

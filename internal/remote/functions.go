@@ -26,7 +26,7 @@ var functions = template.FuncMap{
 	"toLower": ofText(strings.ToLower), "toUpper": ofText(strings.ToUpper), "trimSpace": ofText(strings.TrimSpace),
 	"trim": ofTexts(strings.Trim), "trimPrefix": ofTexts(strings.TrimPrefix), "trimSuffix": ofTexts(strings.TrimSuffix),
 	"hasPrefix": ofTexts(strings.HasPrefix), "hasSuffix": ofTexts(strings.HasSuffix), "contains": ofTexts(strings.Contains),
-	"split": ofTexts(strings.Split), "join": join, "replace": replace, "repeat": repeat,
+	"split": ofTexts(strings.Split), "join": limitedJoin, "replace": replace, "repeat": repeat,
 
 	printer:    text,
 	"toInt":    func(value any) int64 { return int64(float(value)) },
@@ -86,6 +86,13 @@ func join(list, separator any) string {
 		texts = append(texts, text(item.Interface()))
 	}
 	return strings.Join(texts, text(separator))
+}
+
+func limitedJoin(list, separator any) (string, error) {
+	if items := reflect.ValueOf(list); items.Kind() == reflect.Slice && items.Len()*len(text(separator)) > valueLimit {
+		return "", errTooLong
+	}
+	return join(list, separator), nil
 }
 
 func replace(subject, old, replacement any) (string, error) {

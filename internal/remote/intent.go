@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/restate-gitops/restate-operator/internal/apply"
-	"github.com/restate-gitops/restate-operator/internal/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
 // intent is the fields of one of the ten short forms.
@@ -60,7 +60,7 @@ func (b *builder) intent(entry Fields) (*unstructured.Unstructured, error) {
 	built.SetName(metadata.Name)
 	built.SetLabels(inherit.Merge(metadata.Labels, b.ownerSelector()))
 	built.SetAnnotations(metadata.Annotations)
-	return apply.Manifest(built)
+	return kube.Manifest(built)
 }
 
 func (b *builder) decode(fields map[string]any, into intent) error {
@@ -131,7 +131,7 @@ type secret struct {
 
 // build folds stringData into data. The API server would too, and then no apply could remove a key.
 func (s secret) build(b *builder) (client.Object, error) {
-	data := apply.SecretData(s.Data, s.StringData)
+	data := kube.SecretData(s.Data, s.StringData)
 	kind, err := pick(b, "secretType", s.SecretType, corev1.SecretTypeOpaque, corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson)
 	return &corev1.Secret{Data: data, Type: kind}, errors.Join(err, need("data or stringData", len(data) > 0))
 }

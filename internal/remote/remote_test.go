@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/golden"
+	"github.com/restate-gitops/restate-operator/test/golden"
 )
 
 func parsed(t *testing.T, spec string) (*Spec, Problems) {

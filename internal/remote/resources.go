@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
 // Orkestra's keys, which its servers and users rely on.

@@ -13,17 +13,13 @@ import (
 )
 
 const (
-	// OutputLimit is the most bytes that a template, or a function in one, may give.
-	OutputLimit = 256 << 10
-	// callLimit bounds the notes that one template calls, and so ends a circle of them.
-	callLimit = 256
 	// printer ends each action, so that what is missing prints as nothing.
 	printer = "toString"
+	// sizeChecker ends each pipeline whose value is kept.
+	sizeChecker = "_checkSize"
 )
 
-var errTooLong = fmt.Errorf("the output is larger than %d KiB", OutputLimit>>10)
-
-// Template is text with Go template actions. A number or a truth counts as its text, and a list as its items with commas.
+// Template is text with Go template actions. A number or a boolean counts as its text, and a list as its items with commas.
 type Template struct {
 	source   string
 	set      bool
@@ -53,16 +49,21 @@ func (t *Template) compile(name string, notes []Note) (err error) {
 	if t.isLiteral() {
 		return nil
 	}
-	if t.compiled, err = template.New(name).Funcs(functions).Funcs(Scope{notes: notes}.noteFunctions(nil)).Parse(t.source); err != nil {
+	t.compiled, err = template.New(name).Funcs(functions).Funcs(Scope{notes: notes}.noteFunctions(nil)).Parse(t.source)
+	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "template: "+name+":"))
 	}
+	t.compiled.Funcs(template.FuncMap{sizeChecker: checkSize})
 	for _, part := range t.compiled.Templates() {
-		printPlainly(part.Root)
+		instrument(part.Root)
+		// A template that calls itself is a loop too.
+		checkTimeIn(part.Root)
 	}
 	return nil
 }
 
-func printPlainly(list *parse.ListNode) {
+// instrument rewrites a parsed template so that it prints plainly, and keeps to the limits.
+func instrument(list *parse.ListNode) {
 	if list == nil {
 		return
 	}
@@ -70,18 +71,29 @@ func printPlainly(list *parse.ListNode) {
 		var branch parse.BranchNode
 		switch node := node.(type) {
 		case *parse.ActionNode:
-			if len(node.Pipe.Decl) == 0 {
-				node.Pipe.Cmds = append(node.Pipe.Cmds, &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier(printer)}})
-			}
+			pipeInto(node.Pipe, choose(len(node.Pipe.Decl) == 0, printer, sizeChecker))
+		case *parse.TemplateNode:
+			pipeInto(node.Pipe, sizeChecker)
 		case *parse.IfNode:
 			branch = node.BranchNode
 		case *parse.RangeNode:
 			branch = node.BranchNode
+			checkTimeIn(branch.List)
 		case *parse.WithNode:
 			branch = node.BranchNode
 		}
-		printPlainly(branch.List)
-		printPlainly(branch.ElseList)
+		if branch.Pipe != nil && branch.Pipe.IsAssign {
+			pipeInto(branch.Pipe, sizeChecker)
+		}
+		instrument(branch.List)
+		instrument(branch.ElseList)
+	}
+}
+
+func pipeInto(pipe *parse.PipeNode, function string) {
+	if pipe != nil {
+		call := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier(function)}}
+		pipe.Cmds = append(pipe.Cmds, call)
 	}
 }
 
@@ -129,9 +141,11 @@ func (s Scope) With(more map[string]any) Scope {
 }
 
 // Render returns a template's trimmed output.
-func (s Scope) Render(t Template) (string, error) { return s.render(t, new(int)) }
+func (s Scope) Render(t Template) (string, error) {
+	return s.render(t, &budget{deadline: time.Now().Add(timeLimit)})
+}
 
-func (s Scope) render(t Template, calls *int) (string, error) {
+func (s Scope) render(t Template, used *budget) (string, error) {
 	compiled := t.compiled
 	if compiled == nil {
 		return t.source, nil
@@ -141,34 +155,24 @@ func (s Scope) render(t Template, calls *int) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		compiled = bound.Funcs(s.noteFunctions(calls))
+		compiled = bound.Funcs(s.noteFunctions(used))
 	}
-	var output limitedText
-	if err := compiled.Execute(&output, s.data); errors.Is(err, errCircle) || errors.Is(err, errTooLong) {
-		return "", fmt.Errorf("%s: %w", compiled.Name(), innermost(err))
-	} else if err != nil {
-		return "", err
+	output := limitedText{budget: used}
+	if err := compiled.Execute(&output, s.data); err != nil {
+		return "", explainLimit(compiled.Name(), err)
 	}
 	return strings.TrimSpace(output.String()), nil
 }
 
-func innermost(err error) error {
-	for inner := errors.Unwrap(err); inner != nil; inner = errors.Unwrap(err) {
-		err = inner
-	}
-	return err
-}
-
-var errCircle = errors.New("notes call each other without end")
-
-func (s Scope) noteFunctions(calls *int) template.FuncMap {
+func (s Scope) noteFunctions(used *budget) template.FuncMap {
 	all := template.FuncMap{}
 	for _, note := range s.notes {
 		all[note.Name] = func() (any, error) {
-			if *calls++; *calls > callLimit {
+			used.calls++
+			if used.calls > callLimit {
 				return nil, errCircle
 			}
-			result, err := s.render(note.Expression, calls)
+			result, err := s.render(note.Expression, used)
 			if result == "true" || result == "false" {
 				return result == "true", err
 			}
@@ -176,13 +180,4 @@ func (s Scope) noteFunctions(calls *int) template.FuncMap {
 		}
 	}
 	return all
-}
-
-type limitedText struct{ strings.Builder }
-
-func (l *limitedText) Write(data []byte) (int, error) {
-	if l.Len()+len(data) > OutputLimit {
-		return 0, errTooLong
-	}
-	return l.Builder.Write(data)
 }

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/restate-gitops/restate-operator/internal/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
 // With distinctSelectors, workloadLabel tells a target's workloads apart, and servesLabel keeps Services off its Jobs.

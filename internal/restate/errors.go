@@ -1,22 +1,21 @@
 package restate
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
-
-	"github.com/restate-gitops/restate-operator/internal/text"
 )
 
-// echoLimit bounds how much of a reply ends up in status and events.
-const echoLimit = 512
+// EchoLimit bounds how much of a reply ends up in status and events.
+const EchoLimit = 512
 
-// ErrNotAllowed means that the operator's Policy forbids an address.
+// ErrUnsupported means that a server is too old, or too new, for a call.
+var ErrUnsupported = errors.New("this version of Restate does not support the call")
+
+// ErrNotAllowed means that the operator's policy forbids an address.
 var ErrNotAllowed = errors.New("not allowed")
 
 // CallError is a call that got no usable reply. A write may have taken effect all the same.
@@ -64,8 +63,8 @@ func (e *RejectedError) Error() string {
 
 // IsRefusal reports whether Restate refused the request itself, so that repeating it will not help.
 func IsRefusal(err error) bool {
-	return hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusConflict) ||
-		hasStatus(err, http.StatusUnprocessableEntity)
+	return HasStatus(err, http.StatusBadRequest) || HasStatus(err, http.StatusConflict) ||
+		HasStatus(err, http.StatusUnprocessableEntity)
 }
 
 // RetryAfter returns the pause that a reply asked for, or 0.
@@ -76,18 +75,21 @@ func RetryAfter(err error) time.Duration {
 	return 0
 }
 
-func hasStatus(err error, status int) bool {
+// HasStatus reports whether an error is a reply with an HTTP status.
+func HasStatus(err error, status int) bool {
 	rejected, ok := errors.AsType[*RejectedError](err)
 	return ok && rejected.Status == status
 }
 
-func rejection(call string, response *http.Response, body []byte) *RejectedError {
-	const longestPause = 5 * 60
-	var reply struct{ Message string }
-	_ = json.Unmarshal(body, &reply)
-	pause, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	return &RejectedError{
-		Call: call, Status: response.StatusCode, Message: text.Cut(reply.Message, echoLimit),
-		RetryAfter: time.Duration(min(max(pause, 0), longestPause)) * time.Second,
-	}
+// ErrBusy means that a write must wait its turn. The object is woken when that comes.
+var ErrBusy = errors.New("the endpoint is busy with other writes")
+
+// WriteError is a write that failed, now or on an earlier pass.
+type WriteError struct {
+	Cause   error
+	RetryAt time.Time
 }
+
+func (e *WriteError) Error() string { return e.Cause.Error() }
+
+func (e *WriteError) Unwrap() error { return e.Cause }

@@ -26,7 +26,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/build/service"
+	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
@@ -222,7 +222,7 @@ func TestATakenNameIsLeftAloneAndTheVersionSurvivesALostCollisionCount(t *testin
 	s := world(t).Service("greeter")
 	var d v1beta1.RestateDeployment
 	s.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(s.Manifest().Object, &d))
-	inputs, err := service.Inputs(&d, nil, nil)
+	inputs, err := deploymentbuild.Inputs(&d, nil, nil)
 	s.Must(err)
 	labels := map[string]string{"stranger": "yes"}
 	stranger := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: d.VersionName(inputs.Hash(nil))}, Spec: appsv1.ReplicaSetSpec{

@@ -10,7 +10,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/inspect"
+	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 

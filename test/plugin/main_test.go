@@ -10,7 +10,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/restate-gitops/restate-operator/internal/inspect"
+	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
 )
@@ -47,7 +47,7 @@ func (c *clusterRepo) recentlyDeleted(server *restatemodel.Server) bool {
 
 func (c *clusterRepo) isReady() bool {
 	stored := c.stored()
-	return stored != nil && frame.IsReady(stored)
+	return stored != nil && kube.IsReady(stored)
 }
 
 // checkClusterChange judges each write that stops a node or deletes a volume.

@@ -9,13 +9,14 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
 )
 
 // verdictOf puts an object's status in words, for the report of a failure.
-func verdictOf(object frame.Object) string {
+func verdictOf(object reconciler.Object) string {
 	ready := conditions.Get(object, meta.ReadyCondition)
 	if ready == nil {
 		return "It has no status"
@@ -25,7 +26,7 @@ func verdictOf(object frame.Object) string {
 
 // readyVersion returns the version that status calls Ready for the present spec, or false.
 func (w *world) readyVersion(d *v1beta1.RestateDeployment) (version, bool) {
-	if !frame.IsReady(d) || isGoing(d) {
+	if !kube.IsReady(d) || isGoing(d) {
 		return version{}, false
 	}
 	message := conditions.GetMessage(d, meta.ReadyCondition)
@@ -101,7 +102,7 @@ func (a *app) staleStatus() string {
 	return ""
 }
 
-func staleStatus(object frame.Object) string {
+func staleStatus(object reconciler.Object) string {
 	if observed := object.CommonStatus().ObservedGeneration; observed != object.GetGeneration() {
 		return fmt.Sprintf("%s is at generation %d, and its status at %d", object.GetName(), object.GetGeneration(), observed)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
 )
@@ -139,7 +139,7 @@ func (a *app) notReady() string {
 	switch {
 	case d == nil:
 		return a.name + " does not exist"
-	case !frame.IsReady(d) || isGoing(d):
+	case !kube.IsReady(d) || isGoing(d):
 		return fmt.Sprintf("%s is not Ready. %s", a.name, verdictOf(d))
 	}
 	return ""

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/restate-gitops/restate-operator/internal/admit"
-	"github.com/restate-gitops/restate-operator/internal/scheme"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+	"github.com/restate-gitops/restate-operator/internal/plugin/admit"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
 

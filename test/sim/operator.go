@@ -10,10 +10,10 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/controllers/cluster"
 	"github.com/restate-gitops/restate-operator/controllers/deployment"
-	build "github.com/restate-gitops/restate-operator/internal/build/cluster"
-	"github.com/restate-gitops/restate-operator/internal/events"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/events"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 	"github.com/restate-gitops/restate-operator/test/sim/engine"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
@@ -41,7 +41,7 @@ func (w *world) startOperator() {
 	w.operator, w.faults.operatorStarted = started, time.Now()
 
 	api := &kubemodel.Client{Server: w.api, Link: link, OnEvent: w.onEvent}
-	process := &frame.Process{
+	process := &reconciler.Shared{
 		Runtime: &runtime{world: w, lifetime: ctx}, Client: api, Events: events.NewRecorder(api),
 		Namespace: operatorNamespace, Workers: 4, WaitsForCaches: func(string) bool { return true },
 	}
@@ -54,7 +54,7 @@ func (w *world) startOperator() {
 	}
 	deployments := deployment.Settings{
 		ClusterDNS: clusterDNS, SnapshotSecrets: true,
-		Dialer: restate.NewDialer(restate.Policy{}, restatemodel.Transport{Link: link, Resolve: w.resolve}),
+		Dialer: admin.NewDialer(admin.Policy{}, restatemodel.Transport{Link: link, Resolve: w.resolve}),
 	}
 
 	run := func(start func() error) {

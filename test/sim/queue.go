@@ -10,9 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
 )
 
 // pickUpDelay lets all that wakes an object at one instant count as one wake, whichever goroutine is first.
@@ -29,10 +28,10 @@ func (r *runtime) GetConfig() *rest.Config { return nil }
 func (r *runtime) Add(workers manager.Runnable) error { return workers.Start(r.lifetime) }
 
 func (r *runtime) NewWorkers(
-	kind string, _ int, reconciler reconcile.Reconciler, fill func(frame.Queue),
+	kind string, _ int, reconcile reconciler.ReconcileFunc, fill func(reconciler.Queue),
 ) (manager.Runnable, error) {
 	return manager.RunnableFunc(func(context.Context) error {
-		fill(&queue{runtime: r, kind: kind, reconciler: reconciler, items: map[types.NamespacedName]*item{}})
+		fill(&queue{runtime: r, kind: kind, run: reconcile, items: map[types.NamespacedName]*item{}})
 		return nil
 	}), nil
 }
@@ -41,8 +40,8 @@ func (r *runtime) NewWorkers(
 // priority queue, an object is queued once, for the earliest time that was asked for.
 type queue struct {
 	*runtime
-	kind       string
-	reconciler reconcile.Reconciler
+	kind string
+	run  reconciler.ReconcileFunc
 
 	mu    sync.Mutex
 	items map[types.NamespacedName]*item
@@ -93,8 +92,8 @@ func (q *queue) reconcile(key types.NamespacedName) (next time.Duration, panicke
 			panicked = fmt.Sprint(cause, "\n", string(debug.Stack()))
 		}
 	}()
-	result, _ := q.reconciler.Reconcile(q.lifetime, reconcile.Request{NamespacedName: key})
-	return result.RequeueAfter, ""
+	next, _ = q.run(q.lifetime, key)
+	return next, ""
 }
 
 func (q *queue) finish(key types.NamespacedName, next time.Duration, panicked string) {

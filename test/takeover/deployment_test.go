@@ -16,7 +16,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/build/service"
+	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
@@ -25,7 +25,7 @@ import (
 func rustVersion(s *Service) string {
 	s.Helper()
 	d := s.Get()
-	inputs, err := service.Inputs(d, nil, nil)
+	inputs, err := deploymentbuild.Inputs(d, nil, nil)
 	s.Must(err)
 	hash := inputs.Hash(nil)
 	name := d.VersionName(hash)

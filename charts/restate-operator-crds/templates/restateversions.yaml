@@ -67,6 +67,123 @@ spec:
           spec:
             description: What it takes to rebuild, drain and deregister the version.
             properties:
+              checkpoint:
+                description: A copy of status. Backup tools drop status, and the operator
+                  then restores it from here.
+                properties:
+                  analysis:
+                    description: Its analysis, unless it has passed that.
+                    properties:
+                      failure:
+                        description: The evidence, if the version failed.
+                        type: string
+                      previous:
+                        description: The version to route back to.
+                        type: string
+                      rejectedFor:
+                        description: Identifies the spec and the retry for which it
+                          is not tried again.
+                        type: string
+                      since:
+                        description: The invocations that began since then count.
+                        format: date-time
+                        type: string
+                      startedAt:
+                        description: When Restate was seen to route to the version,
+                          and the window began.
+                        format: date-time
+                        type: string
+                    required:
+                    - previous
+                    - since
+                    type: object
+                  gates:
+                    description: The gates that have ended.
+                    items:
+                      description: GateResult is how a gate ended for a version.
+                      properties:
+                        attempt:
+                          description: Identifies the Job template and the retry that
+                            a failure stands for.
+                          type: string
+                        failure:
+                          description: Why it failed. Empty if it passed.
+                          type: string
+                        name:
+                          description: The gate's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  idleSince:
+                    description: When the version was found to have no work, while
+                      it waits out its drain delay.
+                    format: date-time
+                    type: string
+                  move:
+                    description: The moving of its invocations.
+                    properties:
+                      invocations:
+                        description: The invocations that have made no progress since
+                          their move. Each is written before it is moved.
+                        items:
+                          description: MovedInvocation is an invocation as it was
+                            before its move.
+                          properties:
+                            from:
+                              description: The deployment that it leaves.
+                              type: string
+                            id:
+                              description: Restate's id of it.
+                              type: string
+                            journal:
+                              description: The length of its journal.
+                              format: int64
+                              type: integer
+                            mismatches:
+                              description: How often its journal had failed to match.
+                              format: int64
+                              type: integer
+                            paused:
+                              description: True if the operator has had to pause it.
+                              type: boolean
+                            returning:
+                              description: True if it is on its way back.
+                              type: boolean
+                            to:
+                              description: The deployment that it is moved to.
+                              type: string
+                          required:
+                          - from
+                          - id
+                          - journal
+                          - to
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      stopped:
+                        description: Why the moving has stopped.
+                        type: string
+                      stoppedFor:
+                        description: Identifies the target and the retry for which
+                          it stays stopped.
+                        type: string
+                    type: object
+                  routedAt:
+                    description: When Restate last began to route to the version.
+                      The newest one serves while the next version cannot.
+                    format: date-time
+                    type: string
+                  since:
+                    description: When the version entered that state.
+                    format: date-time
+                    type: string
+                  state:
+                    description: Pending, Latest, Draining, Retired or Parked.
+                    type: string
+                type: object
               createdAt:
                 description: When the version was first made, which orders the history.
                 format: date-time
@@ -90,6 +207,43 @@ spec:
                 items:
                   description: Registration is a version's entry in one Restate.
                   properties:
+                    declaredSettings:
+                      description: The settings that the version's services had when
+                        it was registered. Any other value was set by a person.
+                      items:
+                        description: ServiceSettings are the settings of a service
+                          that Restate's admin API can change.
+                        properties:
+                          abortTimeout:
+                            description: How long after that it is aborted.
+                            type: string
+                          idempotencyRetention:
+                            description: How long results of idempotent calls are
+                              kept.
+                            type: string
+                          inactivityTimeout:
+                            description: How long an idle attempt runs before it is
+                              asked to suspend.
+                            type: string
+                          journalRetention:
+                            description: How long journals are kept.
+                            type: string
+                          public:
+                            description: Whether the ingress accepts calls to the
+                              service.
+                            type: boolean
+                          service:
+                            description: The service's name.
+                            type: string
+                          workflowCompletionRetention:
+                            description: How long results of workflows are kept.
+                            type: string
+                        required:
+                        - public
+                        - service
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     deploymentId:
                       description: Restate's id of the version. Empty until Restate
                         has answered.
@@ -138,8 +292,8 @@ spec:
                           : 0) + (has(self.service) ? 1 : 0) + (has(self.url) ? 1
                           : 0) == 1'
                     savedSettings:
-                      description: Settings that a rollback resets. They are kept
-                        here until they are restored.
+                      description: Settings that a person has changed and a rollback
+                        resets. They are kept here until they are restored.
                       items:
                         description: ServiceSettings are the settings of a service
                           that Restate's admin API can change.
@@ -251,6 +405,11 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              idleSince:
+                description: When the version was found to have no work, while it
+                  waits out its drain delay.
+                format: date-time
+                type: string
               move:
                 description: The moving of its invocations.
                 properties:
@@ -300,6 +459,11 @@ spec:
                       stays stopped.
                     type: string
                 type: object
+              routedAt:
+                description: When Restate last began to route to the version. The
+                  newest one serves while the next version cannot.
+                format: date-time
+                type: string
               since:
                 description: When the version entered that state.
                 format: date-time

@@ -25,7 +25,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/remote"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
@@ -33,7 +33,7 @@ import (
 // answer is a server's reply, or why there is none yet.
 type answer struct {
 	body    []byte
-	pending outcome.Outcome
+	pending result.Result
 	// outdated is true if it is the reply to an earlier generation's request.
 	outdated bool
 }

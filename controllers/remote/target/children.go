@@ -13,10 +13,11 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/apply"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
 // strangerRecheck is needed because a stranger's object is outside the cache, so its removal wakes nobody.
@@ -25,7 +26,7 @@ const strangerRecheck = 15 * time.Second
 // ownedChildren returns the cached objects that have the target as an owner.
 func (c *cycle) ownedChildren() (children []*unstructured.Unstructured) {
 	for _, managed := range c.spec.Managed() {
-		for _, child := range c.Cache.Find(managed.GroupVersionKind(), watch.ParentIndex, c.Key.String()) {
+		for _, child := range c.Cache.Find(managed.GroupVersionKind(), cache.ParentIndex, c.Key.String()) {
 			if remote.Owns(c.Object, child) {
 				children = append(children, child.(*unstructured.Unstructured))
 			}
@@ -75,13 +76,13 @@ func (c *cycle) prepare(ctx context.Context, child remote.Child) error {
 	if err != nil {
 		return fmt.Errorf("reading %s %s: %w", child.GetKind(), child.GetName(), err)
 	}
-	apply.SetAnnotation(child.Unstructured, remote.ManagedSinceAnnotation, c.since(live))
+	kube.SetAnnotation(child.Unstructured, remote.ManagedSinceAnnotation, c.since(live))
 	if live == nil {
 		return nil
 	}
 	if !c.spec.MayChange(c.Object, live) {
-		return outcome.Stall(meta.ChildConflict, "%s %s exists and is not this object's child. Remove it, or set remote.adopt",
-			child.GetKind(), child.GetName()).Within(strangerRecheck).Err()
+		return result.Invalid(meta.ChildConflict, "%s %s exists and is not this object's child. Remove it, or set remote.adopt",
+			child.GetKind(), child.GetName()).RecheckAfter(strangerRecheck)
 	}
 	if other := metav1.GetControllerOf(live); other != nil && other.UID != c.Object.GetUID() && len(child.GetOwnerReferences()) > 0 {
 		// An object has one controller at most.
@@ -95,7 +96,7 @@ func (c *cycle) prepare(ctx context.Context, child remote.Child) error {
 // prune deletes the children that we applied, and that the server no longer returns.
 func (c *cycle) prune(ctx context.Context, wanted []remote.Child) error {
 	for _, managed := range c.spec.Managed() {
-		for _, child := range c.Cache.Find(managed.GroupVersionKind(), watch.ParentIndex, c.Key.String()) {
+		for _, child := range c.Cache.Find(managed.GroupVersionKind(), cache.ParentIndex, c.Key.String()) {
 			ours := metav1.IsControlledBy(child, c.Object) || child.GetAnnotations()[v1alpha1.TargetAnnotation] == c.spec.Mark(c.Object)
 			if !ours || managed.Keep || child.GetAnnotations()[v1alpha1.PruneAnnotation] == "disabled" ||
 				slices.ContainsFunc(wanted, func(other remote.Child) bool { return remote.Same(other, child) }) {

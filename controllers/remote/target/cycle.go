@@ -10,16 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/apply"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/inherit"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
 // cycle is one pass of one target.
 type cycle struct {
-	*frame.Pass[*Target]
+	*reconciler.Request[*Target]
 	*Runner
 	memory *memory
 	// finalizing is true if a deletion waits for the server's ok.
@@ -30,33 +31,30 @@ type cycle struct {
 	requeued bool
 }
 
-// A step ends the cycle with any outcome but Proceed, or with an error.
-type step func(context.Context) (outcome.Outcome, error)
+// A step ends the cycle with any outcome but Proceed.
+type step func(context.Context) result.Result
 
-func (r *Runner) begin(pass *frame.Pass[*Target]) *cycle {
-	return &cycle{Pass: pass, Runner: r, memory: r.memoryOf(pass.Object)}
+func (r *Runner) begin(request *reconciler.Request[*Target]) *cycle {
+	return &cycle{Request: request, Runner: r, memory: r.memoryOf(request.Object)}
 }
 
 // Reconcile runs one cycle.
-func (r *Runner) Reconcile(ctx context.Context, pass *frame.Pass[*Target]) (outcome.Outcome, error) {
-	c := r.begin(pass)
-	return c.run(ctx, c.checkGates, c.admit, c.cleanUp, c.mark, c.checkDenials, c.consult), nil
+func (r *Runner) Reconcile(ctx context.Context, request *reconciler.Request[*Target]) result.Result {
+	c := r.begin(request)
+	return c.run(ctx, c.checkGates, c.admit, c.cleanUp, c.mark, c.checkDenials, c.consult)
 }
 
-func (c *cycle) run(ctx context.Context, steps ...step) (result outcome.Outcome) {
+func (c *cycle) run(ctx context.Context, steps ...step) (outcome result.Result) {
 	for _, next := range steps {
-		var err error
-		if result, err = next(ctx); err != nil {
-			result = c.fail(err, nil)
-		}
-		if result.Class != outcome.Proceed {
+		outcome = next(ctx)
+		if outcome.Class != result.Proceed {
 			break
 		}
 	}
-	if result.Class == outcome.Fault {
-		return result
+	if outcome.Class == result.Fault {
+		return outcome
 	}
-	return result.Within(c.spec.Reconcile.Resync.Duration)
+	return outcome.RequeueAfter(c.spec.Reconcile.Resync.Duration)
 }
 
 func (c *cycle) scope() remote.Scope {
@@ -73,30 +71,30 @@ func (c *cycle) scope() remote.Scope {
 
 // edit changes the target itself, if that changes anything.
 func (c *cycle) edit(ctx context.Context, change func(*unstructured.Unstructured)) error {
-	edited, err := apply.Edit(ctx, c.Writer, c.Object.Unstructured, change)
+	edited, err := apply.PatchLocked(ctx, c.Writer, c.Object.Unstructured, change)
 	if err == nil {
 		c.Object.Unstructured = edited
 	}
 	return err
 }
 
-func (c *cycle) checkGates(context.Context) (outcome.Outcome, error) {
+func (c *cycle) checkGates(context.Context) result.Result {
 	gates, scope := c.spec.PreReconcile, c.scope()
 	switch {
 	case gates.EnqueueGate.Open(scope) && gates.ReconcileGate.Open(scope):
-		return outcome.Outcome{}, nil
+		return result.Result{}
 	case c.NewGeneration():
-		return outcome.Wait(meta.GateShut, "A preReconcile gate of RemoteOperator %s is shut", c.spec.Name), nil
+		return result.Wait(meta.GateShut, "A preReconcile gate of RemoteOperator %s is shut", c.spec.Name)
 	}
-	return outcome.Defer(), nil
+	return result.KeepStatus()
 }
 
 // admit mutates, and validates the result. A denial stops the cycle only after cleanup has had its turn.
-func (c *cycle) admit(ctx context.Context) (outcome.Outcome, error) {
+func (c *cycle) admit(ctx context.Context) result.Result {
 	judged := c.scope()
 	changes, err := c.spec.Admission.Mutate(judged)
 	if err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	err = c.edit(ctx, func(object *unstructured.Unstructured) {
 		for _, change := range changes {
@@ -104,7 +102,7 @@ func (c *cycle) admit(ctx context.Context) (outcome.Outcome, error) {
 		}
 	})
 	if err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	if first := c.spec.Admission.Mutation.MutateFirst; len(changes) > 0 && (first == nil || *first) {
 		judged = c.scope()
@@ -112,36 +110,37 @@ func (c *cycle) admit(ctx context.Context) (outcome.Outcome, error) {
 
 	var warnings []string
 	if c.denials, warnings, err = c.spec.Admission.Validate(judged); err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	verdict := func(conditionType string, messages []string, violated, passed meta.Reason) {
 		reason := passed
 		if len(messages) > 0 {
 			reason = violated
 		}
-		frame.SetCondition(c.Object, conditionType, len(messages) > 0, reason, brief(strings.Join(messages, "; ")))
+		message := brief(strings.Join(messages, "; "))
+		kube.SetCondition(c.Object, kube.Condition{Type: conditionType, Holds: len(messages) > 0, Reason: reason, Message: message}, c.Now)
 	}
 	verdict(meta.ValidationFailedCondition, c.denials, meta.DenyRuleViolation, meta.ValidationPassed)
 	verdict(meta.ValidationWarningCondition, warnings, meta.WarnRuleViolation, meta.NoWarnings)
-	return outcome.Outcome{}, nil
+	return result.Result{}
 }
 
-func (c *cycle) checkDenials(context.Context) (outcome.Outcome, error) {
+func (c *cycle) checkDenials(context.Context) result.Result {
 	if len(c.denials) == 0 {
-		return outcome.Outcome{}, nil
+		return result.Result{}
 	}
-	return outcome.Outcome{}, outcome.Stall(meta.ReconcileError, "%s", strings.Join(c.denials, "; ")).Err()
+	return c.fail(result.Invalid(meta.ReconcileError, "%s", strings.Join(c.denials, "; ")), nil)
 }
 
 // cleanUp deletes a target once the conditions of runtime.cleanup have held for its delay. The server is not called meanwhile.
-func (c *cycle) cleanUp(ctx context.Context) (outcome.Outcome, error) {
+func (c *cycle) cleanUp(ctx context.Context) result.Result {
 	rule := c.spec.Runtime.Cleanup
 	due, err := rule.Holds(c.scope())
 	if err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	if !due || !rule.IsSet() {
-		return outcome.Outcome{}, c.edit(ctx, func(object *unstructured.Unstructured) { apply.SetAnnotation(object, remote.CleanupAnnotation, "") })
+		return c.check(c.noteCleanup(ctx, ""))
 	}
 	since, err := time.Parse(time.RFC3339, c.Object.GetAnnotations()[remote.CleanupAnnotation])
 	if err != nil {
@@ -149,18 +148,22 @@ func (c *cycle) cleanUp(ctx context.Context) (outcome.Outcome, error) {
 		since = c.Now
 	}
 	if left := since.Add(rule.DeleteAfter.Duration).Sub(c.Now); left > 0 {
-		return outcome.Defer().Within(left), c.edit(ctx, func(object *unstructured.Unstructured) {
-			apply.SetAnnotation(object, remote.CleanupAnnotation, since.UTC().Format(time.RFC3339))
-		})
+		err := c.noteCleanup(ctx, since.UTC().Format(time.RFC3339))
+		return result.First(c.check(err), result.KeepStatus().RequeueAfter(left))
 	}
 	err = c.edit(ctx, func(object *unstructured.Unstructured) {
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", remote.DeletionProtectionLabel)
 	})
 	if err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	// The conditions were judged on this very state of it.
-	return outcome.Defer(), c.Writer.DeleteUnchanged(ctx, c.Object, metav1.DeletePropagationForeground)
+	err = c.Writer.DeleteUnchanged(ctx, c.Object, metav1.DeletePropagationForeground)
+	return result.First(c.check(err), result.KeepStatus())
+}
+
+func (c *cycle) noteCleanup(ctx context.Context, since string) error {
+	return c.edit(ctx, func(object *unstructured.Unstructured) { kube.SetAnnotation(object, remote.CleanupAnnotation, since) })
 }
 
 // since returns the time that an object was first managed, which never changes.
@@ -171,25 +174,26 @@ func (c *cycle) since(live metav1.Object) string {
 	return c.Now.UTC().Format(time.RFC3339)
 }
 
-func (c *cycle) mark(ctx context.Context) (outcome.Outcome, error) {
-	return outcome.Outcome{}, c.edit(ctx, func(object *unstructured.Unstructured) {
+func (c *cycle) mark(ctx context.Context) result.Result {
+	err := c.edit(ctx, func(object *unstructured.Unstructured) {
 		object.SetLabels(inherit.Merge(object.GetLabels(), map[string]string{remote.ManagedLabel: "true"}))
-		apply.SetAnnotation(object, remote.ManagedSinceAnnotation, c.since(object))
+		kube.SetAnnotation(object, remote.ManagedSinceAnnotation, c.since(object))
 		// A target that is another's child has that one's mark.
 		if len(object.GetOwnerReferences()) == 0 || object.GetAnnotations()[remote.ManagedByAnnotation] == "" {
-			apply.SetAnnotation(object, remote.ManagedByAnnotation, c.spec.ManagedBy)
+			kube.SetAnnotation(object, remote.ManagedByAnnotation, c.spec.ManagedBy)
 		}
 	})
+	return c.check(err)
 }
 
 // consult calls the server, and carries out its reply.
-func (c *cycle) consult(ctx context.Context) (outcome.Outcome, error) {
+func (c *cycle) consult(ctx context.Context) result.Result {
 	if c.server == nil {
-		return c.succeed(nil, 0), nil
+		return c.succeed(nil, 0)
 	}
 	request, err := c.server.Request(c.scope(), c.Object.Unstructured, c.ownedChildren())
 	if err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	request.Finalizing = c.finalizing
 	ask := c.call
@@ -197,30 +201,34 @@ func (c *cycle) consult(ctx context.Context) (outcome.Outcome, error) {
 		ask = c.callDurably
 	}
 	got, err := ask(ctx, request)
-	if err != nil || got.pending.Class != outcome.Proceed {
-		return got.pending, err
+	if err != nil {
+		return c.fail(err, nil)
+	}
+	if got.pending.Class != result.Proceed {
+		return got.pending
 	}
 
 	reply, err := remote.ParseReply(got.body)
 	if err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	after, failure := reply.Verdict()
 	if err := c.applyAll(ctx, reply.Resources, failure == nil && !got.outdated); err != nil {
-		return outcome.Outcome{}, err
+		return c.fail(err, nil)
 	}
 	switch {
 	case got.outdated:
 		c.Object.patch = reply.Status
-		return outcome.Wait(meta.HandlerRunning, "The handler has answered for an earlier generation, and is called again").Within(time.Millisecond), nil
+		return result.Wait(meta.HandlerRunning, "The handler has answered for an earlier generation, and is called again").Requeue()
 	case failure != nil && c.server.StatusOnError:
-		return c.fail(failure, reply.Status), nil
+		return c.fail(failure, reply.Status)
 	case failure != nil:
-		return outcome.Outcome{}, failure
+		return c.fail(failure, nil)
 	}
-	if c.requeued = reply.Result == remote.Requeue; c.requeued && c.finalizing {
+	c.requeued = reply.Result == remote.Requeue
+	if c.requeued && c.finalizing {
 		// Even with no delay it is no ok, and nothing else may come to wake the deletion.
 		after = cmp.Or(after, time.Second)
 	}
-	return c.succeed(reply.Status, after), nil
+	return c.succeed(reply.Status, after)
 }

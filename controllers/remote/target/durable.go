@@ -15,9 +15,10 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/apply"
-	"github.com/restate-gitops/restate-operator/internal/frame"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
@@ -61,7 +62,7 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 		if d.terminal != nil && asked == d.asked {
 			return answer{}, d.terminal
 		}
-		routine = frame.IsReady(c.Stored) && !c.finalizing && (asked == d.asked || d.asked == [sha256.Size]byte{})
+		routine = kube.IsReady(c.Stored) && !c.finalizing && (asked == d.asked || d.asked == [sha256.Size]byte{})
 		*d = durable{key: c.keyPrefix() + rand.Text(), asked: asked}
 		if strings.HasPrefix(noted, string(c.Object.GetUID())) {
 			d.key = noted
@@ -70,7 +71,7 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 		routine = d.reply != nil && c.Now.Sub(d.attempted) < slowCall
 	}
 	if !routine && noted != d.key {
-		if err := c.edit(ctx, func(object *unstructured.Unstructured) { apply.SetAnnotation(object, v1alpha1.CallAnnotation, d.key) }); err != nil {
+		if err := c.edit(ctx, func(object *unstructured.Unstructured) { kube.SetAnnotation(object, v1alpha1.CallAnnotation, d.key) }); err != nil {
 			return answer{}, err
 		}
 	}
@@ -81,10 +82,10 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 	}
 	// An attempt that is about to fail again must not hide the last one's cause.
 	if left := d.attempted.Add(slowCall).Sub(c.Now); left > 0 {
-		return answer{pending: outcome.Defer().Within(left)}, nil
+		return answer{pending: result.KeepStatus().RequeueAfter(left)}, nil
 	}
 	handler := c.server.Restate
-	return answer{pending: outcome.Wait(meta.HandlerRunning, "Waiting for %s/%s in Restate, which retries it if it fails", handler.Object, handler.Handler)}, nil
+	return answer{pending: result.Wait(meta.HandlerRunning, "Waiting for %s/%s in Restate, which retries it if it fails", handler.Object, handler.Handler)}, nil
 }
 
 // keyPrefix tells a call of this generation from one of an earlier one, or of an object that this one was copied from.
@@ -111,7 +112,7 @@ func (c *cycle) attempt(ctx context.Context, request remote.Request) error {
 	if err != nil {
 		return err
 	}
-	reply, key, wake := make(chan response, 1), c.Key, c.frame.Wake
+	reply, key, wake := make(chan response, 1), c.Key, c.reconciler.Enqueue
 	d.reply, d.attempted = reply, cmp.Or(d.attempted, c.Now)
 	c.running.Go(func() {
 		reply <- send()
@@ -138,20 +139,17 @@ func (c *cycle) conclude(got response) (answer, error) {
 	case outdated && (terminal || got.err != nil):
 		return answer{body: []byte("{}"), outdated: true}, nil
 	case terminal:
-		d.terminal = outcome.Stall(meta.HandlerFailed, "%s", cmp.Or(failure.Message, "The handler ended with a terminal error")).Err()
+		d.terminal = result.Invalid(meta.HandlerFailed, "%s", cmp.Or(failure.Message, "The handler ended with a terminal error"))
 		return answer{}, d.terminal
 	}
 	if d.asked != c.digest() {
 		// What has woken the target meanwhile still needs its call.
-		c.frame.Wake(c.Key)
+		c.reconciler.Enqueue(c.Key)
 	}
 	return answer{body: got.body, outdated: outdated}, got.err
 }
 
 // settle removes the note of a call whose result is in status.
-func (r *Runner) settle(ctx context.Context, pass *frame.Pass[*Target]) error {
-	_, err := apply.Amend(ctx, pass.Writer, pass.Object.Unstructured, func(object *unstructured.Unstructured) {
-		apply.SetAnnotation(object, v1alpha1.CallAnnotation, "")
-	})
-	return err
+func (r *Runner) settle(ctx context.Context, request *reconciler.Request[*Target]) error {
+	return request.Act(ctx, action.SetAnnotation(request.Object.Unstructured, v1alpha1.CallAnnotation, ""), nil)
 }

@@ -12,15 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/outcome"
+	"github.com/restate-gitops/restate-operator/internal/kube/text"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/text"
 )
 
 // brief cuts a message to the protocol's limit.
 func brief(message string) string { return text.Cut(message, 256) }
 
-func (c *cycle) succeed(status remote.Fields, after time.Duration) outcome.Outcome {
+func (c *cycle) succeed(status remote.Fields, after time.Duration) result.Result {
 	if after == 0 {
 		var err error
 		if after, err = c.spec.RequeueAfter(c.scope()); err != nil {
@@ -28,50 +28,60 @@ func (c *cycle) succeed(status remote.Fields, after time.Duration) outcome.Outco
 		}
 	}
 	c.emit("", status)
-	return serversVerdict(status).Within(after)
+	return serversVerdict(status).RequeueAfter(after)
 }
 
 var validReason = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,200}[A-Za-z0-9_])?$`)
 
 // serversVerdict lets a server's own Ready or Stalled condition stand, in the form that kstatus reads.
-func serversVerdict(status remote.Fields) outcome.Outcome {
-	result := outcome.Finish(meta.ReconcileSucceeded, "Reconciled")
+func serversVerdict(status remote.Fields) result.Result {
+	outcome := result.Ready(meta.ReconcileSucceeded, "Reconciled")
 	for _, condition := range conditionsIn(status) {
 		holds := condition["status"] == string(metav1.ConditionTrue)
 		switch {
-		case result.Class == outcome.Stalled:
+		case outcome.Class == result.Stalled:
 			continue
 		case condition["type"] == meta.StalledCondition && holds:
-			result.Class = outcome.Stalled
+			outcome.Class = result.Stalled
 		case condition["type"] == meta.ReadyCondition && !holds, condition["type"] == meta.ReconcilingCondition && holds:
-			result.Class = outcome.Waiting
-		case condition["type"] != meta.ReadyCondition || result.Class != outcome.Done:
+			outcome.Class = result.Waiting
+		case condition["type"] != meta.ReadyCondition || outcome.Class != result.Done:
 			continue
 		}
 		message, _ := condition["message"].(string)
-		result.Message = brief(message)
+		outcome.Message = brief(message)
 		if reason, _ := condition["reason"].(string); validReason.MatchString(reason) {
-			result.Reason = meta.Reason(reason)
+			outcome.Reason = meta.Reason(reason)
 		}
 	}
-	return result
+	return outcome
 }
 
-func (c *cycle) fail(err error, status remote.Fields) outcome.Outcome {
-	// The first is a stop, and the second a race with another writer of the target. Neither is the server's failure.
-	if c.frame.Cache.Lifetime().Err() != nil || (apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)) {
-		return outcome.Defer().Within(raceRetry)
+// check lets the cycle go on unless there is an error.
+func (c *cycle) check(err error) result.Result {
+	if err != nil {
+		return c.fail(err, nil)
 	}
-	result := outcome.Fail(meta.ReconcileError, "%v", err)
-	if carried, ok := outcome.Of(err); ok && carried.Class == outcome.Stalled {
-		result.Class, result.After = carried.Class, carried.After
-		if carried.Reason == meta.HandlerFailed {
-			result.Reason = carried.Reason
+	return result.Result{}
+}
+
+func (c *cycle) fail(err error, status remote.Fields) result.Result {
+	isStopping := c.reconciler.Cache.Lifetime().Err() != nil
+	lostRace := apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+	if isStopping || lostRace {
+		// Neither is the server's failure.
+		return result.KeepStatus().RequeueAfter(raceRetry)
+	}
+	outcome := result.Retry(meta.ReconcileError, "%v", err)
+	if problem := result.AsProblem(err); problem != nil && problem.Permanent {
+		outcome.Class, outcome.After = result.Stalled, problem.Recheck
+		if problem.Reason == meta.HandlerFailed {
+			outcome.Reason = problem.Reason
 		}
 	}
-	result.Message = brief(result.Message)
-	c.emit(result.Message, status)
-	return result
+	outcome.Message = brief(outcome.Message)
+	c.emit(outcome.Message, status)
+	return outcome
 }
 
 const raceRetry = 250 * time.Millisecond

@@ -16,23 +16,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/restate"
-	"github.com/restate-gitops/restate-operator/internal/watch"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 )
 
 // Settings are the operator's flags that this controller needs.
 type Settings struct {
 	remote.Process
 	ClusterDNS string
-	Policy     restate.Policy
+	Policy     admin.Policy
 }
 
 // Access is what a controller may work with, and what the API server says of its kinds.
 type Access struct {
-	// Process impersonates the RemoteOperator's ServiceAccount.
-	Process    *frame.Process
+	// Shared impersonates the RemoteOperator's ServiceAccount.
+	Shared     *reconciler.Shared
 	Reach      remote.Reach
 	Namespaced map[schema.GroupKind]bool
 	HasStatus  bool
@@ -51,8 +51,8 @@ type Runner struct {
 	finalizers []string
 	access     Access
 	settings   Settings
-	frame      *frame.Frame[*Target]
-	secrets    *watch.Secrets
+	reconciler *reconciler.Reconciler[*Target]
+	secrets    *cache.Secrets
 	caller     caller
 	health     *health
 	// memories holds a *memory per target.
@@ -74,12 +74,12 @@ func Start(ctx, lifetime context.Context, operator *v1alpha1.RemoteOperator, spe
 	if r.server != nil && r.server.Finalize != nil {
 		r.finalizers = append(r.finalizers, v1alpha1.TargetFinalizer)
 	}
-	r.frame = frame.NewForGuest[*Target](lifetime, access.Process, r.kind, r.finalizers)
-	r.frame.Released = []string{v1alpha1.TargetFinalizer}
-	r.frame.Ignore = func(object client.Object) bool { return !spec.Covers(object.GetNamespace()) }
-	r.secrets = watch.NewNamed[corev1.Secret](r.frame.Cache)
+	r.reconciler = reconciler.NewDynamic[*Target](lifetime, access.Shared, r.kind, r.finalizers)
+	r.reconciler.Released = []string{v1alpha1.TargetFinalizer}
+	r.reconciler.Ignore = func(object client.Object) bool { return !spec.Covers(object.GetNamespace()) }
+	r.secrets = cache.NewNamed[corev1.Secret](r.reconciler.Cache)
 
-	run, err := r.frame.Host(ctx, r, r.targets(), r.children()...)
+	run, err := r.reconciler.StartDynamic(ctx, r, r.targets(), r.children()...)
 	if err == nil {
 		err = r.watchOthers(ctx, lifetime)
 	}
@@ -88,7 +88,7 @@ func Start(ctx, lifetime context.Context, operator *v1alpha1.RemoteOperator, spe
 		return nil, err
 	}
 	r.running.Go(func() { run(lifetime) })
-	r.running.Go(func() { _ = access.Process.Events.Start(lifetime) }) // It never fails.
+	r.running.Go(func() { _ = access.Shared.Events.Start(lifetime) }) // It never fails.
 	return r, nil
 }
 
@@ -117,7 +117,7 @@ func (r *Runner) DueForCheck(interval time.Duration) bool {
 }
 
 func (r *Runner) all() []client.Object {
-	return slices.DeleteFunc(r.frame.Cache.Find(r.kind, "", ""), r.frame.Ignore)
+	return slices.DeleteFunc(r.reconciler.Cache.Find(r.kind, "", ""), r.reconciler.Ignore)
 }
 
 // Report returns what the RemoteOperator's status shows.
@@ -144,8 +144,8 @@ func (r *Runner) Finalizing() (names []string) {
 
 // Release takes this controller's finalizers off all targets. Call it after Stop.
 func (r *Runner) Release(ctx context.Context) (failures error) {
-	api := r.access.Process.Client
-	for _, cached := range r.frame.Cache.Find(r.kind, "", "") {
+	api := r.access.Shared.Client
+	for _, cached := range r.reconciler.Cache.Find(r.kind, "", "") {
 		// The cache may lack one that the last pass added.
 		if len(r.finalizers) == 0 && !slices.ContainsFunc(cached.GetFinalizers(), r.isOurs) {
 			continue

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/frame"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
@@ -124,16 +124,16 @@ func isOwn(condition map[string]any) bool {
 }
 
 // WriteStatus sends the difference as a merge patch, so that it undoes nobody else's write.
-func (r *Runner) WriteStatus(ctx context.Context, pass *frame.Pass[*Target]) error {
-	t, remembered := pass.Object, r.memoryOf(pass.Object)
-	wanted, difference, err := t.statusChange(pass.Now)
+func (r *Runner) WriteStatus(ctx context.Context, request *reconciler.Request[*Target]) error {
+	t, remembered := request.Object, r.memoryOf(request.Object)
+	wanted, difference, err := t.statusChange(request.Now)
 	if err != nil {
 		return err
 	}
 	if string(difference) != "{}" {
 		written := t.Unstructured
 		if r.access.HasStatus {
-			if written, err = pass.Writer.PatchStatus(ctx, t, difference); err != nil {
+			if written, err = request.Writer.PatchStatus(ctx, t, difference); err != nil {
 				return err
 			}
 		}
@@ -144,7 +144,7 @@ func (r *Runner) WriteStatus(ctx context.Context, pass *frame.Pass[*Target]) err
 		remembered.pruned.Store(pruned)
 	}
 	if t.settles {
-		return r.settle(ctx, pass)
+		return r.settle(ctx, request)
 	}
 	return nil
 }

@@ -17,19 +17,19 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/remote"
-	"github.com/restate-gitops/restate-operator/internal/watch"
 )
 
-func (r *Runner) targets() watch.Source {
+func (r *Runner) targets() cache.Source {
 	// A target can be the child of another.
-	return watch.Source{Namespaces: r.access.Reach.Targets, Parent: r.parentOf, Matters: r.matters}
+	return cache.Source{Namespaces: r.access.Reach.Targets, Parent: r.parentOf, UpdatePredicate: r.isRelevantUpdate}
 }
 
-func (r *Runner) children() (sources []watch.Source) {
+func (r *Runner) children() (sources []cache.Source) {
 	for _, managed := range r.spec.Managed() {
-		sources = append(sources, watch.Source{
-			Object: watch.Unstructured(managed.GroupVersionKind()), Namespaces: r.within(managed.Resource, r.access.Reach.Children),
+		sources = append(sources, cache.Source{
+			Object: cache.Unstructured(managed.GroupVersionKind()), Namespaces: r.within(managed.Resource, r.access.Reach.Children),
 			Selector: labels.SelectorFromSet(labels.Set{remote.ManagedLabel: "true"}), Parent: r.parentOf,
 		})
 	}
@@ -58,8 +58,8 @@ func (r *Runner) parentOf(child client.Object) (types.NamespacedName, bool) {
 	return types.NamespacedName{Namespace: namespace, Name: name}, marked
 }
 
-// matters is true of every change of a target but our own, and of our own if cleanup or a gate now judges otherwise.
-func (r *Runner) matters(before, after client.Object) bool {
+// isRelevantUpdate is true of every change of a target but our own, and of our own if cleanup or a gate now judges otherwise.
+func (r *Runner) isRelevantUpdate(before, after client.Object) bool {
 	if !reflect.DeepEqual(r.theirs(before), r.theirs(after)) {
 		return true
 	}
@@ -95,14 +95,14 @@ func (r *Runner) theirs(object client.Object) metav1.ObjectMeta {
 // watchOthers gives each entry of observe.watch a cache, since a kind can be named twice, or be a managed one.
 func (r *Runner) watchOthers(ctx, lifetime context.Context) error {
 	for _, entry := range r.spec.Observe.Watch {
-		cache := watch.New(lifetime, r.access.Process.Client, watch.Listener{Wake: r.frame.Wake, Advanced: func() {}})
-		err := cache.Watch(ctx, watch.Source{
-			Object: watch.Unstructured(entry.GroupVersionKind()), Namespaces: r.within(entry.Resource, entry.Namespaces(r.access.Reach)),
+		others := cache.New(lifetime, r.access.Shared.Client, cache.Listener{Enqueue: r.reconciler.Enqueue, Advanced: func() {}})
+		err := others.Watch(ctx, cache.Source{
+			Object: cache.Unstructured(entry.GroupVersionKind()), Namespaces: r.within(entry.Resource, entry.Namespaces(r.access.Reach)),
 			IgnoreAdds: !entry.Includes("create"), IgnoreDeletes: !entry.Includes("delete"),
-			Matters: func(before, after client.Object) bool {
+			UpdatePredicate: func(before, after client.Object) bool {
 				return entry.Includes("update") && before.GetResourceVersion() != after.GetResourceVersion()
 			},
-			Concerns: func(changed client.Object) []types.NamespacedName { return r.concernedBy(entry, changed) },
+			MapFunc: func(changed client.Object) []types.NamespacedName { return r.concernedBy(entry, changed) },
 		})
 		if err != nil {
 			return err

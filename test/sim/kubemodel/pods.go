@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/restate-gitops/restate-operator/internal/scheme"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 )
 
 // MissingImage is in the name of each image that cannot be pulled.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/scheme"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 )
 
 // Finalizers that stand for what else delays the deletion of these kinds.

@@ -57,9 +57,12 @@ func (t Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		case s.Hangs.IsOpen():
 			return engine.ErrHangs
 		}
+		known := len(s.Schema)
 		reply, refused := s.serve(request, body)
 		if refused != nil {
 			reply, response.StatusCode = refused, refused.status
+		} else if len(s.Schema) > known {
+			response.StatusCode = http.StatusCreated
 		}
 		if call.Write {
 			s.Engine.Logf("    %s: %s %s %s -> %d", s.Name, call.Name, request.URL.RawQuery, body, response.StatusCode)

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/node"
 	"github.com/restate-gitops/restate-operator/test/sim/engine"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -26,8 +27,8 @@ type nodePort struct {
 }
 
 // Dialer returns the function with which an operator at some peer reaches the nodes.
-func (n *Nodes) Dialer(link *engine.Link, from kubemodel.Peer) func(address string) restate.NodeClient {
-	return func(address string) restate.NodeClient {
+func (n *Nodes) Dialer(link *engine.Link, from kubemodel.Peer) func(address string) node.Client {
+	return func(address string) node.Client {
 		pod, _, _ := strings.Cut(address, ".")
 		return nodePort{nodes: n, link: link, from: from, pod: pod}
 	}
@@ -102,7 +103,7 @@ func (n nodePort) Provision(ctx context.Context, partitions, copies int32) error
 	})
 }
 
-func (n nodePort) Replicate(ctx context.Context, _ restate.Configuration, copies int32) error {
+func (n nodePort) Replicate(ctx context.Context, copies int32) error {
 	return n.change(ctx, "Replicate", func(c *Cluster) error {
 		c.copies = copies
 		return nil

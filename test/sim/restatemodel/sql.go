@@ -52,8 +52,8 @@ func (s *Server) query(body []byte) (any, *refusal) {
 	default:
 		rows = append(rows, view.invocationRows(request.Query)...)
 	}
-	if strings.Contains(request.Query, "'known'") {
-		for _, deployment := range view.Schema {
+	for _, deployment := range view.Schema {
+		if queryName(body) == ScanQuery || strings.Contains(request.Query, "'"+deployment.ID+"'") {
 			rows = append(rows, row{"kind": "known", "deployment": deployment.ID})
 		}
 	}

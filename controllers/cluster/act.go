@@ -1,0 +1,72 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/restate/node"
+)
+
+// actor carries out one plan.
+type actor struct {
+	request *request
+	dial    func(pod string) node.Client
+	memory  *memory
+}
+
+func (a actor) carryOut(ctx context.Context, plan decide.Plan) decide.Failures {
+	if err := a.request.Act(ctx, plan.Protection, a.do); err != nil {
+		return decide.Failures{Protection: err}
+	}
+	return decide.Failures{Actions: a.request.Act(ctx, plan.Actions, a.do), Growth: a.request.Act(ctx, plan.Growth, a.do)}
+}
+
+func (a actor) do(ctx context.Context, next action.Action) error {
+	switch next := next.(type) {
+	case decide.CallNodes:
+		return a.callNodes(ctx, next)
+	case decide.PostponeCanary:
+		a.memory.canaryRetry = next.Retry
+		return nil
+	}
+	return fmt.Errorf("a RestateCluster has no action %T", next)
+}
+
+func (a actor) callNodes(ctx context.Context, call decide.CallNodes) error {
+	var err error
+	for _, pod := range call.Through {
+		if err = callNode(ctx, a.dial(pod), call); err == nil {
+			return nil
+		}
+	}
+	return &decide.NodeError{Err: err}
+}
+
+func callNode(ctx context.Context, client node.Client, call decide.CallNodes) error {
+	switch call.Kind {
+	case nodes.Provision:
+		return client.Provision(ctx, call.Partitions, call.Copies)
+	case nodes.SetReplication:
+		return client.Replicate(ctx, call.Copies)
+	case nodes.LeaveMetadata:
+		return client.RemoveMetadataMember(ctx, call.ID)
+	case nodes.ExtendLogs:
+		return forEachLog(ctx, call.Logs, client.ExtendLog)
+	case nodes.TrimLogs:
+		return forEachLog(ctx, call.Logs, client.SnapshotAndTrim)
+	default:
+		return fmt.Errorf("%s is no call to a node", call.Kind)
+	}
+}
+
+func forEachLog(ctx context.Context, logs []uint64, call func(context.Context, uint64) error) error {
+	for _, log := range logs {
+		if err := call(ctx, log); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate/node"
+)
+
+// reader observes one RestateCluster. None of its fields can write to Kubernetes or to Restate.
+type reader struct {
+	reconciler.Reader
+	settings build.Settings
+	sources  sources
+	secrets  *cache.SecretLease
+	dial     func(pod string) node.Reader
+}
+
+func (r reader) observe(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
+	seen, err := r.observeChildren(ctx, cluster, now)
+	if err != nil {
+		return seen, err
+	}
+	namespace, err := r.Current(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}})
+	if err != nil {
+		return seen, err
+	}
+	seen.Namespace, _ = namespace.(*corev1.Namespace)
+	seen.Claims = cache.Children[corev1.PersistentVolumeClaim](r.Cache, cluster)
+	seen.TrustedCAs, seen.TrustedCAsErr = r.trustedCAs(ctx, cluster)
+	r.secrets.ReleaseUnread()
+	return r.withNodes(ctx, seen)
+}
+
+// observeDeletion reads the namespace and the claims from the API server, since a deletion gets no second chance.
+func (r reader) observeDeletion(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
+	seen, err := r.observeChildren(ctx, cluster, now)
+	if err != nil {
+		return seen, err
+	}
+	namespace := &corev1.Namespace{}
+	if err := r.API.Get(ctx, client.ObjectKey{Name: cluster.Name}, namespace); err != nil {
+		return seen, client.IgnoreNotFound(err)
+	}
+	seen.Namespace = namespace
+
+	var claims corev1.PersistentVolumeClaimList
+	err = r.API.List(ctx, &claims, client.InNamespace(cluster.Name), client.MatchingLabels(v1.SelectorLabels(cluster.Name)))
+	for i := range claims.Items {
+		seen.Claims = append(seen.Claims, &claims.Items[i])
+	}
+	return seen, err
+}
+
+func (r reader) observeChildren(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
+	seen := decide.Observed{
+		Cluster: cluster, Now: now, Settings: r.settings, ManagesNamespaces: r.sources.managesNamespaces(),
+		Unavailable: map[schema.GroupVersionKind]error{},
+	}
+	key := client.ObjectKeyFromObject(cluster).String()
+	for _, kind := range childKinds() {
+		seen.Children = append(seen.Children, r.Cache.Find(scheme.KindOf(kind), cache.ParentIndex, key)...)
+	}
+	for _, kind := range optionalKinds(r.settings) {
+		err := r.Cache.Watch(ctx, r.sources.children(cache.Unstructured(kind)))
+		if err != nil && !cache.Unavailable(err) {
+			return seen, err
+		}
+		seen.Unavailable[kind] = err
+		seen.Children = append(seen.Children, r.Cache.Find(kind, cache.ParentIndex, key)...)
+	}
+
+	named := metav1.ObjectMeta{Namespace: cluster.Name, Name: v1.ChildName}
+	statefulSet, err := r.Current(ctx, &appsv1.StatefulSet{ObjectMeta: named})
+	seen.StatefulSet, _ = statefulSet.(*appsv1.StatefulSet)
+	return seen, err
+}
+
+// trustedCAs reads the Secrets whose content the pod template follows, if the spec asks for that.
+func (r reader) trustedCAs(ctx context.Context, cluster *v1.RestateCluster) ([]*corev1.Secret, error) {
+	security := cluster.Spec.Security
+	if !security.RestartOnTrustedCAChange {
+		return nil, nil
+	}
+	var secrets []*corev1.Secret
+	for _, certificate := range security.TrustedCACerts {
+		name := types.NamespacedName{Namespace: cluster.Name, Name: certificate.SecretName}
+		secret, err := r.secrets.Get(ctx, name)
+		switch {
+		case apierrors.IsForbidden(err):
+			return nil, result.Invalid(meta.FeatureNotEnabled,
+				"spec.security.restartOnTrustedCaChange needs the operator's permission to list and watch Secret %s. "+
+					"Grant it, or remove the field", name).RecheckAfter(cache.RecheckInterval)
+		case err != nil:
+			return nil, err
+		case secret == nil:
+			return nil, result.Missing(meta.SecretNotFound, "Secret %s does not exist", name)
+		}
+		secrets = append(secrets, secret)
+	}
+	return secrets, nil
+}

@@ -1,0 +1,71 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+)
+
+// surveyAttempts is how many nodes are asked for a survey before a reconcile does without one.
+const surveyAttempts = 2
+
+// withNodes adds what Kubernetes and Restate say of each node, if the cluster is one whose nodes are asked.
+func (r reader) withNodes(ctx context.Context, seen decide.Observed) (_ decide.Observed, err error) {
+	live, name := seen.StatefulSet, seen.Cluster.Name
+	if live == nil || *live.Spec.Replicas == 0 || !seen.Builder().Surveyed() {
+		return seen, nil
+	}
+	// So a cluster at rest costs no request to the API server.
+	if !decide.IsSettled(live) {
+		if seen.Pods, err = r.Pods(ctx, name, v1.SelectorLabels(name)); err != nil {
+			return seen, err
+		}
+	}
+	seen.Nodes = r.withSurvey(ctx, r.withHealth(ctx, decide.DescribePods(live, seen.Pods)))
+	return seen, nil
+}
+
+func (r reader) withHealth(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
+	cluster.Pods = slices.Clone(cluster.Pods)
+	var asking sync.WaitGroup
+	for i, pod := range cluster.Pods {
+		if !pod.Running {
+			continue
+		}
+		asking.Go(func() {
+			health, err := r.dial(pod.Name).Health(ctx)
+			if err != nil {
+				cluster.Pods[i].HealthErr = err
+				return
+			}
+			cluster.Pods[i].Health = &health
+		})
+	}
+	asking.Wait()
+	return cluster
+}
+
+// withSurvey takes the first survey that a member gives. Those that are ready are asked first.
+func (r reader) withSurvey(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
+	var ready, others []string
+	for _, pod := range cluster.Pods {
+		if pod.HasJoined() && pod.Ready {
+			ready = append(ready, pod.Name)
+		} else if pod.HasJoined() {
+			others = append(others, pod.Name)
+		}
+	}
+	members := slices.Concat(ready, others)
+	for _, name := range members[:min(len(members), surveyAttempts)] {
+		cluster.Survey, cluster.SurveyErr = r.dial(name).Survey(ctx)
+		if cluster.SurveyErr == nil {
+			cluster.SurveyedBy = name
+			break
+		}
+	}
+	return cluster
+}

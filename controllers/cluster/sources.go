@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+)
+
+// childKinds returns an empty object of each kind that a cluster owns, and that every API server has.
+func childKinds() []client.Object {
+	return []client.Object{
+		&appsv1.StatefulSet{}, &batchv1.Job{}, &corev1.ConfigMap{}, &corev1.Service{}, &corev1.ServiceAccount{},
+		&networkingv1.NetworkPolicy{}, &policyv1.PodDisruptionBudget{},
+	}
+}
+
+// optionalKinds are watched from whenever they are installed.
+func optionalKinds(settings build.Settings) []schema.GroupVersionKind {
+	kinds := []schema.GroupVersionKind{build.SecretProviderClassKind, build.SecurityGroupPolicyKind}
+	if settings.EKSCluster != "" {
+		kinds = append(kinds, build.PodIdentityAssociationKind)
+	}
+	if settings.GCPWorkloadIdentity {
+		kinds = append(kinds, build.IAMPolicyMemberKind)
+	}
+	return kinds
+}
+
+// sources says what the controller watches, and which cluster each change concerns.
+type sources struct {
+	// watched are the namespaces to act in. None means all.
+	watched []string
+}
+
+// managesNamespaces is false for an operator that is confined to some, which others must then provide.
+func (s sources) managesNamespaces() bool { return len(s.watched) == 0 }
+
+func (s sources) all() []cache.Source {
+	kinds := append(childKinds(), &corev1.PersistentVolumeClaim{})
+	if s.managesNamespaces() {
+		kinds = append(kinds, &corev1.Namespace{})
+	}
+	var all []cache.Source
+	for _, kind := range kinds {
+		all = append(all, s.children(kind))
+	}
+	return all
+}
+
+func (s sources) children(empty client.Object) cache.Source {
+	names := []string{v1.ChildName, build.AWSCanaryName, build.GCPCanaryName, build.ControlName}
+	named, _ := labels.NewRequirement(meta.NameLabel, selection.In, names) // The names are valid.
+	source := cache.Source{Object: empty, Namespaces: s.watched, Selector: labels.NewSelector().Add(*named), Parent: clusterOf}
+	if _, isBudget := empty.(*policyv1.PodDisruptionBudget); isBudget {
+		// Its status changes with each pod, and decides nothing here.
+		source.UpdatePredicate = cache.SpecOrMetadataChanged
+	}
+	return source
+}
+
+// clusterOf goes by namespace, since a label can name a cluster from anywhere.
+func clusterOf(child client.Object) (types.NamespacedName, bool) {
+	if child.GetNamespace() == "" {
+		return types.NamespacedName{Name: child.GetName()}, true
+	}
+	return types.NamespacedName{Name: child.GetNamespace()}, child.GetLabels()[meta.InstanceLabel] == child.GetNamespace()
+}

@@ -1,0 +1,159 @@
+package deployment
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// answer returns the observation's answers with those to some more questions.
+func (r reader) answer(ctx context.Context, seen observation, questions []rollout.Question) (rollout.Answers, error) {
+	answers := seen.Answers.Clone()
+	for _, question := range questions {
+		var err error
+		switch q := question.(type) {
+		case rollout.AskPods:
+			// The pods only add detail to a message, which is worth giving without them too.
+			answers.Pods[q.Owner], _ = r.Pods(ctx, r.key.Namespace, q.Labels)
+		case rollout.AskConfig:
+			found, readErr := r.config(ctx, q.Config)
+			answers.ConfigLost[q.Config] = found == nil && readErr == nil
+		case rollout.AskServices:
+			answers.Services[q.Version], err = r.services(ctx, seen, q)
+		case rollout.AskInvocations:
+			answers.Invocations[q.Version] = invocations(ctx, seen, q)
+		case rollout.AskStrays:
+			err = r.checkNoStrays(ctx, seen.Observed)
+			answers.NoStrays = err == nil
+		}
+		if err != nil {
+			return answers, err
+		}
+	}
+	return answers, nil
+}
+
+func (r reader) services(ctx context.Context, seen observation, q rollout.AskServices) (rollout.ServicesAnswer, error) {
+	answer := rollout.ServicesAnswer{Holders: map[string]string{}}
+	for _, route := range q.Foreign {
+		holder, err := r.holder(ctx, route)
+		if err != nil {
+			return answer, err
+		}
+		if holder != nil && holder.GetDeletionTimestamp() == nil {
+			answer.Holders[route.ID] = client.ObjectKeyFromObject(holder).String()
+		}
+	}
+	for _, route := range q.Routes {
+		service, err := seen.clients[q.Server].Service(ctx, route.Service)
+		if err != nil {
+			return rollout.ServicesAnswer{Err: err}, nil //nolint:nilerr // Restate's failure is part of the answer.
+		}
+		answer.Services = append(answer.Services, service)
+	}
+	return answer, nil
+}
+
+// holder returns the other RestateDeployment that a route leads to, or nil.
+func (r reader) holder(ctx context.Context, route restate.Route) (client.Object, error) {
+	cachedDeployments := cache.Find[v1beta1.RestateDeployment](r.Cache, "", "")
+	key, found := rollout.Holder(route, r.key, cache.Find[v1alpha1.RestateVersion](r.Cache, "", ""), cachedDeployments)
+	if !found {
+		// Force cannot be undone, so a cache that does not show a holder is no proof that there is none.
+		records, err := r.liveRecords(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if key, found = rollout.Holder(route, r.key, records, nil); !found {
+			return nil, nil
+		}
+	}
+	return r.deployment(ctx, key)
+}
+
+func (r reader) deployment(ctx context.Context, key types.NamespacedName) (client.Object, error) {
+	if cached := cache.Get[v1beta1.RestateDeployment](r.Cache, key.Namespace, key.Name); cached != nil {
+		return cached, nil
+	}
+	live := &metav1.PartialObjectMetadata{}
+	live.SetGroupVersionKind(v1beta1.GroupVersion.WithKind(v1beta1.DeploymentKind))
+	err := r.API.Get(ctx, key, live)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return live, err
+}
+
+func (r reader) liveRecords(ctx context.Context) ([]*v1alpha1.RestateVersion, error) {
+	namespaces := r.sources.watched
+	if len(namespaces) == 0 {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	var records []*v1alpha1.RestateVersion
+	for _, namespace := range namespaces {
+		var list v1alpha1.RestateVersionList
+		if err := r.API.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			records = append(records, &list.Items[i])
+		}
+	}
+	return records, nil
+}
+
+func invocations(ctx context.Context, seen observation, q rollout.AskInvocations) rollout.InvocationsAnswer {
+	var answer rollout.InvocationsAnswer
+	adminClient := seen.clients[q.Server]
+	if len(q.Noted) > 0 {
+		answer.Noted, answer.Err = adminClient.Invocations(ctx, q.Deployment, q.Noted)
+	}
+	if q.Wanted > 0 && answer.Err == nil {
+		answer.Waiting, answer.Err = adminClient.Waiting(ctx, q.Deployment, q.Services, q.Wanted)
+	}
+	return answer
+}
+
+// checkNoStrays fails if the API server has a version that the cache does not show yet.
+func (r reader) checkNoStrays(ctx context.Context, seen rollout.Observed) error {
+	if len(validation.IsValidLabelValue(r.key.Name)) > 0 {
+		// No child can have been created with such a name in its labels.
+		return nil
+	}
+	own := client.MatchingLabels(build.OwnLabels(seen.Deployment))
+	for _, list := range []client.ObjectList{&v1alpha1.RestateVersionList{}, &appsv1.ReplicaSetList{}} {
+		if err := r.API.List(ctx, list, client.InNamespace(r.key.Namespace), own); err != nil {
+			return err
+		}
+		items, err := apimeta.ExtractList(list)
+		if err != nil {
+			return err
+		}
+		at := slices.IndexFunc(items, func(item runtime.Object) bool { return isStray(seen, item.(client.Object)) })
+		if at >= 0 {
+			return result.Outdated(items[at].(client.Object).GetName())
+		}
+	}
+	return nil
+}
+
+func isStray(seen rollout.Observed, object client.Object) bool {
+	_, known := seen.Find(object.GetName())
+	return !known && object.GetDeletionTimestamp() == nil && rollout.IsVersionOf(seen.Deployment, object)
+}

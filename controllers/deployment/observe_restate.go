@@ -1,0 +1,135 @@
+package deployment
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
+	"github.com/restate-gitops/restate-operator/internal/restate/observer"
+)
+
+// inquiry collects all that is to be asked of one Restate, with where each answer goes.
+type inquiry struct {
+	question observer.Question
+	answers  []*restate.Facts
+}
+
+// inquiries are by client, because two endpoints may name one admin API.
+type inquiries map[admin.Client]*inquiry
+
+// open returns the inquiry for a server, which is asked even if it gets no target.
+func (all inquiries) open(seen observation, id rollout.ServerID) *inquiry {
+	if all[seen.clients[id]] == nil {
+		all[seen.clients[id]] = &inquiry{question: questionFor(seen.Deployment, seen.Servers[id])}
+	}
+	return all[seen.clients[id]]
+}
+
+func (all inquiries) add(seen observation, id rollout.ServerID, target observer.Target, answer *restate.Facts) {
+	if answer.Err = seen.Servers[id].Err; answer.Err != nil {
+		return
+	}
+	one := all.open(seen, id)
+	one.question.Targets, one.answers = append(one.question.Targets, target), append(one.answers, answer)
+}
+
+func questionFor(d *v1beta1.RestateDeployment, server rollout.Server) observer.Question {
+	requested := d.Annotations[meta.RequestedAtAnnotation]
+	question := observer.Question{
+		Epoch:   fmt.Sprint(d.UID, "/", d.Generation, "/", requested),
+		Exact:   d.DeletionTimestamp != nil,
+		Recheck: requested != "" && requested != d.Status.LastHandledReconcileAt,
+	}
+	if cluster := server.Cluster; cluster != nil {
+		// An absence can be shorter than the time between two reads, but the cluster's status shows it.
+		question.Incarnation = fmt.Sprint(cluster.UID, "/", conditions.GetLastTransitionTime(cluster, meta.ReadyCondition))
+	}
+	return question
+}
+
+// withFacts adds what each Restate says of each version, without waiting for any.
+func (r reader) withFacts(ctx context.Context, seen observation) (observation, error) {
+	all := inquiries{}
+	seen.Versions = slices.Clone(seen.Versions)
+	for i, v := range seen.Versions {
+		registrations := slices.Clone(v.Registrations)
+		seen.Versions[i].Registrations = registrations
+		for at, entry := range v.Record.Spec.Registrations {
+			registration := &registrations[at]
+			all.add(seen, registration.Server, targetOf(seen.Observed, v, at), &registration.Facts)
+			if registration.Server != rollout.SpecServer {
+				all.add(seen, rollout.SpecServer, observer.Target{ID: entry.DeploymentID}, &registration.AtSpecServer)
+			}
+		}
+	}
+	if current, exists := seen.Find(seen.Current.Name); exists {
+		all.add(seen, rollout.SpecServer, currentTarget(seen.Observed, current), &seen.Current.Facts)
+	} else if seen.Desired.Record != nil && seen.Servers[rollout.SpecServer].Err == nil {
+		// The routing is then read while the new version's pods start.
+		all.open(seen, rollout.SpecServer)
+	}
+
+	for adminClient, one := range all {
+		for i, facts := range r.restate.Ask(r.key, adminClient, one.question) {
+			*one.answers[i] = facts
+		}
+	}
+	return seen, r.noteServerStates(ctx, seen)
+}
+
+func targetOf(seen rollout.Observed, v rollout.Version, at int) observer.Target {
+	entry := v.Record.Spec.Registrations[at]
+	target := observer.Target{Version: v.Name(), ID: entry.DeploymentID, URL: entry.URL}
+	if v.Name() != seen.Current.Name {
+		target.Drains, target.Retired = true, v.State() == v1beta1.VersionRetired
+		target.AnalysedSince = analysedSince(seen, v)
+	}
+	return target
+}
+
+func currentTarget(seen rollout.Observed, v rollout.Version) observer.Target {
+	target := observer.Target{URL: seen.Current.URL, AnalysedSince: analysedSince(seen, v)}
+	if at := v.EntryAt(rollout.SpecServer, target.URL); at >= 0 {
+		target.ID = v.Record.Spec.Registrations[at].DeploymentID
+	}
+	return target
+}
+
+func analysedSince(seen rollout.Observed, v rollout.Version) int64 {
+	analysis := rollout.OpenAnalysis(seen, v)
+	if analysis == nil || v.State() != v1beta1.VersionLatest {
+		return 0
+	}
+	return analysis.Since.Unix()
+}
+
+// noteServerStates looks into the Restates that do not answer. The spec's own may be about to be restored,
+// so only a deletion gives up on that one.
+func (r reader) noteServerStates(ctx context.Context, seen observation) error {
+	states := map[rollout.ServerID]rollout.ServerState{}
+	for _, v := range seen.Versions {
+		for at := range v.Registrations {
+			registration := &v.Registrations[at]
+			mayGiveUp := seen.Deployment.DeletionTimestamp != nil || registration.AtSpecServer.Fresh
+			if registration.Err == nil || !mayGiveUp {
+				continue
+			}
+			state, known := states[registration.Server]
+			if !known {
+				var err error
+				if state, err = r.serverState(ctx, seen.Servers[registration.Server].Endpoint); err != nil {
+					return err
+				}
+			}
+			states[registration.Server], registration.ServerState = state, state
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package deployment
+
+import (
+	"github.com/fluxcd/pkg/runtime/conditions"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+)
+
+const (
+	// serverIndex finds deployments and records by the cluster or environment that they use.
+	serverIndex = "server"
+	// hashIndex finds ReplicaSets by namespace and hash.
+	hashIndex = "hash"
+)
+
+// sources says what the controller watches, and which deployments each change concerns.
+type sources struct {
+	cache *cache.Cache
+	// watched are the namespaces to act in. None means all.
+	watched           []string
+	operatorNamespace string
+}
+
+func (s sources) deployments() cache.Source {
+	return cache.Source{Namespaces: s.watched, Indexes: cache.Indexes{serverIndex: serverKeys}}
+}
+
+func (s sources) records() cache.Source {
+	source := s.deployments()
+	source.Object, source.Parent = &v1alpha1.RestateVersion{}, deploymentOf
+	return source
+}
+
+func (s sources) children(empty client.Object) cache.Source {
+	return cache.Source{
+		Object: empty, Namespaces: s.watched, Parent: deploymentOf,
+		Selector: labels.SelectorFromSet(labels.Set{meta.ManagedByLabel: meta.Operator}),
+	}
+}
+
+func (s sources) replicaSets() cache.Source {
+	source := s.children(&appsv1.ReplicaSet{})
+	source.Indexes = cache.Indexes{hashIndex: func(o client.Object) []string { return []string{hashKey(o)} }}
+	return source
+}
+
+// autoscalers compares specs, because a HorizontalPodAutoscaler has no generation.
+func (s sources) autoscalers() cache.Source {
+	source := s.children(&autoscalingv2.HorizontalPodAutoscaler{})
+	source.UpdatePredicate = func(before, after client.Object) bool {
+		old, updated := before.(*autoscalingv2.HorizontalPodAutoscaler), after.(*autoscalingv2.HorizontalPodAutoscaler)
+		return cache.SpecOrMetadataChanged(before, after) || !equality.Semantic.DeepEqual(old.Spec, updated.Spec)
+	}
+	return source
+}
+
+// clusters are watched from their first use, since their CRD need not be installed.
+func (s sources) clusters() cache.Source {
+	readinessChanged := func(before, after client.Object) bool {
+		return conditions.IsReady(before.(*v1.RestateCluster)) != conditions.IsReady(after.(*v1.RestateCluster))
+	}
+	return cache.Source{Object: &v1.RestateCluster{}, MapFunc: s.usersOf("cluster/"), UpdatePredicate: readinessChanged}
+}
+
+// environments are watched from their first use too.
+func (s sources) environments() cache.Source {
+	return cache.Source{
+		Object: &v1beta1.RestateCloudEnvironment{}, MapFunc: s.usersOf("cloud/"), UpdatePredicate: cache.SpecOrMetadataChanged,
+	}
+}
+
+func (s sources) usersOf(prefix string) func(client.Object) []types.NamespacedName {
+	return func(used client.Object) []types.NamespacedName {
+		var users []types.NamespacedName
+		for _, d := range cache.Find[v1beta1.RestateDeployment](s.cache, serverIndex, prefix+used.GetName()) {
+			users = append(users, client.ObjectKeyFromObject(d))
+		}
+		for _, record := range cache.Find[v1alpha1.RestateVersion](s.cache, serverIndex, prefix+used.GetName()) {
+			user, _ := deploymentOf(record)
+			users = append(users, user)
+		}
+		return users
+	}
+}
+
+func serverKeys(object client.Object) []string {
+	var endpoints []v1beta1.Endpoint
+	switch object := object.(type) {
+	case *v1beta1.RestateDeployment:
+		endpoints = append(endpoints, object.Spec.Restate.Register)
+	case *v1alpha1.RestateVersion:
+		for _, registration := range object.Spec.Registrations {
+			endpoints = append(endpoints, registration.Endpoint)
+		}
+	}
+	var keys []string
+	for _, used := range endpoints {
+		if used.Cloud != "" {
+			keys = append(keys, "cloud/"+used.Cloud)
+		} else if namespace := namespaceOf(used); namespace != "" {
+			keys = append(keys, "cluster/"+namespace)
+		}
+	}
+	return keys
+}
+
+func hashKey(object client.Object) string {
+	return object.GetNamespace() + "/" + object.GetLabels()[meta.PodTemplateHashLabel]
+}
+
+// deploymentOf does not use owner references, which the garbage collector removes in a deletion.
+func deploymentOf(child client.Object) (types.NamespacedName, bool) {
+	name := child.GetLabels()[meta.OwnedByLabel]
+	switch child := child.(type) {
+	case *v1alpha1.RestateVersion:
+		name = child.Spec.Deployment
+	case *unstructured.Unstructured:
+		name = child.GetAnnotations()[meta.DeploymentAnnotation]
+	}
+	return types.NamespacedName{Namespace: child.GetNamespace(), Name: name}, name != ""
+}
+
+func belongsTo(child client.Object, deployment types.NamespacedName) bool {
+	parent, _ := deploymentOf(child)
+	return parent == deployment
+}

@@ -1,0 +1,145 @@
+// Package build builds the children of a RestateCluster. It needs no cluster.
+//
+// Any difference in the pod template, even in the order of a list, restarts every Restate node.
+package build
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+)
+
+// Settings are the operator's flags that shape a cluster's children.
+type Settings struct {
+	OperatorNamespace string
+	// OperatorLabels select the operator's pods. Without them no NetworkPolicy admits the operator.
+	OperatorLabels map[string]string
+	CanaryImage    string
+	// EKSCluster turns on AWS Pod Identity.
+	EKSCluster            string
+	GCPWorkloadIdentity   bool
+	DefaultDeletionPolicy v1.DeletionPolicy
+}
+
+// Builder builds the children of one cluster.
+type Builder struct {
+	Cluster  *v1.RestateCluster
+	Settings Settings
+	// TrustedCAContent, if set, is a digest of the trusted certificates themselves.
+	TrustedCAContent string
+	// LiveNodes is the count of the StatefulSet that exists, which can be above the spec's.
+	LiveNodes int32
+	// HasLeavingNodes is true until a shrink has deleted its last volume, which is after the pod has stopped.
+	HasLeavingNodes bool
+}
+
+// KeepAnnotations stop Argo CD from pruning or deleting an object that it takes for its own.
+var KeepAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
+
+// DeletionPolicy says what deleting the cluster does to its volumes.
+func (b Builder) DeletionPolicy() v1.DeletionPolicy {
+	return cmp.Or(b.Cluster.Spec.Storage.DeletionPolicy, b.Settings.DefaultDeletionPolicy)
+}
+
+// Basics returns the children that every cluster has, and that nothing waits for.
+func (b Builder) Basics() []kube.Object {
+	return []kube.Object{b.ServiceAccount(), b.ConfigMap(), b.Service(), b.DisruptionBudget()}
+}
+
+// PossibleChildren returns each child that some spec could give the cluster, but for its namespace and its
+// earlier ConfigMaps.
+func (b Builder) PossibleChildren() []kube.Object {
+	children := append(b.Basics(), b.HeadlessService(), b.StatefulSet(), b.AWSCanary(), b.GCPCanary(), b.Control(nil))
+	wanted, unwanted := b.NetworkPolicies()
+	for _, policy := range append(wanted, unwanted...) {
+		children = append(children, policy)
+	}
+	for _, optional := range []func() (*unstructured.Unstructured, bool){
+		b.SecretProviderClass, b.PodIdentityAssociation, b.SecurityGroupPolicy, b.IAMPolicyMember,
+	} {
+		child, _ := optional()
+		children = append(children, child)
+	}
+	return children
+}
+
+func (b Builder) selector() map[string]string { return v1.SelectorLabels(b.Cluster.Name) }
+
+func (b Builder) metadata(name string, annotations ...map[string]string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name: name, Namespace: b.Cluster.Name,
+		Labels:          inherit.From(b.Cluster.Labels, b.selector()),
+		Annotations:     inherit.From(b.Cluster.Annotations, annotations...),
+		OwnerReferences: []metav1.OwnerReference{kube.OwnerReference(b.Cluster, true)},
+	}
+}
+
+// Namespace has no owner, because the garbage collector would take every volume with it, and no
+// instance label, by which Argo CD would claim and prune it.
+func (b Builder) Namespace() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name:        b.Cluster.Name,
+		Labels:      inherit.From(b.Cluster.Labels, map[string]string{meta.NameLabel: v1.ChildName, meta.ClusterLabel: b.Cluster.Name}),
+		Annotations: inherit.From(b.Cluster.Annotations, KeepAnnotations),
+	}}
+}
+
+// ConfigMap is named by its content, so that a change of config changes the pod template.
+func (b Builder) ConfigMap() *corev1.ConfigMap {
+	sum := sha256.Sum256([]byte(b.Cluster.Spec.Config))
+	return &corev1.ConfigMap{
+		ObjectMeta: b.metadata(fmt.Sprintf("%s%x", ConfigMapPrefix, binary.LittleEndian.Uint32(sum[:4]))),
+		Data:       map[string]string{"config.toml": b.Cluster.Spec.Config},
+	}
+}
+
+// ConfigMapPrefix starts the name of each of a cluster's ConfigMaps.
+const ConfigMapPrefix = "restate-config-"
+
+// ServiceAccount returns the account of the cluster's pods.
+func (b Builder) ServiceAccount() *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{ObjectMeta: b.metadata(v1.ChildName, b.Cluster.Spec.Security.ServiceAccountAnnotations)}
+}
+
+var ports = []corev1.ContainerPort{
+	{Name: "ingress", ContainerPort: v1.IngressPort},
+	{Name: "admin", ContainerPort: v1.AdminPort},
+	{Name: "metrics", ContainerPort: v1.NodePort},
+}
+
+// Service returns the Service in front of the ready nodes.
+func (b Builder) Service() *corev1.Service {
+	service := &corev1.Service{
+		ObjectMeta: b.metadata(v1.ChildName, b.Cluster.Spec.Security.ServiceAnnotations),
+		Spec:       corev1.ServiceSpec{Selector: b.selector()},
+	}
+	for _, port := range ports {
+		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: port.Name, Port: port.ContainerPort, AppProtocol: new(pods.H2C)})
+	}
+	return service
+}
+
+// HeadlessService names each node before it is ready, since nodes get ready only once they have met.
+func (b Builder) HeadlessService() *corev1.Service {
+	return &corev1.Service{ObjectMeta: b.metadata(v1.HeadlessServiceName), Spec: corev1.ServiceSpec{
+		Selector: b.selector(), ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,
+		Ports: []corev1.ServicePort{{Name: "node", Port: v1.NodePort, AppProtocol: new(pods.H2C)}},
+	}}
+}
+
+// DisruptionBudget lets one node be evicted at a time.
+func (b Builder) DisruptionBudget() *policyv1.PodDisruptionBudget {
+	return pods.DisruptionBudget(b.metadata(v1.ChildName), b.selector())
+}

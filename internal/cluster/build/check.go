@@ -1,0 +1,102 @@
+package build
+
+import (
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// Check objects to a spec that cannot work, before any child is touched.
+func (b Builder) Check() result.Result {
+	return result.First(b.checkName(), b.checkSupported(), b.checkSigning(), b.checkIdentity(), b.checkVolumes(), b.checkProvisioning())
+}
+
+func (b Builder) checkName() result.Result {
+	if len(validation.IsDNS1123Label(b.Cluster.Name)) > 0 {
+		return result.Stall(meta.InvalidSpec, "%s is no valid name for a namespace. Create the cluster under a name without dots", b.Cluster.Name)
+	}
+	return result.Result{}
+}
+
+func (b Builder) checkSupported() result.Result {
+	if b.Cluster.Spec.Security.AzureWorkloadIdentity {
+		return result.Stall(meta.Unsupported,
+			"This operator does not support spec.security.azureWorkloadIdentity, and leaves the cluster's children as they are. "+
+				"Remove the field, and set what it needs through compute.labels and security.serviceAccountAnnotations")
+	}
+	return result.Result{}
+}
+
+func (b Builder) checkSigning() result.Result {
+	switch key := b.signingKey(); {
+	case key.Version != "v1":
+		return result.Stall(meta.InvalidSpec, "spec.security.requestSigningPrivateKey.version is %q. Set it to v1", key.Version)
+	case key.Secret != nil && key.SecretProvider != nil:
+		return result.Stall(meta.InvalidSpec, "spec.security.requestSigningPrivateKey has both secret and secretProvider. Remove one")
+	}
+	return result.Result{}
+}
+
+func (b Builder) checkIdentity() result.Result {
+	if b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN != "" && b.Settings.EKSCluster == "" {
+		return result.Stall(meta.FeatureNotEnabled,
+			"spec.security.awsPodIdentityAssociationRoleArn needs the operator's --aws-pod-identity-association-cluster. Set that, or remove the field")
+	}
+	if account := b.GoogleAccount(); account != "" {
+		if project, ok := googleProject(account); !ok || project == "" {
+			return result.Stall(meta.InvalidSpec, "%s is %q. It must be NAME@PROJECT.iam.gserviceaccount.com", GoogleAccountAnnotation, account)
+		}
+	}
+	return result.Result{}
+}
+
+func (b Builder) checkVolumes() result.Result {
+	pod, names, paths := b.podTemplate().Spec, sets.New(storageVolume), sets.New[string]()
+	for _, volume := range pod.Volumes {
+		if names.Has(volume.Name) {
+			return result.Stall(meta.InvalidSpec, "The volume name %s is taken. Rename it in spec.compute.extraVolumes", volume.Name)
+		}
+		names.Insert(volume.Name)
+	}
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		if paths.Has(mount.MountPath) {
+			return result.Stall(meta.InvalidSpec, "The mount path %s is taken. Change it in spec.compute.extraVolumeMounts", mount.MountPath)
+		}
+		paths.Insert(mount.MountPath)
+	}
+	return result.Result{}
+}
+
+// checkProvisioning runs before the first pod starts, because nodes that provision themselves would
+// each found a cluster of their own.
+func (b Builder) checkProvisioning() result.Result {
+	spec := b.Cluster.Spec
+	if !spec.Cluster.Provisions() || b.Cluster.Status.Provisioned {
+		return result.Result{}
+	}
+	const needed = "spec.cluster.autoProvision, replication and partitions need Restate's own provisioning turned off"
+	for _, variable := range spec.Compute.Env {
+		if variable.Name == provisionVariable && variable.Value != "" {
+			if strings.EqualFold(variable.Value, "false") {
+				return result.Result{}
+			}
+			return result.Stall(meta.InvalidSpec, needed+`. Set RESTATE_AUTO_PROVISION to "false"`)
+		}
+	}
+	if spec.Cluster.Bootstraps() {
+		return result.Result{}
+	}
+	var config map[string]any
+	if err := toml.Unmarshal([]byte(spec.Config), &config); err != nil {
+		return result.Stall(meta.InvalidSpec, needed+", and spec.config is not valid TOML: %v", err)
+	}
+	if enabled, isBool := config["auto-provision"].(bool); enabled || !isBool {
+		return result.Stall(meta.InvalidSpec, needed+". Put auto-provision = false at the top of spec.config")
+	}
+	return result.Result{}
+}

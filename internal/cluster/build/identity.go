@@ -1,0 +1,130 @@
+package build
+
+import (
+	"fmt"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+)
+
+// Kinds of the cloud providers' controllers.
+var (
+	PodIdentityAssociationKind = schema.GroupVersionKind{Group: "eks.services.k8s.aws", Version: "v1alpha1", Kind: "PodIdentityAssociation"}
+	SecurityGroupPolicyKind    = schema.GroupVersionKind{Group: "vpcresources.k8s.aws", Version: "v1beta1", Kind: "SecurityGroupPolicy"}
+	IAMPolicyMemberKind        = schema.GroupVersionKind{Group: "iam.cnrm.cloud.google.com", Version: "v1beta1", Kind: "IAMPolicyMember"}
+)
+
+// Names of the canary Jobs, which are also their name labels.
+const (
+	AWSCanaryName = "restate-pia-canary"
+	GCPCanaryName = "restate-wi-canary"
+)
+
+// GoogleAccountAnnotation names a ServiceAccount's Google service account.
+const GoogleAccountAnnotation = "iam.gke.io/gcp-service-account"
+
+// PodIdentityAssociation returns the binding to the IAM role, and whether it is wanted.
+func (b Builder) PodIdentityAssociation() (*unstructured.Unstructured, bool) {
+	role := b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN
+	return b.untyped(PodIdentityAssociationKind, v1.ChildName, map[string]any{
+		"clusterName": b.Settings.EKSCluster, "namespace": b.Cluster.Name, "serviceAccount": v1.ChildName, "roleARN": role,
+	}, nil), role != ""
+}
+
+// SecurityGroupPolicy returns the pods' security groups, and whether it is wanted.
+func (b Builder) SecurityGroupPolicy() (*unstructured.Unstructured, bool) {
+	groups, spec := b.Cluster.Spec.Security.AWSPodSecurityGroups, map[string]any{}
+	// Neither can fail on an empty map.
+	_ = unstructured.SetNestedStringMap(spec, b.selector(), "podSelector", "matchLabels")
+	_ = unstructured.SetNestedStringSlice(spec, groups, "securityGroups", "groupIds")
+	return b.untyped(SecurityGroupPolicyKind, v1.ChildName, spec, nil), len(groups) > 0
+}
+
+// GoogleAccount returns the service account that the operator is to bind, or "".
+func (b Builder) GoogleAccount() string {
+	if !b.Settings.GCPWorkloadIdentity {
+		return ""
+	}
+	return b.Cluster.Spec.Security.ServiceAccountAnnotations[GoogleAccountAnnotation]
+}
+
+func googleProject(account string) (string, bool) {
+	_, domain, _ := strings.Cut(account, "@")
+	return strings.CutSuffix(domain, ".iam.gserviceaccount.com")
+}
+
+// IAMPolicyMember returns the binding to the Google service account, and whether it is wanted.
+func (b Builder) IAMPolicyMember() (*unstructured.Unstructured, bool) {
+	account := b.GoogleAccount()
+	project, _ := googleProject(account)
+	return b.untyped(IAMPolicyMemberKind, "restate-workload-identity", map[string]any{
+		"member": fmt.Sprintf("serviceAccount:%s.svc.id.goog[%s/%s]", project, b.Cluster.Name, v1.ChildName),
+		"role":   "roles/iam.workloadIdentityUser",
+		"resourceRef": map[string]any{
+			// Config Connector would default it, and then refuse our next apply as a change.
+			"apiVersion": IAMPolicyMemberKind.GroupVersion().String(),
+			"kind":       "IAMServiceAccount",
+			"external":   "projects/" + project + "/serviceAccounts/" + account,
+		},
+	}, map[string]string{"cnrm.cloud.google.com/project-id": project}), account != ""
+}
+
+// AWSCanary returns the Job that shows that new pods get AWS credentials.
+func (b Builder) AWSCanary() *batchv1.Job {
+	return b.canary(AWSCanaryName, b.Settings.EKSCluster+" "+b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN,
+		"grep", "-q", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "/proc/self/environ")
+}
+
+// GCPCanary returns the Job that shows that new pods get Google credentials.
+func (b Builder) GCPCanary() *batchv1.Job {
+	return b.canary(GCPCanaryName, b.GoogleAccount(), "wget", "--header", "Metadata-Flavor: Google", "-q", "-O", "/dev/null",
+		"http://metadata.google.internal/computeMetadata/v1/instance/service-accounts/default/token")
+}
+
+func (b Builder) canary(name, identity string, command ...string) *batchv1.Job {
+	container := corev1.Container{Name: "canary", Image: b.Settings.CanaryImage, Command: command}
+	return b.job(name, container, map[string]string{meta.IdentityAnnotation: identity})
+}
+
+// job runs a container where the nodes run. The annotations tell its runs apart.
+func (b Builder) job(name string, container corev1.Container, annotations map[string]string) *batchv1.Job {
+	compute := b.Cluster.Spec.Compute
+	pod := corev1.PodSpec{
+		ServiceAccountName: v1.ChildName,
+		RestartPolicy:      corev1.RestartPolicyNever,
+		Containers:         []corev1.Container{container},
+		Tolerations:        compute.Tolerations,
+		NodeSelector:       compute.NodeSelector,
+		ImagePullSecrets:   compute.ImagePullSecrets,
+	}
+	if b.Cluster.Spec.Security.RestrictedPods {
+		pod.SecurityContext, pod.Containers[0].SecurityContext = b.podSecurity(), b.restricted(pods.ReadOnly())
+	}
+	job := &batchv1.Job{
+		ObjectMeta: b.metadata(name, annotations),
+		Spec: batchv1.JobSpec{
+			BackoffLimit: new(int32(1)), ActiveDeadlineSeconds: new(int64(300)), Template: corev1.PodTemplateSpec{Spec: pod},
+		},
+	}
+	job.Labels[meta.NameLabel] = name
+	return job
+}
+
+func (b Builder) untyped(kind schema.GroupVersionKind, name string, spec map[string]any, annotations map[string]string) *unstructured.Unstructured {
+	metadata := b.metadata(name, annotations)
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	object.SetGroupVersionKind(kind)
+	object.SetNamespace(metadata.Namespace)
+	object.SetName(name)
+	object.SetLabels(metadata.Labels)
+	object.SetAnnotations(metadata.Annotations)
+	object.SetOwnerReferences(metadata.OwnerReferences)
+	return object
+}

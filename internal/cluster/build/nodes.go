@@ -1,0 +1,130 @@
+package build
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+)
+
+// ControlName names the Job that runs restatectl, and is the name label of it and its pods.
+const ControlName = "restate-ctl"
+
+const (
+	provisionVariable = "RESTATE_AUTO_PROVISION"
+	snapshotsPrefix   = "RESTATE_WORKER__SNAPSHOTS__"
+)
+
+// firstNodeURL is the node port of the node that is never removed.
+var firstNodeURL = fmt.Sprintf("http://%s-0.%s:%d", v1.ChildName, v1.HeadlessServiceName, v1.NodePort)
+
+// NodeAddress returns the host and the node port of one of a cluster's pods.
+func NodeAddress(cluster, pod, clusterDNS string) string {
+	return fmt.Sprintf("%s.%s.%s.svc.%s:%d", pod, v1.HeadlessServiceName, cluster, clusterDNS, v1.NodePort)
+}
+
+// serverConfig is what the operator reads of spec.config.
+type serverConfig struct {
+	MetadataClient map[string]any `toml:"metadata-client"`
+	Worker         struct{ Snapshots struct{ Destination string } }
+}
+
+func (b Builder) config() (config serverConfig) {
+	_ = toml.Unmarshal([]byte(b.Cluster.Spec.Config), &config) // Restate reports a config that does not parse.
+	return config
+}
+
+func (b Builder) setsVariable(prefix string) bool {
+	return slices.ContainsFunc(b.Cluster.Spec.Compute.Env, func(v corev1.EnvVar) bool { return strings.HasPrefix(v.Name, prefix) })
+}
+
+// HasSnapshots reports whether the spec gives the nodes a snapshot store, in any of its three ways.
+func (b Builder) HasSnapshots() bool {
+	return b.Cluster.Spec.Cluster.Snapshots != nil || b.config().Worker.Snapshots.Destination != "" || b.setsVariable(snapshotsPrefix+"DESTINATION")
+}
+
+// Surveyed reports whether the operator asks the nodes about their cluster.
+func (b Builder) Surveyed() bool { return b.Cluster.Spec.Cluster.Provisions() || b.several() }
+
+// several stays true through a shrink to one node, whose last steps still need the node port.
+func (b Builder) several() bool {
+	return b.HasLeavingNodes || max(ptr.Deref(b.Cluster.Spec.Compute.Replicas, 1), b.LiveNodes) > 1
+}
+
+// formation is what nodes need to form a cluster. Nothing in it depends on their number, or growing would restart them.
+func (b Builder) formation() (env []corev1.EnvVar) {
+	if !b.Cluster.Spec.Cluster.Bootstraps() {
+		return nil
+	}
+	env = append(env, corev1.EnvVar{Name: provisionVariable, Value: "false"})
+	if len(b.config().MetadataClient) == 0 && !b.setsVariable("RESTATE_METADATA_CLIENT__TYPE") {
+		// The Service finds the others while the first node is down.
+		peers := fmt.Sprintf(`["%s","http://%s:%d"]`, firstNodeURL, v1.HeadlessServiceName, v1.NodePort)
+		env = append(env, corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: peers})
+	}
+	return env
+}
+
+func (b Builder) snapshots() (env []corev1.EnvVar) {
+	store := b.Cluster.Spec.Cluster.Snapshots
+	if store == nil {
+		return nil
+	}
+	set := func(name, value string) {
+		if value != "" {
+			env = append(env, corev1.EnvVar{Name: snapshotsPrefix + name, Value: pods.Literal(value)})
+		}
+	}
+	set("DESTINATION", store.Destination)
+	set("SNAPSHOT_INTERVAL", cmp.Or(store.Interval, "30m"))
+	set("AWS_REGION", store.Region)
+	set("AWS_ENDPOINT_URL", store.Endpoint)
+	if strings.HasPrefix(store.Endpoint, "http://") {
+		set("AWS_ALLOW_HTTP", "true")
+	}
+	for _, key := range []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
+		if store.CredentialsSecret != "" {
+			env = append(env, corev1.EnvVar{Name: snapshotsPrefix + key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+				LocalObjectReference: corev1.LocalObjectReference{Name: store.CredentialsSecret}, Key: key,
+			}}})
+		}
+	}
+	return env
+}
+
+func (b Builder) restartRequest() map[string]string {
+	if at := b.Cluster.Spec.Compute.RestartedAt; at != "" {
+		return map[string]string{meta.RestartedAtAnnotation: at}
+	}
+	return nil
+}
+
+// controlLabels lack the nodes' name, by which their Services and policies would take a Job's pod for a node.
+func (b Builder) controlLabels() map[string]string {
+	return map[string]string{meta.NameLabel: ControlName, meta.InstanceLabel: b.Cluster.Name}
+}
+
+// Control returns the Job that runs one restatectl command, from the nodes' own image.
+func (b Builder) Control(command []string) *batchv1.Job {
+	compute := b.Cluster.Spec.Compute
+	job := b.job(ControlName, corev1.Container{
+		Name: "restatectl", Image: compute.Image, ImagePullPolicy: compute.ImagePullPolicy,
+		Command: []string{"restatectl"}, Args: slices.Concat([]string{"--address=" + firstNodeURL, "--yes"}, command),
+		Env:                      []corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}, map[string]string{meta.CommandAnnotation: strings.Join(command, " ")})
+	pod := &job.Spec.Template
+	pod.Labels, pod.Spec.AutomountServiceAccountToken = b.controlLabels(), new(false)
+	pod.Spec.SecurityContext, pod.Spec.Containers[0].SecurityContext = b.podSecurity(), b.restricted(pods.ReadOnly())
+	pod.Spec.DNSPolicy, pod.Spec.DNSConfig = compute.DNSPolicy, compute.DNSConfig
+	return job
+}

@@ -1,0 +1,128 @@
+// Package decide decides what happens to a RestateCluster's children, and what its status says.
+//
+// Reconcile and Deletion take what was observed and return a Plan. Report takes the plan and what has
+// failed of it, and returns the status. None of them holds a client. The nodes' own rules are in package nodes.
+package decide
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+)
+
+// Observed is all that one reconcile knows. Its objects are shared with the cache, and never changed.
+type Observed struct {
+	Cluster  *v1.RestateCluster
+	Now      time.Time
+	Settings build.Settings
+	// ManagesNamespaces is false for an operator that is confined to some, which others must then provide.
+	ManagesNamespaces bool
+
+	// Namespace and StatefulSet have the cluster's names, but may be someone else's. Either may be nil.
+	Namespace   *corev1.Namespace
+	StatefulSet *appsv1.StatefulSet
+	// Claims and Children are the objects in the namespace that have the cluster's labels.
+	Claims   []*corev1.PersistentVolumeClaim
+	Children []kube.Object
+	// Unavailable says why an optional API cannot be used: it is not installed, or not permitted.
+	Unavailable map[schema.GroupVersionKind]error
+
+	// TrustedCAs are the Secrets whose content the pod template follows, in the spec's order. They are
+	// incomplete if TrustedCAsErr is set.
+	TrustedCAs    []*corev1.Secret
+	TrustedCAsErr error
+
+	// Pods are listed only while the StatefulSet's status leaves something open.
+	Pods  []corev1.Pod
+	Nodes nodes.Cluster
+
+	// Steady is how long the nodes' Progress has stayed the same. It and CanaryRetry start again after a crash.
+	Steady      time.Duration
+	CanaryRetry CanaryRetry
+
+	Answers Answers
+}
+
+// Builder returns the builder of the cluster's children.
+func (o Observed) Builder() build.Builder {
+	builder := build.Builder{Cluster: o.Cluster, Settings: o.Settings, LiveNodes: o.liveNodes()}
+	builder.HasLeavingNodes = slices.ContainsFunc(o.volumes(), func(claim *corev1.PersistentVolumeClaim) bool {
+		membership := membershipOf(claim)
+		return membership == nodes.Draining || membership == nodes.Retired
+	})
+	if o.Cluster.Spec.Security.RestartOnTrustedCAChange && o.TrustedCAsErr == nil && o.Cluster.DeletionTimestamp == nil {
+		builder = builder.WithTrustedCAs(o.TrustedCAs)
+	}
+	return builder
+}
+
+// liveNodes is how many nodes run, also while the StatefulSet is being recreated around them.
+func (o Observed) liveNodes() int32 {
+	if o.StatefulSet != nil {
+		return *o.StatefulSet.Spec.Replicas
+	}
+	state, _ := recreateStateOf(o.headless())
+	return state.Nodes
+}
+
+// volumes returns the claims of the cluster's nodes, also those that a scale-down has left.
+func (o Observed) volumes() []*corev1.PersistentVolumeClaim {
+	return slices.DeleteFunc(slices.Clone(o.Claims), func(claim *corev1.PersistentVolumeClaim) bool {
+		return !isNodeVolume(claim) || claim.DeletionTimestamp != nil
+	})
+}
+
+func isNodeVolume(claim *corev1.PersistentVolumeClaim) bool {
+	return strings.HasPrefix(claim.Name, build.ClaimPrefix)
+}
+
+func membershipOf(claim *corev1.PersistentVolumeClaim) nodes.Membership {
+	return nodes.Membership(claim.Annotations[meta.MembershipAnnotation])
+}
+
+// live returns the child that has the kind and the name of another object, or nil.
+func (o Observed) live(like kube.Object) kube.Object {
+	at := slices.IndexFunc(o.Children, func(child kube.Object) bool {
+		return child.GetName() == like.GetName() && scheme.KindOf(child) == scheme.KindOf(like)
+	})
+	if at < 0 {
+		return nil
+	}
+	return o.Children[at]
+}
+
+// childNamed returns a child of a typed kind, or nil.
+func childNamed[T kube.Object](o Observed, name string) T {
+	for _, child := range o.Children {
+		if typed, ok := child.(T); ok && child.GetName() == name {
+			return typed
+		}
+	}
+	var none T
+	return none
+}
+
+func (o Observed) headless() *corev1.Service {
+	return childNamed[*corev1.Service](o, v1.HeadlessServiceName)
+}
+
+func (o Observed) controlJob() *batchv1.Job { return childNamed[*batchv1.Job](o, build.ControlName) }
+
+func (o Observed) pod(name string) *corev1.Pod {
+	if at := slices.IndexFunc(o.Pods, func(pod corev1.Pod) bool { return pod.Name == name }); at >= 0 {
+		return &o.Pods[at]
+	}
+	return nil
+}

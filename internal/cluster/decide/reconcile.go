@@ -1,0 +1,78 @@
+package decide
+
+import (
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// Reconcile returns the plan for a RestateCluster that is not being deleted.
+func Reconcile(seen Observed) Plan {
+	status, warnings := observedStatus(seen)
+	state := stateOf(seen, status)
+	// Protection depends on nothing else, so that even a cluster with a bad spec survives a prune.
+	plan := Plan{Protection: append(protectData(seen, status.Provisioned), warnings...), status: status}
+
+	all := prerequisites(seen)
+	if all.stops() {
+		return plan.with(all)
+	}
+
+	storage := decideStorage(seen)
+	all = all.
+		then(func() step { return do(markVolumes(seen, state)...) }).
+		then(func() step { return blocked(checkVersion(seen, state)) }).
+		then(func() step { return decideStatefulSet(seen, state, storage) }).
+		then(func() step { return pruneConfigMaps(seen) })
+	if !all.stops() {
+		plan.next = nodes.Next(state)
+	}
+	all = all.
+		then(func() step { return actOnNodes(seen, state, plan.next) }).
+		then(func() step { return blocked(Readiness(seen.StatefulSet, seen.volumes())) }).
+		then(func() step { return blocked(checkServing(seen.Nodes)) })
+
+	// These are reported last, because the cluster is looked after in spite of them.
+	if all.outcome.Class != result.Stalled {
+		all.outcome = overrule(all.outcome, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
+	}
+	all.outcome = overrule(result.First(all.outcome, storage.growing), storage.refusal)
+	plan.Growth = storage.growth
+	return plan.with(all)
+}
+
+// prerequisites are all that must be in place before a pod starts, or restarts.
+func prerequisites(seen Observed) step {
+	var all step
+	for _, next := range []func(Observed) step{
+		checkSpec,
+		ensureNamespace,
+		checkStatefulSetIsOurs,
+		adoptRestored,
+		ensureNetworkPolicies,
+		ensureKeys,
+		ensureBasics,
+		ensureAWSIdentity,
+		ensureSecurityGroups,
+		ensureGCPIdentity,
+	} {
+		all = all.then(func() step { return next(seen) })
+	}
+	return all
+}
+
+func (p Plan) with(all step) Plan {
+	p.Question, p.Actions = all.question, all.actions
+	p.outcome = result.First(all.outcome, result.Ready(meta.Reconciled, "All pods are ready and up to date"))
+	return p
+}
+
+func checkSpec(seen Observed) step { return blocked(seen.Builder().Check().WithErrorMetric()) }
+
+// checkServing blocks until Restate itself says that the cluster is healthy.
+func checkServing(cluster nodes.Cluster) result.Result {
+	if awaited := cluster.Awaited(""); awaited != "" && !cluster.Unreachable() {
+		return result.Wait(meta.NodesNotServing, "Waiting for %s", awaited)
+	}
+	return result.Result{}
+}

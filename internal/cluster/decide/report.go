@@ -1,0 +1,104 @@
+package decide
+
+import (
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// Restate has no watch, so its nodes are polled: often while something is under way, and seldom at rest.
+const (
+	fastPollInterval    = time.Second
+	slowPollInterval    = 5 * time.Second
+	restingPollInterval = 30 * time.Second
+	// fastPollTimeout is how long nothing may change before the polls slow down.
+	fastPollTimeout = time.Minute
+)
+
+const (
+	// storageRecheck is needed because nothing wakes a cluster when its StorageClass starts to allow growth.
+	storageRecheck = time.Minute
+	// hiddenFaultRetry replaces the back-off of a fault that status does not show.
+	hiddenFaultRetry = 15 * time.Second
+)
+
+// Outcome is how a reconcile has ended.
+type Outcome struct {
+	Status v1.RestateClusterStatus
+	Result result.Result
+}
+
+// Report returns the status after a plan was carried out.
+func Report(seen Observed, plan Plan, failures Failures) Outcome {
+	if failures.Protection != nil {
+		return Outcome{Status: seen.Cluster.Status, Result: result.Of(failures.Protection)}
+	}
+	outcome := Outcome{Status: plan.status, Result: plan.outcome}
+	if plan.next.Step != "" {
+		outcome.Status.Shrink = &v1.ShrinkStatus{Node: plan.next.Pod, Step: plan.next.Step}
+	}
+	if failures.Actions != nil {
+		outcome.Result = explain(failures.Actions, plan.next)
+	} else if plan.next.Kind == nodes.Provision {
+		outcome.Status.Provisioned = true
+	}
+
+	switch err := failures.Growth; {
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
+		refusal := result.Stall(meta.StorageChangeRefused, "%v. Let the StorageClass allow that, or revert spec.storage", err)
+		outcome.Result = overrule(outcome.Result, refusal.RequeueAfter(storageRecheck))
+	case err != nil && !outcome.Result.Failed():
+		outcome.Result = result.Of(err)
+	}
+	if outcome.Result.Class != result.Fault {
+		outcome.Result = outcome.Result.RequeueAfter(pollInterval(seen, outcome.Result))
+	}
+	return outcome
+}
+
+func explain(err error, next nodes.Action) result.Result {
+	if errors.Is(err, action.ErrInvalidated) {
+		return result.KeepStatus().Requeue()
+	}
+	if _, byNode := errors.AsType[*NodeError](err); !byNode {
+		return result.Of(err)
+	}
+	switch {
+	case next.Kind == nodes.Provision:
+		return result.Retry(meta.ProvisioningFailed, "%v", err).RequeueAfter(nodes.ProvisionRecheck)
+	case next.Step != "":
+		return result.Retry(meta.ShrinkFailed, "%s. %v", next.Report.Message, err)
+	}
+	return result.Retry(meta.Replicating, "%v", err)
+}
+
+// overrule returns a stall in place of an outcome, if there is one. It keeps the outcome's timers.
+func overrule(outcome, stall result.Result) result.Result {
+	if !stall.Blocks() {
+		return outcome
+	}
+	if outcome.Class == result.Fault {
+		stall = stall.RequeueAfter(hiddenFaultRetry)
+	}
+	return stall.RequeueAfter(outcome.After)
+}
+
+// pollInterval returns when to ask the nodes again, or 0 if they are not asked.
+func pollInterval(seen Observed, outcome result.Result) time.Duration {
+	switch {
+	case len(seen.Nodes.Pods) == 0:
+		return 0
+	case !outcome.Blocks():
+		return restingPollInterval
+	case seen.Steady < fastPollTimeout:
+		return fastPollInterval
+	}
+	return slowPollInterval
+}

@@ -1,0 +1,56 @@
+package nodes
+
+import (
+	"time"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// ProvisionRecheck is a timer because pods are not watched, and get ready only after provisioning.
+const ProvisionRecheck = 2 * time.Second
+
+// provision founds the cluster, unless there is any sign that it exists.
+func provision(s State) Action {
+	switch {
+	case !s.Spec.Provisions() || len(s.Pods) == 0:
+		return Action{}
+	case s.Provisioned:
+		return wait(checkDataIsThere(s))
+	}
+	if waiting := awaitAnswers(s); waiting.Blocks() {
+		return wait(waiting.RequeueAfter(ProvisionRecheck))
+	}
+	first := s.Pods[0].Name
+	return Action{Kind: Provision, Pod: first, Report: result.Wait(meta.NodesNotServing,
+		"Provisioned the cluster through %s. Waiting for the nodes to join it", first)}
+}
+
+// awaitAnswers blocks while a node that might belong to a cluster has not said that it does not.
+func awaitAnswers(s State) result.Result {
+	for ordinal, pod := range s.Pods {
+		// A volume that is older than the RestateCluster can hold a cluster.
+		isNeeded := ordinal == 0 || s.volume(int32(ordinal)).Inherited
+		if isNeeded && !pod.Running {
+			return result.Wait(meta.ProvisioningPodNotRunning, "Provisioning waits for pod %s to run", pod.Name)
+		}
+	}
+	for _, pod := range s.Pods {
+		if pod.Running && pod.Health == nil {
+			return result.Wait(meta.ProvisioningFailed,
+				"Provisioning waits for each running node to answer. %s %s", pod.Name, s.Trouble(pod))
+		}
+	}
+	return result.Result{}
+}
+
+// checkDataIsThere stalls a provisioned cluster whose nodes all have empty volumes. A node that is only
+// starting looks so for a moment.
+func checkDataIsThere(s State) result.Result {
+	if !s.Empty() || s.Steady < 2*Settle {
+		return result.Result{}
+	}
+	return result.Stall(meta.DataLost,
+		"The cluster was provisioned, and now every node's volume is empty. It is not provisioned again. "+
+			"Restore the volumes, or, to start without the data, delete the RestateCluster and its volumes and apply it again")
+}

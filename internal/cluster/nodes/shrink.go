@@ -1,0 +1,168 @@
+package nodes
+
+import (
+	"slices"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// The states in which a node takes work.
+const (
+	readWrite      = "read-write"
+	active         = "active"
+	metadataMember = "member"
+)
+
+// The steps of status.shrink that occur in several places.
+const (
+	stepWait   = "Wait"
+	stepStop   = "Stop"
+	stepReturn = "Return"
+)
+
+// CheckShrink stalls a shrink that cannot be done safely. copies is the cluster's replication.
+func CheckShrink(replicas, copies int32, hasSnapshots bool) result.Result {
+	switch {
+	case replicas < copies:
+		return refuse("The replication of %d needs more nodes than %d. "+
+			"Lower spec.cluster.replication too, or revert spec.compute.replicas", copies, replicas)
+	case !hasSnapshots:
+		return refuse("A node's logs can be given up only after a snapshot. " +
+			"Set spec.cluster.snapshots, or revert spec.compute.replicas")
+	}
+	return result.Result{}
+}
+
+func refuse(format string, args ...any) result.Result {
+	const advice = "The pods stay. To stop them without draining, which can lose data, set spec.cluster.scaleDown: Immediate"
+	return result.Stall(meta.ShrinkRefused, format+". "+advice, args...)
+}
+
+// shrinking completes an action as a step of a shrink.
+func shrinking(pod, step, doing string, next Action) Action {
+	next.Pod, next.Step, next.Report = pod, step, result.Wait(meta.Shrinking, "Node %s: %s", pod, doing)
+	return next
+}
+
+func command(words ...string) Action { return Action{Kind: RunCommand, Command: words} }
+
+// drain takes the next step in emptying the last node, if the spec has fewer.
+func drain(s State) Action {
+	if len(s.Pods) == 0 || s.Wanted == 0 || s.Wanted >= s.Live {
+		return Action{}
+	}
+	copies := s.Spec.Replication
+	if s.Survey != nil {
+		copies = max(copies, Copies(s.Survey.PartitionReplication), Copies(s.Survey.LogReplication))
+	}
+	if refusal := CheckShrink(s.Wanted, copies, s.HasSnapshots); refusal.Blocks() {
+		return wait(refusal)
+	}
+
+	last := s.Live - 1
+	pod := Name(last)
+	member, awaited := s.Member(pod), s.Awaited(pod)
+	switch {
+	case s.Unreachable():
+		return wait(refuse("The operator cannot ask the nodes on port 5122, and so cannot drain %s", pod))
+	case s.Survey != nil && (member == nil || !s.volume(last).Exists):
+		return wait(refuse("%s is no member of the cluster of the other nodes, and may have data of its own", pod))
+	case awaited != "":
+		return shrinking(pod, stepWait, "waiting for "+awaited, Action{})
+	}
+	next := s.drainStep(pod, member)
+	next.Mark = Draining
+	// A volume is deleted on this, so a second survey must agree.
+	if next.Step == stepStop && s.Steady >= Settle {
+		next.Mark = Retired
+	}
+	return next
+}
+
+// drainStep follows from the survey alone, so a crash loses nothing.
+func (c Cluster) drainStep(pod string, m *restate.Member) Action {
+	switch {
+	case m.Storage == readWrite:
+		return shrinking(pod, "StopWrites", "making its log storage read-only", setStorageState(m, "read-only"))
+	case m.Worker == active:
+		return shrinking(pod, "DrainWorker", "draining its worker", setWorkerState(m, "draining"))
+	case slices.ContainsFunc(c.Survey.Replicas, func(r restate.Replica) bool { return r.Node == m.ID }):
+		return shrinking(pod, "MovePartitions", "waiting for its partitions to move", Action{})
+	}
+	for _, segment := range c.Survey.Segments {
+		if segment.Last && (segment.Sequencer == m.ID || slices.Contains(segment.Nodes, m.ID)) {
+			extend := Action{Kind: ExtendLogs, Logs: []uint64{segment.Log}}
+			return shrinking(pod, "ExtendLogs", "moving its logs to the other nodes", extend)
+		}
+	}
+	if m.Metadata == metadataMember {
+		leave := Action{Kind: LeaveMetadata, ID: m.ID}
+		return shrinking(pod, "LeaveMetadata", "taking it out of the metadata cluster", leave)
+	}
+	for _, segment := range c.Survey.Segments {
+		if slices.Contains(segment.Nodes, m.ID) {
+			trim := Action{Kind: TrimLogs, Logs: []uint64{segment.Log}}
+			return shrinking(pod, "TrimLogs", "snapshotting and trimming the logs that it holds", trim)
+		}
+	}
+	return shrinking(pod, stepStop, "stopping its pod", Action{})
+}
+
+// forget removes what is left of a drained node. Its volume would join as a new node, and fail.
+func forget(s State) Action {
+	at := slices.IndexFunc(s.Volumes, func(v Volume) bool { return v.Membership == Retired && !v.Terminating })
+	if at < 0 || len(s.Pods) == 0 {
+		return Action{}
+	}
+	pod := Name(s.Volumes[at].Ordinal)
+	member := s.Member(pod)
+	switch {
+	case s.Volumes[at].Ordinal < s.Live, slices.Contains(s.Stopping, pod):
+		return shrinking(pod, stepStop, "stopping its pod", Action{})
+	case s.Survey == nil:
+		return shrinking(pod, stepStop, "waiting for "+s.Awaited(""), Action{})
+	case member != nil:
+		remove := command("nodes", "remove", "--nodes", member.ID.String())
+		return shrinking(pod, "RemoveNode", "removing it from the cluster", remove)
+	}
+	return shrinking(pod, "DeleteVolume", "deleting its volume", Action{Kind: DeleteVolume})
+}
+
+// undrain gives a node its work back, if the spec wants it again.
+func undrain(s State) Action {
+	at := slices.IndexFunc(s.Volumes, func(v Volume) bool {
+		return v.Membership == Draining && !v.Terminating && v.Ordinal < min(s.Wanted, s.Live)
+	})
+	if at < 0 || len(s.Pods) == 0 {
+		return Action{}
+	}
+	pod := Name(s.Volumes[at].Ordinal)
+	member := s.Member(pod)
+	if member == nil {
+		return shrinking(pod, stepWait, "waiting for "+s.Awaited(""), Action{})
+	}
+
+	next := Action{Mark: Member}
+	switch {
+	case member.Storage == "read-only":
+		next = setStorageState(member, readWrite)
+	case member.Worker == "draining":
+		next = setWorkerState(member, active)
+	case member.Metadata == "standby":
+		next = command("metadata-server", "add-node", member.ID.String())
+	case s.HasControlJob:
+		// A Job that still runs could drain it after all, and one that has just ended may not show in the survey.
+		next = command()
+	}
+	return shrinking(pod, stepReturn, "giving it its work back", next)
+}
+
+func setStorageState(m *restate.Member, state string) Action {
+	return command("nodes", "set-storage-state", "--nodes", m.ID.String(), "--storage-state", state)
+}
+
+func setWorkerState(m *restate.Member, state string) Action {
+	return command("nodes", "set-worker-state", "--nodes", m.ID.String(), "--worker-state", state)
+}

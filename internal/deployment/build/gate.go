@@ -1,0 +1,91 @@
+package build
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+)
+
+// Digest identifies some values, briefly.
+func Digest(parts ...string) string {
+	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
+}
+
+// suffixed ends a name with a digest, and shortens it to fit a limit.
+func suffixed(name, digest string, limit int) string {
+	return strings.TrimRight(name[:min(len(name), limit-len(digest)-1)], "-.") + "-" + digest
+}
+
+// Attempt identifies what a gate's failure stands for. It changes with the gate's template, and on a retry.
+func Attempt(d *v1beta1.RestateDeployment, gate v1beta1.Gate) string {
+	template, _ := Canonical(gate.Job) // It was decoded from JSON.
+	return Digest(string(template.Raw), d.Annotations[meta.RetryAnnotation])
+}
+
+// Approved reports whether a gate's approval names a version, in Git or through the plugin.
+func Approved(d *v1beta1.RestateDeployment, gate v1beta1.Gate, version string) bool {
+	return gate.Approval.Version == version || d.Annotations[meta.ApprovalPrefix+gate.Name] == version
+}
+
+// GateJob returns the Job of a gate for a version, which is reached at url.
+func GateJob(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, gate v1beta1.Gate, url string) (*unstructured.Unstructured, error) {
+	template, err := decode(gate.Job.Raw)
+	if err != nil {
+		return nil, err
+	}
+	field, _, _ := unstructured.NestedFieldNoCopy(template, "spec", "template", "spec")
+	pod, _ := field.(map[string]any)
+	if len(containersOf(pod)) == 0 {
+		return nil, invalidSpec("The gate %s needs job.spec.template.spec.containers", gate.Name)
+	}
+	for _, container := range containersOf(pod) {
+		env, _ := container["env"].([]any)
+		// First, so that the container's own variables can refer to them.
+		container["env"] = append([]any{
+			map[string]any{"name": "RESTATE_VERSION", "value": record.Name},
+			map[string]any{"name": "RESTATE_VERSION_URL", "value": pods.Literal(url)},
+		}, env...)
+	}
+	if pod["restartPolicy"] == nil {
+		pod["restartPolicy"] = string(corev1.RestartPolicyNever)
+	}
+
+	spec := template["spec"].(map[string]any)
+	// The operator must see how it ended. The Job goes with its version.
+	delete(spec, "ttlSecondsAfterFinished")
+	own, job := unstructured.Unstructured{Object: template}, child(batchv1.SchemeGroupVersion.WithKind("Job"), record, spec)
+	job.SetName(suffixed(record.Name+"-"+gate.Name, Digest(record.Name, gate.Name, Attempt(d, gate)), validation.DNS1123LabelMaxLength))
+	job.SetLabels(inherit.Merge(own.GetLabels(), OwnLabels(d)))
+	job.SetAnnotations(inherit.Merge(own.GetAnnotations(), map[string]string{meta.DeploymentAnnotation: d.Name}))
+	job.SetOwnerReferences(Owners(d, record))
+	return job, nil
+}
+
+func containersOf(pod map[string]any) []map[string]any {
+	return append(objectsIn(pod["initContainers"]), objectsIn(pod["containers"])...)
+}
+
+// objectsIn returns the objects of a list, or a lone object.
+func objectsIn(value any) (objects []map[string]any) {
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	for _, item := range items {
+		if object, isObject := item.(map[string]any); isObject {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,105 @@
+package build
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+)
+
+const portName = "restate"
+
+// Service returns a version's Service. It follows the ReplicaSet, whose selector cannot change, and
+// not the deployment, whose selector can.
+func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev1.Service {
+	target := int32(v1beta1.ServicePort)
+	if ports := containerPorts(replicaSet); len(ports) > 0 {
+		named := slices.IndexFunc(ports, func(port corev1.ContainerPort) bool { return port.Name == portName })
+		target = ports[max(named, 0)].ContainerPort
+	}
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: replicaSet.Name, Namespace: d.Namespace,
+			Labels: inherit.From(d.Labels, OwnLabels(d)), Annotations: inherit.From(d.Annotations),
+			OwnerReferences: []metav1.OwnerReference{kube.OwnerReference(replicaSet, true)},
+		},
+		Spec: corev1.ServiceSpec{
+			Type:     corev1.ServiceTypeClusterIP,
+			Selector: replicaSet.Spec.Selector.MatchLabels,
+			Ports: []corev1.ServicePort{{
+				Name: portName, Protocol: corev1.ProtocolTCP, Port: v1beta1.ServicePort, TargetPort: intstr.FromInt32(target),
+			}},
+		},
+	}
+}
+
+// LatestService returns the Service of a fixed name, aimed at one version. That version's record is
+// its second owner, so that it serves on through a foreground deletion.
+func LatestService(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, replicaSet *appsv1.ReplicaSet) *corev1.Service {
+	service := Service(d, replicaSet)
+	service.Name = d.LatestServiceName()
+	service.OwnerReferences = []metav1.OwnerReference{kube.OwnerReference(d, true), kube.OwnerReference(record, false)}
+
+	var ports []corev1.ServicePort
+	for _, port := range containerPorts(replicaSet) {
+		protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
+		name := port.Name
+		if name == "" || slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Name == name }) {
+			name = fmt.Sprintf("%s-%d", strings.ToLower(string(protocol)), port.ContainerPort)
+		}
+		if !slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Port == port.ContainerPort && p.Protocol == protocol }) {
+			ports = append(ports, corev1.ServicePort{
+				Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+			})
+		}
+	}
+	if len(ports) > 0 {
+		service.Spec.Ports = ports
+	}
+	return service
+}
+
+// Autoscaler returns the HorizontalPodAutoscaler of an old version that still has work.
+func Autoscaler(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) (*unstructured.Unstructured, error) {
+	spec, err := decode(d.Spec.Autoscaling.Raw)
+	if err != nil {
+		return nil, err
+	}
+	spec["scaleTargetRef"] = map[string]any{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": record.Name}
+	if least, isNumber := spec["minReplicas"].(int64); isNumber && least < 1 {
+		spec["minReplicas"] = int64(1)
+	}
+	autoscaler := child(autoscalingv2.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler"), record, spec)
+	autoscaler.SetLabels(OwnLabels(d))
+	autoscaler.SetOwnerReferences(Owners(d, record))
+	return autoscaler, nil
+}
+
+func containerPorts(replicaSet *appsv1.ReplicaSet) []corev1.ContainerPort {
+	var ports []corev1.ContainerPort
+	for _, container := range replicaSet.Spec.Template.Spec.Containers {
+		ports = append(ports, container.Ports...)
+	}
+	return ports
+}
+
+func child(kind schema.GroupVersionKind, record *v1alpha1.RestateVersion, spec map[string]any) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	object.SetGroupVersionKind(kind)
+	object.SetNamespace(record.Namespace)
+	object.SetName(record.Name)
+	return object
+}

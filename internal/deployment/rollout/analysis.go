@@ -1,0 +1,196 @@
+package rollout
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// Judgement is the state of an analysis. It goes on while neither field is set.
+type Judgement struct {
+	Passed bool
+	// Failure is the evidence.
+	Failure string
+}
+
+// Judge needs two tallies in a row to fail a version, and one from after the window to pass it. So an
+// outage is no verdict.
+func Judge(spec v1beta1.Analysis, tallies restate.Tallies, end time.Time) Judgement {
+	percent := int64(ptr.Deref(spec.MaxFailingPercent, 10))
+	least := int64(ptr.Deref(spec.MinInvocations, 10))
+	fails := func(t restate.Tally) bool { return t.Total >= least && 100*t.Failing > percent*t.Total }
+
+	last := tallies.Last
+	if fails(last) && fails(tallies.Previous) {
+		const evidence = "%d of its %d invocations were failing, and at most %d%% may"
+		return Judgement{Failure: fmt.Sprintf(evidence, last.Failing, last.Total, percent)}
+	}
+	return Judgement{Passed: !tallies.At.Before(end) && !fails(last)}
+}
+
+// OpenAnalysis returns a version's analysis if that has no verdict yet, and the spec still asks for one.
+func OpenAnalysis(seen Observed, v Version) *v1alpha1.Analysis {
+	analysis := v.Record.Status.Analysis
+	if seen.deleting() || seen.Deployment.Spec.Rollout.Analysis == nil || analysis == nil || analysis.Failure != "" {
+		return nil
+	}
+	return analysis
+}
+
+// AnalysisFor returns the analysis that the current version gets as it is about to be registered.
+func AnalysisFor(seen Observed, v Version) *v1alpha1.Analysis {
+	own := v.Record.Status.Analysis
+	last, hasServed := lastServing(seen)
+	switch {
+	case seen.Current.Rejected == v.Name():
+		// There is no version to go back to, and its verdict stands.
+		return own
+	case seen.Deployment.Spec.Rollout.Analysis == nil, seen.Current.Rejected != "":
+		return nil
+	case own == nil && v.ID() != "":
+		// It has served without an analysis, or has passed one. A rollback to it must not be undone.
+		return nil
+	case own != nil && own.Failure == "" && own.StartedAt == nil:
+		// An earlier reconcile has noted it, and its registration may have taken effect.
+		return own
+	case own != nil && (!hasServed || last.Name() == v.Name()):
+		// Restate has lost it before it had passed.
+		return newAnalysis(own.Previous, seen.Now)
+	case !hasServed:
+		return nil
+	}
+
+	// A version that has not passed is no safe way back, so the one before it is.
+	if unproven := last.Record.Status.Analysis; unproven != nil && unproven.Previous != v.Name() {
+		if _, exists := seen.Find(unproven.Previous); exists {
+			return newAnalysis(unproven.Previous, seen.Now)
+		}
+	}
+	return newAnalysis(last.Name(), seen.Now)
+}
+
+func newAnalysis(previous string, now time.Time) *v1alpha1.Analysis {
+	return &v1alpha1.Analysis{Previous: previous, Since: metav1.NewTime(now.Truncate(time.Second))}
+}
+
+// AnalysisStep is what becomes of the analysis of a version that Restate routes to.
+type AnalysisStep struct {
+	// Analysis is what the record is to hold.
+	Analysis *v1alpha1.Analysis
+	// Actions announce a verdict.
+	Actions action.List
+	// Outcome blocks until the version has passed.
+	Outcome result.Result
+}
+
+// NextAnalysis judges a version that Restate routes to: the current one, or the incumbent.
+func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisStep {
+	spec, analysis := seen.Deployment.Spec.Rollout.Analysis, v.Record.Status.Analysis.DeepCopy()
+	isDescribed := v.Name() == seen.Current.Name && seen.Current.Rejected == ""
+	switch {
+	case spec == nil || analysis == nil:
+		return AnalysisStep{}
+	case analysis.Failure != "" && isDescribed:
+		// A retry has come before the rollback took effect. The write of the record wakes the next reconcile.
+		return AnalysisStep{Analysis: newAnalysis(analysis.Previous, seen.Now), Outcome: result.KeepStatus()}
+	case analysis.Failure != "":
+		// There is no version to go back to.
+		return AnalysisStep{Analysis: analysis}
+	case analysis.StartedAt == nil:
+		analysis.StartedAt = &metav1.Time{Time: seen.Now.Truncate(time.Second)}
+	}
+
+	end := analysis.StartedAt.Add(spec.Window.Value())
+	judgement := Judge(*spec, tallies, end)
+	switch {
+	case judgement.Passed:
+		passed := action.Normal(meta.AnalysisPassed, "%s passed its analysis: %d of its %d invocations were failing",
+			v.Name(), tallies.Last.Failing, tallies.Last.Total)
+		return AnalysisStep{Actions: action.List{passed}}
+	case judgement.Failure != "":
+		analysis.Failure = judgement.Failure
+		step := AnalysisStep{Analysis: analysis, Actions: action.List{Count{Rollbacks: 1}}, Outcome: result.KeepStatus()}
+		if isDescribed {
+			analysis.RejectedFor = rejectionKey(seen)
+			return step
+		}
+		// Status is about a later commit, so only an event can tell.
+		step.Actions = append(step.Actions, action.Warning(meta.RolledBack,
+			"%s failed its analysis: %s. %s serves until the current version does", v.Name(), analysis.Failure, analysis.Previous))
+		return step
+	case tallies.Err != nil:
+		return AnalysisStep{Analysis: analysis, Outcome: result.Wait(meta.Analyzing,
+			"Restate routes to %s, whose analysis has no verdict while its invocations cannot be counted: %v",
+			v.Name(), tallies.Err)}
+	}
+	return AnalysisStep{Analysis: analysis, Outcome: result.Wait(meta.Analyzing,
+		"Restate routes to %s, which is watched until %s", v.Name(), end.UTC().Format(time.RFC3339))}
+}
+
+func analyse(seen Observed, v Version, tallies restate.Tallies) routingPlan {
+	step := NextAnalysis(seen, v, tallies)
+	v = v.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = step.Analysis })
+	return routingPlan{Version: v, afterSave: step.Actions, outcome: step.Outcome}
+}
+
+// analysisStatus returns what status says of the current version's analysis, or nil.
+func analysisStatus(seen Observed, v Version) *v1beta1.RolloutStatus {
+	analysis := OpenAnalysis(seen, v)
+	if analysis == nil || analysis.StartedAt == nil {
+		return nil
+	}
+	end := analysis.StartedAt.Add(seen.Deployment.Spec.Rollout.Analysis.Window.Value())
+	return &v1beta1.RolloutStatus{Version: v.Name(), Phase: v1beta1.RolloutAnalyzing, Until: &metav1.Time{Time: end}}
+}
+
+// rejectionKey changes with spec.rollout, and on a retry. Scaling, or rescuing invocations, must not bring
+// a bad version back.
+func rejectionKey(seen Observed) string {
+	spec, _ := json.Marshal(seen.Deployment.Spec.Rollout) // It was decoded from JSON.
+	return build.Digest(string(spec), seen.Deployment.Annotations[meta.RetryAnnotation])
+}
+
+// clearRejections lets the versions be tried again that the spec has moved on from.
+func clearRejections(seen Observed) Observed {
+	if seen.Desired.Err != nil {
+		return seen
+	}
+	for _, v := range seen.Versions {
+		analysis := v.Record.Status.Analysis
+		if analysis != nil && analysis.RejectedFor != "" && v.Name() != seen.Current.Rejected {
+			seen = seen.with(v.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis.RejectedFor = "" }))
+		}
+	}
+	return seen
+}
+
+// standby says why an old version must keep its pods although it may have no work, or gives "".
+func standby(seen Observed, v Version) meta.Reason {
+	if len(v.Record.Status.Move.Invocations) > 0 {
+		return meta.HeldByMoves
+	}
+	if seen.deleting() || seen.Deployment.Spec.Rollout.Analysis == nil {
+		return ""
+	}
+	for _, other := range seen.Versions {
+		analysis := other.Record.Status.Analysis
+		if analysis == nil || analysis.Previous != v.Name() {
+			continue
+		}
+		if other.Name() == seen.Current.Name || isLastRouted(seen, other) {
+			return meta.HeldByAnalysis
+		}
+	}
+	return ""
+}

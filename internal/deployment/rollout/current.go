@@ -1,0 +1,250 @@
+package rollout
+
+import (
+	"bytes"
+	"cmp"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// Described returns the existing version that the spec describes.
+func Described(seen Observed) (Version, bool) {
+	desired := seen.Desired.Record
+	if desired == nil {
+		return Version{}, false
+	}
+	v, exists := seen.Find(desired.Name)
+	if !exists || v.Record.Spec.Mode != desired.Spec.Mode {
+		return Version{}, false
+	}
+	// Under a Knative tag the template may change. Otherwise another template means that the hashes collide.
+	return v, build.Tag(seen.Deployment) != "" || v.Record.Spec.Template == desired.Spec.Template
+}
+
+// FindCurrent says which version is to get new invocations, and at which URL. It needs no facts.
+func FindCurrent(seen Observed) Current {
+	described, exists := Described(seen)
+	if !exists {
+		return Current{}
+	}
+	v, current := described, Current{}
+	if analysis := described.Record.Status.Analysis; analysis != nil && analysis.RejectedFor == rejectionKey(seen) {
+		current.Rejected = described.Name()
+		if previous, exists := seen.Find(analysis.Previous); exists {
+			v = previous
+		}
+	}
+	current.Name = v.Name()
+	current.URL, current.Err = driverFor(v).url(seen, v, seen.Servers[SpecServer])
+	if v.Name() == described.Name() {
+		return current
+	}
+	// The spec's servicePath may be the rejected version's alone.
+	for i, entry := range v.Record.Spec.Registrations {
+		if v.Registrations[i].Server == SpecServer {
+			current.URL = cmp.Or(entry.URL, current.URL)
+		}
+	}
+	return current
+}
+
+// currentPlan is the decision about the current version. Its Version is empty while there is none.
+type currentPlan struct {
+	routingPlan
+	// creation writes the record of a new version.
+	creation Task
+	// nameCollides is true if a new version must get another name.
+	nameCollides bool
+	// pods is nil while the version has no workload.
+	pods    *podStatus
+	rollout *v1beta1.RolloutStatus
+	// gateJob names the Job that the version waits for.
+	gateJob string
+}
+
+func decideCurrent(seen Observed) currentPlan {
+	v, exists := seen.Find(seen.Current.Name)
+	if !exists {
+		return decideCreation(seen)
+	}
+	v, advice := reuse(seen, v)
+	plan := awaitAndRoute(seen, v)
+	plan.afterSave = append(advice, plan.afterSave...)
+	return plan
+}
+
+// decideCreation writes a new version's record, unless its name is taken.
+func decideCreation(seen Observed) currentPlan {
+	var plan currentPlan
+	desired := seen.Desired
+	switch {
+	case desired.Err != nil:
+		plan.outcome = result.Of(desired.Err)
+	case desired.NameTakenBy != nil && build.Tag(seen.Deployment) != "":
+		plan.outcome = result.Of(kube.Conflict(desired.NameTakenBy))
+	case desired.NameTakenBy != nil:
+		plan.nameCollides = true
+		plan.outcome = result.Wait(meta.HashCollision,
+			"The name %s is taken, so the version gets another", desired.Record.Name).Requeue()
+	default:
+		plan.creation = Task{Purpose: ForCommit, Actions: action.List{createRecord(desired.Record)}}
+		plan.outcome = result.KeepStatus()
+	}
+	return plan
+}
+
+// reuse makes an existing version the current one. The actions warn of what that does to its invocations.
+func reuse(seen Observed, v Version) (Version, action.List) {
+	if v.State() != v1beta1.VersionLatest {
+		v = v.withState(v1beta1.VersionPending, seen.Now)
+	}
+	desired := seen.Desired.Record.Spec
+	// A Configuration changes in place. A ReplicaSet does not, but one that was refused is made anew.
+	changeable := v.isKnative() || (v.Workload == nil && len(v.Registrations) == 0)
+	isDescribed := v.Name() == seen.Desired.Record.Name
+	changes := isDescribed && changeable && !bytes.Equal(v.Record.Spec.Workload.Raw, desired.Workload.Raw)
+
+	v = v.withRecord(func(record *v1alpha1.RestateVersion) {
+		record.Spec.Replicas, record.Status.IdleSince = desired.Replicas, nil
+		if changes {
+			record.Spec.Workload, record.Spec.Template = desired.Workload, desired.Template
+			record.Status.Since = metav1.NewTime(seen.Now)
+		}
+	})
+	// A record that was made from a stored Configuration differs by its defaults, which is no change.
+	if changes && v.ID() != "" && seen.newGeneration() {
+		return v, action.List{action.Warning(meta.UpdatedInPlace,
+			"%s changed in place, also for its running invocations. Restate learns of new handlers only under a new tag",
+			v.Name())}
+	}
+	return v, nil
+}
+
+// awaitAndRoute has Restate send new invocations to the current version, once its pods are ready and
+// its gates are passed.
+func awaitAndRoute(seen Observed, v Version) currentPlan {
+	plan := currentPlan{routingPlan: routingPlan{Version: v}}
+	if seen.Current.Err != nil {
+		plan.outcome = result.Of(seen.Current.Err)
+		return plan
+	}
+	if !driverFor(v).isObservable(seen, v) {
+		// This reconcile creates or adopts the workload, which wakes the next.
+		plan.outcome = result.KeepStatus()
+		return plan
+	}
+
+	pods := driverFor(v).pods(seen, v, seen.Deployment.Spec.DesiredReplicas())
+	waiting, questions := awaitPods(seen, v, pods.readiness)
+	plan.pods, plan.questions = &pods, questions
+	server := seen.Servers[SpecServer]
+	if !v.isKnative() {
+		waiting = result.First(server.awaitCluster(), waiting)
+	} else if waiting.Blocks() {
+		// A Configuration changes in place, so being routed to says nothing about this generation.
+		plan.outcome = waiting
+		return plan
+	}
+	if plan.outcome = awaitFacts(seen, v, waiting); plan.outcome.Blocks() {
+		return plan
+	}
+
+	t := target{Version: v, server: SpecServer, url: seen.Current.URL, facts: seen.Current.Facts}
+	routing := Route(seen.Deployment, t.facts, seen.Versions)
+	switch {
+	case routing.Action == Routed:
+		plan.routingPlan = confirmRouted(seen, t, routing)
+		plan.rollout = analysisStatus(seen, plan.Version)
+		return plan
+	case routing.Action == Foreign:
+		waiting = result.Stall(meta.ForeignDeployment,
+			"Restate routes %s, which is no version of this object. "+
+				"Remove that deployment, or roll out a new version to take the services back", describeForeign(routing))
+	case routing.Action == RegisterNew && v.ID() == "" && !waiting.Blocks():
+		gates := decideGates(seen, v)
+		t.Version, waiting = gates.Version, gates.outcome
+		plan.afterSave, plan.rollout, plan.gateJob = gates.actions, gates.status, gates.job
+		plan.questions = gates.questions
+	}
+	return plan.register(seen, t, routing, waiting)
+}
+
+// awaitFacts blocks until the spec's Restate has said where it routes.
+func awaitFacts(seen Observed, v Version, waiting result.Result) result.Result {
+	server, facts := seen.Servers[SpecServer], seen.Current.Facts
+	switch {
+	case server.Err != nil:
+		return Explain(server.String(), server.Err, seen.Now)
+	case facts.Err != nil:
+		return result.First(server.awaitCluster(), Explain(server.String(), facts.Err, seen.Now))
+	case facts.Lagging:
+		return result.Wait(meta.NotLatest, "%s accepted %s, but does not route to it yet", server, v.Name())
+	case facts.Fresh:
+		return result.Result{}
+	case v.ID() == "" && waiting.Blocks():
+		return waiting
+	}
+	return result.KeepStatus()
+}
+
+// register completes the plan for a version that Restate does not route to. It registers the version
+// unless that still waits for something.
+func (plan currentPlan) register(seen Observed, t target, routing Routing, waiting result.Result) currentPlan {
+	t.Version = t.withState(v1beta1.VersionPending, seen.Now)
+	plan.unrouted = true
+	if waiting.Blocks() {
+		plan.Version, plan.outcome = t.noted(seen, false).Version, waiting
+		return plan
+	}
+
+	analysis := AnalysisFor(seen, t.Version)
+	t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = analysis })
+	registering := decideRegistration(seen, t, routing, ForRouting)
+	plan.Version, plan.registration, plan.outcome = registering.Version, registering.registration, registering.outcome
+	plan.questions = append(plan.questions, registering.questions...)
+	return plan
+}
+
+// status returns the deployment's status with all that it says of the current version.
+func (plan currentPlan) status(seen Observed) v1beta1.RestateDeploymentStatus {
+	draft := &v1beta1.RestateDeployment{ObjectMeta: seen.Deployment.ObjectMeta, Status: *seen.Deployment.Status.DeepCopy()}
+	status := &draft.Status
+	status.Rollout = plan.rollout
+	if plan.nameCollides {
+		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
+	}
+	if plan.pods != nil {
+		plan.pods.report(draft, seen.Now)
+	}
+	if plan.unrouted {
+		conditions.Delete(draft, meta.FullyRoutedCondition)
+	}
+	if plan.routed != nil {
+		status.DeploymentID = seen.Current.Facts.ID
+		reportRouted(draft, *plan.routed, seen.Now)
+	}
+	return *status
+}
+
+func reportRouted(draft *v1beta1.RestateDeployment, routing Routing, now time.Time) {
+	condition := kube.Condition{
+		Type: meta.FullyRoutedCondition, Holds: true, Reason: meta.Deployed,
+		Message: "The current version serves all its services",
+	}
+	if len(routing.Foreign) > 0 {
+		condition.Holds, condition.Reason = false, meta.PartiallyRouted
+		condition.Message = "Restate routes " + describeForeign(routing)
+	}
+	kube.SetCondition(draft, condition, now)
+}

@@ -1,0 +1,163 @@
+package rollout
+
+import (
+	"slices"
+
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// Decide returns the plan for a RestateDeployment that is not being deleted. It rolls out the current
+// version, and keeps the one before it serving meanwhile. Old versions drain whatever becomes of those.
+func Decide(seen Observed) Plan {
+	if seen.NamespaceGoing {
+		// The ids in status are the only trace of the registrations now, and the deletion will need them.
+		return Plan{outcome: result.KeepStatus()}
+	}
+	if missing := createMissingRecords(seen); len(missing) > 0 {
+		return recordsFirst(seen, missing)
+	}
+	seen = clearRejections(believeAll(seen))
+
+	current := decideCurrent(seen)
+	if current.exists() {
+		seen = seen.with(current.Version)
+	}
+	incumbent := decideIncumbent(seen, current)
+	if incumbent.exists() {
+		seen = seen.with(incumbent.Version)
+	}
+	verdicts := drainOf(seen, current, incumbent).Decide()
+	if incumbent.exists() {
+		verdicts = slices.Insert(verdicts, 0, incumbent.verdict())
+	}
+	seen = withVerdicts(seen, verdicts)
+	moves := decideMoves(seen)
+
+	plan := planVersions(moves.seen, verdicts, moves.effects, current.effects(), incumbent.effects())
+	latest := decideLatestService(seen)
+	plan.Questions = slices.Concat(plan.Questions, current.questions, incumbent.questions, moves.questions)
+	// Registrations come last, since the other tasks were decided from the routing as it is now.
+	plan.Tasks = slices.Concat(
+		tasks(Task{Purpose: ForNotes, Actions: warnOfVanished(seen)}, current.creation),
+		plan.Tasks, moves.tasks,
+		tasks(stopStaleJobs(seen, current.gateJob), latest.task, incumbent.registration, current.registration),
+	)
+	plan.NextMove = moves.next
+	plan.outcome = current.outcome.RequeueAfter(result.Sooner(plan.outcome.After, incumbent.outcome.After, moves.after))
+	plan.status = current.status(seen)
+	if latest.selector != "" {
+		plan.status.LabelSelector = latest.selector
+	}
+	return plan
+}
+
+func recordsFirst(seen Observed, creations action.List) Plan {
+	return Plan{
+		Tasks: tasks(Task{Purpose: ForCommit, Actions: creations}), Scans: scansOf(seen, nil),
+		outcome: result.KeepStatus(), status: seen.Deployment.Status,
+	}
+}
+
+// effects are what goes with the write of a version's record.
+type effects struct {
+	// confirm is true if the record must not change for a spec that is out of date.
+	confirm bool
+	// afterSave follows the write. It holds events and counts, and what the record had to note first.
+	afterSave action.List
+	warnings  []warning
+}
+
+// planVersions turns the records and verdicts that were decided into tasks.
+func planVersions(seen Observed, verdicts []Verdict, all ...map[string]effects) Plan {
+	plan := Plan{Scans: scansOf(seen, verdicts)}
+	planned := map[string]versionPlan{}
+	add := func(v Version, verdict Verdict) {
+		v, received := takeReceipt(seen, v)
+		combined := effects{afterSave: received}
+		for _, byVersion := range all {
+			own := byVersion[v.Name()]
+			combined.confirm = combined.confirm || own.confirm
+			combined.afterSave = append(combined.afterSave, own.afterSave...)
+			combined.warnings = append(combined.warnings, own.warnings...)
+		}
+		lostConfig, questions := findLostConfig(seen, v, verdict)
+		plan.Questions = append(plan.Questions, questions...)
+		plan.Tasks = append(plan.Tasks, versionTasks(seen, v, verdict, combined)...)
+		plan.outcome = plan.outcome.RequeueAfter(result.Sooner(verdict.RemoveAt.Sub(seen.Now), verdict.Fault.After))
+		planned[v.Name()] = versionPlan{
+			Version: v, verdict: verdict, replicas: plannedReplicas(seen, v, verdict),
+			warnings: slices.Concat(combined.warnings, lostConfig),
+		}
+	}
+
+	for _, v := range seen.Versions {
+		if !slices.ContainsFunc(verdicts, func(verdict Verdict) bool { return verdict.Version == v.Name() }) {
+			add(v, Verdict{})
+		}
+	}
+	for _, verdict := range verdicts {
+		v, _ := seen.Find(verdict.Version)
+		add(v, verdict)
+	}
+	for _, v := range seen.Versions {
+		plan.versions = append(plan.versions, planned[v.Name()])
+	}
+	return plan
+}
+
+// scansOf returns the Restates that the object still asks about, and where it needs scans.
+func scansOf(seen Observed, verdicts []Verdict) map[ServerID]bool {
+	scans := map[ServerID]bool{SpecServer: false}
+	for _, v := range seen.Versions {
+		// A removal that fails is tried again, and needs fresh evidence then too.
+		wanted := slices.ContainsFunc(verdicts, func(verdict Verdict) bool {
+			return verdict.Version == v.Name() && (verdict.Scan || verdict.Action == Remove)
+		})
+		for _, r := range v.Registrations {
+			scans[r.Server] = scans[r.Server] || wanted
+		}
+	}
+	return scans
+}
+
+// drainOf returns the input for deciding about the versions that are not to get new invocations.
+func drainOf(seen Observed, current currentPlan, incumbent incumbentPlan) Drain {
+	spec := seen.Deployment.Spec
+	drain := Drain{
+		Delay: spec.Restate.DrainDelay(), HistoryLimit: spec.HistoryLimit(), Now: seen.Now,
+		DropServices: spec.Restate.RemovedServices == v1beta1.DrainRemovedServices && seen.Current.Rejected == "",
+		Replaced:     current.exists() && current.State() == v1beta1.VersionLatest,
+	}
+	for _, route := range seen.Current.Facts.Routes {
+		drain.Offered = append(drain.Offered, route.Service)
+	}
+	for _, v := range seen.Versions {
+		serves := v.Name() == seen.Current.Name || (incumbent.exists() && v.Name() == incumbent.Name())
+		// While the spec cannot be worked out, a version that is still starting may be the one that it describes.
+		mayBeDesired := seen.Desired.Err != nil && v.State() == v1beta1.VersionPending && len(v.Registrations) == 0
+		if !serves && !mayBeDesired {
+			drain.Versions = append(drain.Versions, oldVersion(seen, v))
+		}
+	}
+	return drain
+}
+
+func oldVersion(seen Observed, v Version) OldVersion {
+	return OldVersion{
+		Name: v.Name(), State: v.State(), Replicas: v.Replicas(), Registrations: v.Registrations,
+		RemoveAt: RemoveAt(v, seen.Deployment.Spec.Restate.DrainDelay(), seen.Now),
+		Standby:  standby(seen, v), Rejected: v.Name() == seen.Current.Rejected,
+	}
+}
+
+// withVerdicts puts the verdicts into the records.
+func withVerdicts(seen Observed, verdicts []Verdict) Observed {
+	for _, verdict := range verdicts {
+		v, _ := seen.Find(verdict.Version)
+		v = v.withState(verdict.State, seen.Now)
+		seen = seen.with(withIdleSince(seen, v, verdict.RemoveAt))
+	}
+	return seen
+}

@@ -1,0 +1,177 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// Plan is the decision of one reconcile.
+type Plan struct {
+	// Questions, if there are any, must be answered first. The plan is then made again.
+	Questions []Question
+	// Tasks are carried out in order.
+	Tasks []Task
+	// Scans says for each Restate that is still of interest whether its invocations must be counted.
+	Scans map[ServerID]bool
+	// NextMove is when invocations may next be moved.
+	NextMove time.Time
+
+	// The rest is for Report, and holds if every task succeeds.
+	outcome  result.Result
+	status   v1beta1.RestateDeploymentStatus
+	versions []versionPlan
+	// deletion is set while a deletion drains.
+	deletion *Deletion
+}
+
+// versionPlan is what becomes of one version.
+type versionPlan struct {
+	Version
+	// verdict is empty for the current version.
+	verdict Verdict
+	// replicas is the pod count that its workload is to have.
+	replicas int32
+	warnings []warning
+}
+
+// Task is a list of actions that ends at the first failure. Other tasks still run, so that the trouble
+// of one version does not hold up another.
+type Task struct {
+	Purpose Purpose
+	// Version is the one that the task is about, if any.
+	Version string
+	// Group, if set, makes the task depend on the earlier tasks of that group.
+	Group   string
+	Actions action.List
+	// Err, if set, is why the actions could not be worked out. It counts as the task's failure.
+	Err error
+}
+
+// Purpose says what the failure of a task means.
+type Purpose int
+
+// The values of Purpose. Only a failure of the first two is a verdict on the commit. Any other is a warning.
+const (
+	// ForCommit carries out the spec.
+	ForCommit Purpose = iota
+	// ForRouting registers the current version.
+	ForRouting
+	// ForUpkeep keeps a version's children running and owned.
+	ForUpkeep
+	// ForNotes writes annotations that nothing waits for.
+	ForNotes
+	ForRemoval
+	ForAutoscaling
+	ForLatestService
+	ForMoving
+)
+
+// Failure is a task that has not been carried out.
+type Failure struct {
+	Task
+	// Err is nil if it was skipped, because an earlier task of its group has failed.
+	Err error
+}
+
+// AdminError is a failed call to a Restate.
+type AdminError struct {
+	Server ServerID
+	Err    error
+}
+
+func (e *AdminError) Error() string { return e.Err.Error() }
+
+func (e *AdminError) Unwrap() error { return e.Err }
+
+// tasks leaves out those that have nothing to do.
+func tasks(all ...Task) []Task {
+	var needed []Task
+	for _, task := range all {
+		if len(task.Actions) > 0 || task.Err != nil {
+			needed = append(needed, task)
+		}
+	}
+	return needed
+}
+
+// Register makes a version known to a Restate, or its latest again. The reply becomes a Receipt.
+type Register struct {
+	Server     ServerID
+	Version    string
+	Request    restate.Registration
+	Superseded string
+}
+
+// Deregister removes a deployment from a Restate for good.
+type Deregister struct {
+	Server ServerID
+	ID     string
+}
+
+// RestoreSettings gives one service the settings that a rollback has reset.
+type RestoreSettings struct {
+	Server   ServerID
+	Settings v1alpha1.ServiceSettings
+}
+
+// ResumeInvocations pins invocations to other deployments. One that fails does not hold up the others.
+type ResumeInvocations struct {
+	Server      ServerID
+	Invocations []Resumption
+}
+
+// Resumption is the move of one invocation.
+type Resumption struct {
+	ID, Deployment string
+	// MayPause allows a pause if Restate wants one first. A later round then resumes the invocation.
+	MayPause bool
+}
+
+// Rescan discards the evidence that versions are idle, so that the next step rests on later scans.
+type Rescan struct{}
+
+// RereadRouting discards what is known of the routing.
+type RereadRouting struct{}
+
+// ForgetReceipt drops a receipt that a record has taken over.
+type ForgetReceipt struct{ Version string }
+
+// Count adds to the metrics. It follows the write that justifies it.
+type Count struct{ Rollbacks, Moved, Returned int }
+
+// Describe implements action.Action.
+func (a Register) Describe() string {
+	if a.Request.Force {
+		return "register " + a.Version + " by force"
+	}
+	return "register " + a.Version
+}
+
+// Describe implements action.Action.
+func (a Deregister) Describe() string { return "deregister " + a.ID }
+
+// Describe implements action.Action.
+func (a RestoreSettings) Describe() string { return "restore the settings of " + a.Settings.Service }
+
+// Describe implements action.Action.
+func (a ResumeInvocations) Describe() string {
+	return fmt.Sprintf("resume %d invocations", len(a.Invocations))
+}
+
+// Describe implements action.Action.
+func (Rescan) Describe() string { return "rescan" }
+
+// Describe implements action.Action.
+func (RereadRouting) Describe() string { return "reread the routing" }
+
+// Describe implements action.Action.
+func (a ForgetReceipt) Describe() string { return "forget the receipt of " + a.Version }
+
+// Describe implements action.Action.
+func (Count) Describe() string { return "count" }

@@ -1,0 +1,231 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+const (
+	// blockedRecheck is a timer, because the deletion of another RestateDeployment does not wake this one.
+	blockedRecheck = 30 * time.Second
+	// restoreBatch is how many services get their settings back before the record notes the progress.
+	restoreBatch = 5
+)
+
+// decidePromotion registers a known version again by force. Force takes every service that the version
+// offers, and resets the settings of each, so both are looked at first.
+func decidePromotion(seen Observed, t target, routing Routing, register Register, task Task) routingPlan {
+	plan := routingPlan{Version: t.Version, outcome: result.KeepStatus()}
+	isRestoring := func(other Version) bool { return other.Name() != t.Name() && dueRestore(seen, other) >= 0 }
+	if slices.ContainsFunc(seen.Versions, isRestoring) {
+		// What a person had set is not in effect again yet, so it could not be read.
+		return plan
+	}
+	answer, answered := seen.Answers.Services[t.Name()]
+	if !answered {
+		plan.questions = []Question{
+			AskServices{Version: t.Name(), Server: t.server, Routes: t.facts.Routes, Foreign: routing.Foreign},
+		}
+		return plan
+	}
+	if answer.Err != nil {
+		plan.outcome = Explain(seen.Servers[t.server].String(), answer.Err, seen.Now)
+		plan.outcome.After = 0
+		return plan
+	}
+	for i, route := range t.facts.Routes {
+		if answer.Services[i].DeploymentID != route.ID {
+			// Someone has registered since the routing was read.
+			task.Actions = action.List{RereadRouting{}}
+			plan.registration = task
+			return plan
+		}
+	}
+	if plan.outcome = checkHolders(seen, t, routing, answer.Holders); plan.outcome.Blocks() {
+		return plan
+	}
+
+	at := t.entry()
+	saved := SettingsToRestore(answer.Services, seen.Versions, t.Record.Spec.Registrations[at].SavedSettings)
+	plan.Version = t.withRecord(func(record *v1alpha1.RestateVersion) {
+		record.Spec.Registrations[at].SavedSettings = saved
+	})
+	// Only the very URL that Restate has keeps the id, and with it the pinned invocations.
+	register.Request.URL, register.Request.Force = t.facts.URL, true
+	task.Actions = action.List{action.Confirm{}, register}
+	// A private service is public from the registration until this, so it does not wait for a later reconcile.
+	for _, settings := range saved {
+		if !settings.Public {
+			task.Actions = append(task.Actions, RestoreSettings{Server: t.server, Settings: settings})
+		}
+	}
+	plan.registration, plan.outcome = task, result.KeepStatus()
+	return plan
+}
+
+// Holder returns the RestateDeployment, other than self, that a route leads to. Records are matched by their
+// URL too, since one is written before its registration, and gets the id only afterwards.
+func Holder(
+	route restate.Route, self types.NamespacedName,
+	records []*v1alpha1.RestateVersion, deployments []*v1beta1.RestateDeployment,
+) (types.NamespacedName, bool) {
+	isRouted := func(entry v1alpha1.Registration) bool {
+		return entry.DeploymentID == route.ID || (entry.URL != "" && entry.URL == route.URL)
+	}
+	for _, record := range records {
+		key := types.NamespacedName{Namespace: record.Namespace, Name: record.Spec.Deployment}
+		if key != self && slices.ContainsFunc(record.Spec.Registrations, isRouted) {
+			return key, true
+		}
+	}
+	// A suspended deployment does not write its records again if they are deleted.
+	isListed := func(listed v1beta1.VersionStatus) bool { return listed.DeploymentID == route.ID }
+	for _, d := range deployments {
+		key := types.NamespacedName{Namespace: d.Namespace, Name: d.Name}
+		if key != self && slices.ContainsFunc(d.Status.Versions, isListed) {
+			return key, true
+		}
+	}
+	return types.NamespacedName{}, false
+}
+
+// checkHolders stalls a rollback that would take a service from another RestateDeployment.
+func checkHolders(seen Observed, t target, routing Routing, holders map[string]string) result.Result {
+	for _, route := range routing.Foreign {
+		holder, isHeld := holders[route.ID]
+		if !isHeld {
+			continue
+		}
+		d := seen.Deployment
+		stalled := result.Stall(meta.RollbackBlocked,
+			"RestateDeployment %s/%s cannot roll back to %s, because that would take the service %s from "+
+				"RestateDeployment %s. Roll out a new version that does not offer %[4]s, or delete %[5]s first",
+			d.Namespace, d.Name, t.Name(), route.Service, holder)
+		return stalled.RequeueAfter(blockedRecheck)
+	}
+	return result.Result{}
+}
+
+// SettingsToRestore returns what a person has changed in some services, the private ones first.
+//
+// Restate shows only the values that are in effect, so a change is what differs from those that were noted
+// when the serving version was registered. Without such a note, every value counts as changed. earlier is
+// what a previous attempt has saved, which may have reset those settings already.
+func SettingsToRestore(
+	services []restate.Service, versions []Version, earlier []v1alpha1.ServiceSettings,
+) []v1alpha1.ServiceSettings {
+	var all []v1alpha1.ServiceSettings
+	for _, service := range services {
+		changed, name := service.Settings, service.Settings.Service
+		if declared, noted := declaredSettings(versions, service); noted {
+			changed = differingSettings(changed, declared)
+		}
+		if saved, exists := findSettings(earlier, name); exists {
+			changed = overlaidSettings(changed, saved)
+		}
+		if changed != (v1alpha1.ServiceSettings{Service: name, Public: true}) {
+			all = append(all, changed)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b v1alpha1.ServiceSettings) int {
+		switch {
+		case a.Public == b.Public:
+			return 0
+		case a.Public:
+			return 1
+		}
+		return -1
+	})
+	return all
+}
+
+func declaredSettings(versions []Version, service restate.Service) (v1alpha1.ServiceSettings, bool) {
+	for _, v := range versions {
+		for _, entry := range v.Record.Spec.Registrations {
+			if entry.DeploymentID == service.DeploymentID {
+				return findSettings(entry.DeclaredSettings, service.Settings.Service)
+			}
+		}
+	}
+	return v1alpha1.ServiceSettings{}, false
+}
+
+func findSettings(all []v1alpha1.ServiceSettings, service string) (v1alpha1.ServiceSettings, bool) {
+	at := slices.IndexFunc(all, func(settings v1alpha1.ServiceSettings) bool { return settings.Service == service })
+	if at < 0 {
+		return v1alpha1.ServiceSettings{}, false
+	}
+	return all[at], true
+}
+
+func durationsOf(s *v1alpha1.ServiceSettings) []*string {
+	return []*string{
+		&s.IdempotencyRetention, &s.WorkflowCompletionRetention, &s.JournalRetention, &s.InactivityTimeout, &s.AbortTimeout,
+	}
+}
+
+// differingSettings empties what is as declared. Public is empty when it is true, since nothing restores that.
+func differingSettings(effective, declared v1alpha1.ServiceSettings) v1alpha1.ServiceSettings {
+	effective.Public = effective.Public || !declared.Public
+	declaredDurations := durationsOf(&declared)
+	for i, duration := range durationsOf(&effective) {
+		if *duration == *declaredDurations[i] {
+			*duration = ""
+		}
+	}
+	return effective
+}
+
+// overlaidSettings fills what is empty in newer from older.
+func overlaidSettings(newer, older v1alpha1.ServiceSettings) v1alpha1.ServiceSettings {
+	newer.Public = newer.Public && older.Public
+	olderDurations := durationsOf(&older)
+	for i, duration := range durationsOf(&newer) {
+		*duration = cmp.Or(*duration, *olderDurations[i])
+	}
+	return newer
+}
+
+// dueRestore returns the position of a version's entry whose saved settings are to be restored now, or -1.
+// They wait while the version is still to be promoted, since that would reset them again.
+func dueRestore(seen Observed, v Version) int {
+	for i, entry := range v.Record.Spec.Registrations {
+		r := v.Registrations[i]
+		if len(entry.SavedSettings) == 0 || !r.Fresh {
+			continue
+		}
+		if !isToServe(seen, v) || Route(seen.Deployment, r.Facts, seen.Versions).Action != Promote {
+			return i
+		}
+	}
+	return -1
+}
+
+// restoreSettings gives a few services their settings back. The record drops them afterwards, so a
+// failure or a crash repeats only those few.
+func restoreSettings(seen Observed, v Version) (Version, action.List) {
+	at := dueRestore(seen, v)
+	if at < 0 {
+		return v, nil
+	}
+	saved := v.Record.Spec.Registrations[at].SavedSettings
+	batch := saved[:min(len(saved), restoreBatch)]
+	var actions action.List
+	for _, settings := range batch {
+		actions = append(actions, RestoreSettings{Server: v.Registrations[at].Server, Settings: settings})
+	}
+	v = v.withRecord(func(record *v1alpha1.RestateVersion) {
+		record.Spec.Registrations[at].SavedSettings = saved[len(batch):]
+	})
+	return v, actions
+}

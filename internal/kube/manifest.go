@@ -1,0 +1,75 @@
+package kube
+
+import (
+	"maps"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+)
+
+// Manifest returns a desired object as it is sent: with its kind, and without the empty structs that
+// Go's encoding adds. Sending those would claim fields, such as targetPort, that were never set.
+func Manifest(desired Object) (*unstructured.Unstructured, error) {
+	manifest, err := ToUnstructured(desired)
+	if err != nil {
+		return nil, err
+	}
+	if _, untyped := desired.(*unstructured.Unstructured); !untyped {
+		dropUnset(reflect.ValueOf(desired), manifest.Object)
+		manifest.SetGroupVersionKind(scheme.KindOf(desired))
+	}
+	return manifest, nil
+}
+
+// SecretData returns what the API server stores of a Secret's data and stringData.
+func SecretData(data map[string][]byte, stringData map[string]string) map[string][]byte {
+	stored := map[string][]byte{}
+	maps.Copy(stored, data)
+	for key, value := range stringData {
+		stored[key] = []byte(value)
+	}
+	return stored
+}
+
+// ToUnstructured returns a copy of an object, with its kind.
+func ToUnstructured(object Object) (*unstructured.Unstructured, error) {
+	if untyped, ok := object.(*unstructured.Unstructured); ok {
+		return untyped.DeepCopy(), nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	converted := &unstructured.Unstructured{Object: content}
+	converted.SetGroupVersionKind(scheme.KindOf(object))
+	return converted, nil
+}
+
+// dropUnset walks a value beside its encoding, and treats omitempty as omitzero.
+func dropUnset(value reflect.Value, encoded any) {
+	value = reflect.Indirect(value)
+	if items, ok := encoded.([]any); ok && value.Kind() == reflect.Slice {
+		for i, item := range items {
+			dropUnset(value.Index(i), item)
+		}
+	}
+	fields, ok := encoded.(map[string]any)
+	if !ok || value.Kind() != reflect.Struct {
+		return
+	}
+	for field, content := range value.Fields() {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case name == "" && field.Anonymous:
+			dropUnset(content, fields)
+		case strings.Contains(options, "omitempty") && content.IsZero():
+			delete(fields, name)
+		default:
+			dropUnset(content, fields[name])
+		}
+	}
+}

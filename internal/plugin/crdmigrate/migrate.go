@@ -1,0 +1,109 @@
+// Package crdmigrate rewrites a CRD's objects in its storage version.
+package crdmigrate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/internal/plugin/crddiff"
+)
+
+const (
+	// rounds bounds the passes over all objects. The second is the check, unless an API server lagged behind the CRD.
+	rounds        = 4
+	progressEvery = 100
+)
+
+// Migration is one run. It keeps no state, so an interrupted one can be run again.
+type Migration struct {
+	Client   client.Client
+	DryRun   bool
+	Progress io.Writer
+}
+
+// Result is what a run did.
+type Result struct {
+	CRD            string   `json:"crd"`
+	StorageVersion string   `json:"storageVersion"`
+	StoredBefore   []string `json:"storedVersionsBefore"`
+	Objects        int      `json:"objects"`
+	Rewritten      int      `json:"rewritten"`
+	Trimmed        bool     `json:"trimmed"`
+}
+
+// Run migrates the named CRD, and trims status.storedVersions once a whole pass finds nothing to rewrite.
+func (m Migration) Run(ctx context.Context, name string) (Result, error) {
+	definition := &crddiff.CRD{}
+	if err := m.Client.Get(ctx, client.ObjectKey{Name: name}, definition); err != nil {
+		return Result{}, err
+	}
+	result := Result{CRD: name, StorageVersion: crddiff.StorageVersion(definition.Spec), StoredBefore: definition.Status.StoredVersions}
+	if slices.Equal(result.StoredBefore, []string{result.StorageVersion}) {
+		return result, nil
+	}
+	for round := range rounds {
+		verb := "Checked"
+		if round == 0 && !m.DryRun {
+			verb = "Migrated"
+		}
+		seen, rewritten, err := m.pass(ctx, definition, verb)
+		result.Objects, result.Rewritten = seen, result.Rewritten+rewritten
+		switch {
+		case err != nil && strings.Contains(err.Error(), "conversion webhook"):
+			return result, fmt.Errorf("the conversion webhook of %s does not work, so nothing was trimmed. Repair it, and run this again: %w", name, err)
+		case err != nil:
+			return result, fmt.Errorf("stopped, and trimmed nothing. It is safe to run this again: %w", err)
+		case m.DryRun:
+			return result, nil
+		case round > 0 && rewritten == 0:
+			err := m.trim(ctx, definition, result.StorageVersion)
+			result.Trimmed = err == nil
+			return result, err
+		}
+	}
+	return result, fmt.Errorf("each write still changes objects of %s, so nothing was trimmed. A mutating webhook, or API servers that disagree, can cause that", name)
+}
+
+// pass sends each object an empty patch. The API server writes only if the stored bytes would
+// change, so a resource version that stays proves that the object is in the storage version.
+func (m Migration) pass(ctx context.Context, definition *crddiff.CRD, verb string) (seen, rewritten int, err error) {
+	var options []client.PatchOption
+	if m.DryRun {
+		options = append(options, client.DryRunAll)
+	}
+	err = crddiff.EachObject(ctx, m.Client, definition, crddiff.ServedVersion(definition.Spec), func(object *unstructured.Unstructured, left int64) error {
+		before := object.GetResourceVersion()
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, before)
+		switch err := m.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch), options...); {
+		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+			// Someone else has just written it, and so in the storage version.
+		case err != nil:
+			return fmt.Errorf("rewriting %s: %w", path.Join(object.GetNamespace(), object.GetName()), err)
+		case object.GetResourceVersion() != before:
+			rewritten++
+		}
+		if seen++; seen%progressEvery == 0 || left == 0 {
+			fmt.Fprintf(m.Progress, "%s %d of %d objects\n", verb, seen, int64(seen)+left)
+		}
+		return nil
+	})
+	return seen, rewritten, err
+}
+
+func (m Migration) trim(ctx context.Context, migrated *crddiff.CRD, storage string) error {
+	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/generation","value":%d},{"op":"replace","path":"/status/storedVersions","value":[%q]}]`,
+		migrated.Generation, storage)
+	if err := m.Client.Status().Patch(ctx, migrated, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+		return fmt.Errorf("could not trim status.storedVersions. If the CRD changed meanwhile, run this again: %w", err)
+	}
+	return nil
+}

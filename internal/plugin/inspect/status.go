@@ -1,0 +1,238 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	"github.com/fluxcd/pkg/runtime/conditions"
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
+)
+
+// Kinds are those that users write, servers first.
+var Kinds = []schema.GroupVersionKind{
+	v1.GroupVersion.WithKind(v1.ClusterKind),
+	v1beta1.GroupVersion.WithKind(v1beta1.CloudEnvironmentKind),
+	v1beta1.GroupVersion.WithKind(v1beta1.DeploymentKind),
+	v1alpha1.GroupVersion.WithKind(v1alpha1.RemoteKind),
+}
+
+// The states of an object. A version has its own, and a Restate that is no object here has none.
+const (
+	Ready       = "Ready"
+	Progressing = "Progressing"
+	Stalled     = "Stalled"
+	Deleting    = "Deleting"
+	Missing     = "Missing"
+)
+
+// Node is one line of the status tree.
+type Node struct {
+	render.Key
+	State    string   `json:"state,omitempty"`
+	Pods     string   `json:"pods,omitempty"`
+	Message  string   `json:"message,omitempty"`
+	Details  []string `json:"details,omitempty"`
+	Children []*Node  `json:"children,omitempty"`
+}
+
+// Walk visits nodes and all below them.
+func Walk(nodes []*Node, visit func(*Node)) {
+	for _, node := range nodes {
+		visit(node)
+		Walk(node.Children, visit)
+	}
+}
+
+// tree is a status tree in the making.
+type tree struct {
+	Inspector
+	roots []*Node
+	nodes map[render.Key]*Node
+	// ready holds the ready pods of each version.
+	ready map[client.ObjectKey]int32
+}
+
+// Status returns the servers, the deployments of a namespace under them, and their versions. "" means all namespaces.
+func (i Inspector) Status(ctx context.Context, namespace string) ([]*Node, error) {
+	t := &tree{Inspector: i, nodes: map[render.Key]*Node{}, ready: map[client.ObjectKey]int32{}}
+	var workloads appsv1.ReplicaSetList
+	if err := i.Client.List(ctx, &workloads, client.InNamespace(namespace), client.MatchingLabels{meta.ManagedByLabel: meta.Operator}); err != nil {
+		return nil, err
+	}
+	for _, workload := range workloads.Items {
+		t.ready[client.ObjectKeyFromObject(&workload)] = workload.Status.ReadyReplicas
+	}
+	for _, kind := range Kinds {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		err := i.Client.List(ctx, list, client.InNamespace(namespace))
+		// A team may be allowed to see its deployments only.
+		if err != nil && (kind.Kind == v1beta1.DeploymentKind || (!apierrors.IsForbidden(err) && !apimeta.IsNoMatchError(err))) {
+			return nil, err
+		}
+		for _, object := range list.Items {
+			t.add(ctx, &object)
+		}
+	}
+	records, err := i.records(ctx, namespace, "")
+	for _, record := range records {
+		t.addUnclaimed(record)
+	}
+	return t.roots, err
+}
+
+func stateOf(object *unstructured.Unstructured) (state, message string) {
+	message = conditions.GetMessage(conditions.UnstructuredGetter(object), meta.ReadyCondition)
+	seen, _, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
+	verdict, err := status.Compute(object)
+	switch {
+	case err != nil:
+		return Stalled, err.Error()
+	case meta.Suspended(object):
+		return Suspended, "The operator leaves it alone"
+	case verdict.Status == status.TerminatingStatus && conditions.IsStalled(conditions.UnstructuredGetter(object)):
+		return Stalled, message
+	case verdict.Status == status.TerminatingStatus:
+		return Deleting, message
+	case verdict.Status == status.CurrentStatus:
+		return Ready, message
+	case verdict.Status == status.FailedStatus:
+		return Stalled, message
+	case seen != object.GetGeneration():
+		return Progressing, "Waiting for the operator to see this generation"
+	}
+	return Progressing, message
+}
+
+func (t *tree) add(ctx context.Context, object *unstructured.Unstructured) {
+	node := &Node{Key: render.KeyOf(object)}
+	node.State, node.Message = stateOf(object)
+	t.nodes[node.Key] = node
+	siblings := &t.roots
+	switch typed := render.Stored(object).Typed.(type) {
+	case *v1.RestateCluster:
+		t.describeCluster(ctx, node, typed)
+	case *v1alpha1.RemoteOperator:
+		counts := typed.Status.Targets
+		node.Details = []string{strings.TrimSuffix(fmt.Sprintf("It is %s. Of %d targets, %d are ready and %d fail. %s",
+			typed.Status.Health, counts.Total, counts.Ready, counts.Failing, typed.Status.LastError), " ")}
+	case *v1beta1.RestateDeployment:
+		t.describeDeployment(node, typed)
+		siblings = &t.server(typed.Spec.Restate.Register).Children
+	}
+	*siblings = append(*siblings, node)
+}
+
+// server returns the node of a Restate, and makes one if it is no object here.
+func (t *tree) server(named v1beta1.Endpoint) *Node {
+	key := render.Key{Kind: "Restate", Name: urls.Describe(named)}
+	if named.Cluster != "" {
+		key = render.Key{Kind: v1.ClusterKind, Name: named.Cluster}
+	} else if named.Cloud != "" {
+		key = render.Key{Kind: v1beta1.CloudEnvironmentKind, Name: named.Cloud}
+	}
+	if t.nodes[key] == nil {
+		t.nodes[key] = &Node{Key: key}
+		t.roots = append(t.roots, t.nodes[key])
+	}
+	return t.nodes[key]
+}
+
+func (t *tree) describeCluster(ctx context.Context, node *Node, c *v1.RestateCluster) {
+	var nodes appsv1.StatefulSet
+	if t.Client.Get(ctx, client.ObjectKey{Namespace: c.Name, Name: v1.ChildName}, &nodes) == nil {
+		node.Pods = fmt.Sprintf("%d/%d", nodes.Status.ReadyReplicas, *nodes.Spec.Replicas)
+	}
+	if replication, partitions := c.Status.Replication, c.Status.Partitions; replication != nil && partitions != nil {
+		node.Details = append(node.Details, fmt.Sprintf("%d of %d partitions serve. Replication: partitions %s, logs %s",
+			partitions.Available, partitions.Total, replication.Partitions, replication.Logs))
+	}
+	node.Details = append(node.Details, warningsOf(c)...)
+	for _, member := range c.Status.Nodes {
+		line := &Node{Key: render.Key{Kind: "Node", Name: member.Name}, State: member.State, Message: strings.TrimSuffix(member.ID+", Restate "+member.Version, ", Restate ")}
+		if shrink := c.Status.Shrink; shrink != nil && shrink.Node == member.Name {
+			line.Message += ". Leaving, at the step " + shrink.Step
+		}
+		node.Children = append(node.Children, line)
+	}
+}
+
+// warningsOf returns what is amiss with a cluster that does not make it unready.
+func warningsOf(c *v1.RestateCluster) (warnings []string) {
+	for _, conditionType := range []string{meta.ReplicatedCondition, meta.PacedRollsCondition} {
+		if conditions.IsFalse(c, conditionType) {
+			warnings = append(warnings, conditions.GetMessage(c, conditionType))
+		}
+	}
+	return warnings
+}
+
+func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
+	if deletion := d.Status.Deletion; deletion != nil {
+		progress := fmt.Sprintf("Deletion: %s, by the policy %s", deletion.Phase, deletion.Policy)
+		if deletion.Deadline != nil {
+			progress += fmt.Sprintf(". Deadline %s, then %s", deletion.Deadline.UTC().Format(time.RFC3339), deletion.OnTimeout)
+		}
+		node.Details = append(node.Details, progress)
+		for _, pending := range deletion.PendingInvocations {
+			node.Details = append(node.Details, "Unfinished: "+rollout.DescribePending(pending))
+		}
+	}
+	for _, listed := range d.Status.Versions {
+		version := &Node{Key: render.Key{Kind: v1alpha1.VersionKind, Namespace: d.Namespace, Name: listed.Name}, State: string(listed.State), Message: listed.Message}
+		if ready, found := t.ready[client.ObjectKey{Namespace: d.Namespace, Name: listed.Name}]; found {
+			version.Pods = fmt.Sprintf("%d/%d", ready, listed.Replicas)
+		}
+		if listed.State == v1beta1.VersionLatest {
+			version.Message = cmp.Or(version.Message, "Gets new invocations, as "+listed.DeploymentID)
+		}
+		if listed.RemoveAt != nil {
+			version.Message += ", until " + listed.RemoveAt.UTC().Format(time.RFC3339)
+		}
+		if progress := d.Status.Rollout; progress != nil && progress.Version == listed.Name {
+			version.Details = append(version.Details, strings.TrimSpace("Rollout: "+string(progress.Phase)+" "+progress.Gate))
+		}
+		if listed.Warning != "" {
+			version.Details = append(version.Details, "Warning: "+listed.Warning)
+		}
+		node.Children = append(node.Children, version)
+	}
+}
+
+func (t *tree) addUnclaimed(record v1alpha1.RestateVersion) {
+	key := render.Key{Kind: v1beta1.DeploymentKind, Namespace: record.Namespace, Name: record.Spec.Deployment}
+	if t.nodes[key] == nil {
+		t.nodes[key] = &Node{Key: key, State: Missing, Message: "It does not exist, so nothing drains its versions"}
+		t.roots = append(t.roots, t.nodes[key])
+	}
+	if owner := t.nodes[key]; owner.State == Missing {
+		owner.Children = append(owner.Children, &Node{Key: render.KeyOf(&record), State: string(record.Status.State)})
+	}
+}
+
+// Pick returns the subtree of one object, or nil.
+func Pick(roots []*Node, key render.Key) (picked []*Node) {
+	Walk(roots, func(node *Node) {
+		if node.Key == key && node.State != "" {
+			picked = []*Node{node}
+		}
+	})
+	return picked
+}

@@ -1,0 +1,188 @@
+package inspect
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
+)
+
+const proxyTimeout = 5 * time.Second
+
+// operator finds the first reason why no operator acts on the object.
+func (q *inquiry) operator(ctx context.Context) error {
+	operators, err := FindOperators(ctx, q.Client, q.OperatorNamespace)
+	if err != nil {
+		return err
+	}
+	if len(operators) == 0 {
+		q.find(NoOperator, "No Deployment of the operator was found.", "Install the operator. If it runs outside this cluster, read its log.")
+		return nil
+	}
+	at := slices.IndexFunc(operators, func(o Operator) bool { return q.exclusion(o) == "" })
+	if at < 0 {
+		q.find(NotWatched, q.exclusion(operators[0]), "Change that setting of %s, or move the object.", &operators[0])
+		return nil
+	}
+	o := &operators[at]
+	pods, err := o.runningPods(ctx, q.Client)
+	if err != nil {
+		return err
+	}
+	if len(pods) == 0 {
+		q.find(NoOperator, o.String()+" has no running pod.", "kubectl -n %s describe deployment %s", o.Deployment.Namespace, o.Deployment.Name)
+		return nil
+	}
+	for _, check := range []func(context.Context, *Operator, []corev1.Pod) error{q.currentCRDs, q.rights, q.leader} {
+		if err := check(ctx, o, pods); err != nil || len(q.Findings) > 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+// exclusion says why an operator leaves the object to others, or gives "".
+func (q *inquiry) exclusion(o Operator) string {
+	if kinds := o.list("controllers"); len(kinds) > 0 && !slices.Contains(kinds, q.controller) {
+		return fmt.Sprintf("The operator's --controllers lacks %s.", q.controller)
+	}
+	if q.controller == v1alpha1.RemoteKind && !o.enabled("remote-operators") {
+		return "The operator runs without --remote-operators."
+	}
+	namespace, watched := q.object.GetNamespace(), o.scope().Watched
+	if q.controller == v1.ClusterKind {
+		namespace = q.object.GetName()
+	}
+	if namespace != "" && len(watched) > 0 && !slices.Contains(watched, namespace) {
+		return fmt.Sprintf("The operator's --watch-namespaces has %s, and not %s.", strings.Join(watched, ", "), namespace)
+	}
+	return ""
+}
+
+func (q *inquiry) currentCRDs(ctx context.Context, o *Operator, pods []corev1.Pod) error {
+	for _, series := range q.metrics(ctx, o, pods[0])["restate_operator_crd_missing"].GetMetric() {
+		name := label(series, "crd")
+		if series.GetGauge().GetValue() > 0 && slices.Contains(preflight.CRDsOf(q.controller), strings.Split(name, ".")[0]) {
+			q.find(NoCRD, "The CRD "+name+" is missing or older than the operator, which waits for it.", "Apply the CRDs of the operator's release.")
+		}
+	}
+	return nil
+}
+
+func (q *inquiry) rights(ctx context.Context, o *Operator, _ []corev1.Pod) error {
+	needed, err := preflight.Rights(o.scope().Needs(q.controller))
+	if err != nil {
+		return err
+	}
+	namespace, account := o.Deployment.Namespace, cmp.Or(o.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	var missing []string
+	for _, right := range needed {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: "system:serviceaccount:" + namespace + ":" + account, ResourceAttributes: &right,
+			Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace},
+		}}
+		if err := q.Client.Create(ctx, review); err != nil {
+			q.Notes = append(q.Notes, fmt.Sprintf("The operator's rights could not be checked: %v", err))
+			return nil
+		}
+		if !review.Status.Allowed {
+			missing = append(missing, preflight.Describe(right))
+		}
+	}
+	if len(missing) > 0 {
+		q.find(MissingRight, fmt.Sprintf("The ServiceAccount %s/%s may not %s.", namespace, account, strings.Join(missing, ", ")),
+			"Apply the RBAC of the operator's release. The operator goes on by itself.")
+	}
+	return nil
+}
+
+func (q *inquiry) leader(ctx context.Context, o *Operator, pods []corev1.Pod) error {
+	if scope := o.scope(); scope.LeaderElect {
+		var lease coordinationv1.Lease
+		if err := q.Client.Get(ctx, client.ObjectKey{Namespace: scope.Namespace, Name: meta.Operator}, &lease); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		// A holder is named by its pod and a random suffix.
+		holder, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
+		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Name != holder })
+		term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+		if len(pods) == 0 || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > term {
+			q.find(NoLeader, fmt.Sprintf("The operator runs, but none of its pods holds the Lease %s/%s.", scope.Namespace, meta.Operator),
+				"A pod takes over within seconds. If none does: kubectl -n %s logs deployment/%s", o.Deployment.Namespace, o.Deployment.Name)
+			return nil
+		}
+	}
+	q.cache(q.metrics(ctx, o, pods[0]))
+	return nil
+}
+
+// cache compares how far the leader's cache has come with the object itself.
+func (q *inquiry) cache(metrics map[string]*dto.MetricFamily) {
+	const next = "The operator waits, and acts on nothing outdated. If this lasts, check the API server's watches, or restart the operator."
+	mapping, err := q.Client.RESTMapper().RESTMapping(q.object.GroupVersionKind().GroupKind())
+	stored, parseErr := strconv.ParseFloat(q.object.GetResourceVersion(), 64)
+	if err != nil || parseErr != nil {
+		return
+	}
+	name := q.controller
+	if q.remote != nil {
+		name = mapping.GroupVersionKind.GroupKind().String()
+	}
+	for _, series := range metrics["informer_store_resource_version"].GetMetric() {
+		if label(series, "name") == name && label(series, "resource") == mapping.Resource.Resource &&
+			slices.Contains([]string{"", q.object.GetNamespace()}, label(series, "namespace")) && series.GetGauge().GetValue() < stored {
+			q.find(StaleCache, "The operator's cache does not show this object's last change yet.", next)
+			return
+		}
+	}
+	for _, series := range metrics["restate_operator_stale_cache_seconds"].GetMetric() {
+		if waited := series.GetGauge().GetValue(); label(series, "kind") == name && waited > 1 {
+			q.find(StaleCache, fmt.Sprintf("The operator has waited %.0f s for its caches to show its own writes.", waited), next)
+		}
+	}
+}
+
+// metrics asks a pod of the operator. If that fails, it says so in a note, and gives none.
+func (q *inquiry) metrics(ctx context.Context, o *Operator, pod corev1.Pod) map[string]*dto.MetricFamily {
+	address, _ := o.Setting("listen-address")
+	_, port, _ := net.SplitHostPort(address)
+	body, err := q.Core.Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name + ":" + cmp.Or(port, "8080")).
+		SubResource("proxy").Suffix("metrics").Timeout(proxyTimeout).DoRaw(ctx)
+	var families map[string]*dto.MetricFamily
+	if err == nil {
+		parser := expfmt.NewTextParser(model.UTF8Validation)
+		families, err = parser.TextToMetricFamilies(bytes.NewReader(body))
+	}
+	if note := fmt.Sprintf("The operator's caches and CRDs could not be checked: %v", err); err != nil && !slices.Contains(q.Notes, note) {
+		q.Notes = append(q.Notes, note)
+	}
+	return families
+}
+
+func label(series *dto.Metric, name string) string {
+	for _, pair := range series.GetLabel() {
+		if pair.GetName() == name {
+			return pair.GetValue()
+		}
+	}
+	return ""
+}

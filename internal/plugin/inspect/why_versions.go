@@ -1,0 +1,130 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
+)
+
+func (i Inspector) records(ctx context.Context, namespace, deployment string) ([]v1alpha1.RestateVersion, error) {
+	var records v1alpha1.RestateVersionList
+	if err := i.Client.List(ctx, &records, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
+		return nil, err
+	}
+	return slices.DeleteFunc(records.Items, func(record v1alpha1.RestateVersion) bool {
+		return deployment != "" && record.Spec.Deployment != deployment
+	}), nil
+}
+
+func describeRecords(records []v1alpha1.RestateVersion) string {
+	var all []string
+	for _, record := range records {
+		text := record.Name
+		for _, entry := range record.Spec.Registrations {
+			text += fmt.Sprintf(" (%s in %s)", cmp.Or(entry.DeploymentID, "perhaps registered"), urls.Describe(entry.Endpoint))
+		}
+		all = append(all, text)
+	}
+	return strings.Join(all, ", ")
+}
+
+func (q *inquiry) absence(ctx context.Context) error {
+	if q.object.GetKind() == v1beta1.DeploymentKind {
+		left, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
+		if err != nil || len(left) > 0 {
+			q.unclaimed(q.object.GetName(), left)
+			return err
+		}
+	}
+	q.find(NotFound, "It does not exist.", "Check the name, the namespace and the context, and whether your GitOps tool has applied it.")
+	return nil
+}
+
+func (q *inquiry) unclaimed(deployment string, records []v1alpha1.RestateVersion) {
+	q.find(UnclaimedVersion, fmt.Sprintf("RestateDeployment %s does not exist, so nothing drains %s.", deployment, describeRecords(records)),
+		"Apply a RestateDeployment named %s, which adopts its versions. Deleting that one then drains and removes them.", deployment)
+}
+
+// version explains a record through its deployment.
+func (q *inquiry) version(ctx context.Context) error {
+	record, readable := render.Stored(q.object).Typed.(*v1alpha1.RestateVersion)
+	if !readable {
+		return fmt.Errorf("%s cannot be read", q.Object)
+	}
+	var d v1beta1.RestateDeployment
+	err := q.Client.Get(ctx, client.ObjectKey{Namespace: record.Namespace, Name: record.Spec.Deployment}, &d)
+	if apierrors.IsNotFound(err) {
+		q.unclaimed(record.Spec.Deployment, []v1alpha1.RestateVersion{*record})
+		return nil
+	}
+	for _, listed := range d.Status.Versions {
+		if listed.Name == record.Name {
+			q.Notes = append(q.Notes, strings.TrimSpace(fmt.Sprintf("It is a %s version of RestateDeployment %s. %s", listed.State, d.Name, listed.Message)))
+		}
+	}
+	return err
+}
+
+func (q *inquiry) heldVersions() {
+	d, isDeployment := render.Stored(q.object).Typed.(*v1beta1.RestateDeployment)
+	if !isDeployment {
+		return
+	}
+	for _, listed := range d.Status.Versions {
+		switch {
+		case listed.HeldBy == meta.AdminCallFailed && len(q.Findings) == 0:
+			q.find(RestateUnreachable, listed.Name+" cannot drain. "+listed.Message, "Bring that Restate back. The version keeps its pods meanwhile.")
+		case listed.Warning != "":
+			q.find(OldVersion, listed.Name+": "+listed.Warning+".", "The version drains on meanwhile, if its pods stay up.")
+		case listed.State == v1beta1.VersionDraining:
+			q.Notes = append(q.Notes, listed.Name+" drains. "+listed.Message)
+		}
+	}
+}
+
+// deletion says what each finalizer waits for, and what would stay behind without it.
+func (q *inquiry) deletion(ctx context.Context) error {
+	const patience = "Let it finish. "
+	waits := strings.TrimSuffix(q.ready().Message, ".")
+	for _, finalizer := range q.object.GetFinalizers() {
+		holds := "The finalizer " + finalizer + " holds its deletion"
+		switch finalizer {
+		case v1beta1.DeploymentFinalizer:
+			records, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
+			if err != nil {
+				return err
+			}
+			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak %s, running and registered. "+
+				"To give up the invocations instead, set spec.restate.deletePolicy: force, or abandon if Restate is gone.", cmp.Or(describeRecords(records), "no version"))
+		case v1.ClusterFinalizer:
+			q.find(FinalizerWaits, holds+" until its volumes are protected or deleted.",
+				patience+"Removing the finalizer by hand would leak the volumes under deletionPolicy Delete, and can lose a namespace that is not yet protected.")
+		case v1beta1.CloudEnvironmentFinalizer:
+			q.find(FinalizerWaits, holds+". "+waits+".",
+				"Delete the deployments that use it. Removing the finalizer by hand would leak the tunnel, and their registrations in Restate Cloud.")
+		case v1alpha1.TargetFinalizer:
+			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak whatever the server has made for it outside Kubernetes.")
+		case v1alpha1.RemoteFinalizer:
+			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak finalizers on its targets, which could then not be deleted.")
+		case metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents:
+			q.find(FinalizerWaits, holds+", for the garbage collector.", patience+"Removing it by hand would leak nothing but the order of deletion.")
+		default:
+			q.find(FinalizerWaits, holds+".", "Check the controller that set it. Removing it by hand would leak whatever that controller was to clean up.")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
+)
+
+// Load reads a cluster's objects of some kinds, in some namespaces. "" means all.
+func Load(ctx context.Context, c client.Client, kinds []schema.GroupVersionKind, namespaces []string) (render.Set, error) {
+	set := render.Set{}
+	for _, kind := range kinds {
+		for _, namespace := range namespaces {
+			list := &unstructured.UnstructuredList{}
+			list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+			if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
+				return nil, err
+			}
+			for _, object := range list.Items {
+				if object.GetDeletionTimestamp() == nil {
+					set[render.KeyOf(&object)] = render.Stored(&object)
+				}
+			}
+		}
+	}
+	return set, nil
+}
+
+// CarryOver gives new objects what an apply leaves on the live ones: their identity, and the labels
+// and annotations that were set by hand.
+func CarryOver(live, updated render.Set) {
+	for key, item := range updated {
+		stored := live[key]
+		if stored == nil || item.Typed == nil {
+			continue
+		}
+		byHand := func(all map[string]string, declared []string) map[string]string {
+			maps.DeleteFunc(all, func(key, _ string) bool { return slices.Contains(declared, key) })
+			return all
+		}
+		labels, annotations := kube.DeclaredKeys(stored)
+		item.Typed.SetUID(stored.GetUID())
+		item.Typed.SetLabels(inherit.Merge(byHand(stored.GetLabels(), labels), item.GetLabels()))
+		item.Typed.SetAnnotations(inherit.Merge(byHand(stored.GetAnnotations(), annotations), item.GetAnnotations()))
+	}
+}
+
+// LoadConfig adds to a cluster's set the ConfigMaps and Secrets of which the deployments of either set take snapshots.
+func LoadConfig(ctx context.Context, c client.Client, live, updated render.Set, secrets bool) error {
+	for _, item := range slices.AppendSeq(slices.Collect(maps.Values(live)), maps.Values(updated)) {
+		d, isDeployment := item.Typed.(*v1beta1.RestateDeployment)
+		if !isDeployment || !d.Spec.Rollout.SnapshotConfig {
+			continue
+		}
+		for _, reference := range deploymentbuild.References(d.Spec.Template.Spec.Raw) {
+			object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": reference.Kind}}
+			if reference.Kind == deploymentbuild.SecretKind && !secrets {
+				continue
+			}
+			if err := c.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: reference.Name}, object); err == nil {
+				live[render.KeyOf(object)] = render.Stored(object)
+			} else if !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	tunnelbuild "github.com/restate-gitops/restate-operator/internal/cloudenv/build"
+	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
+	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
+	"github.com/restate-gitops/restate-operator/internal/settings"
+)
+
+// UnknownUID stands for the UID of an environment that does not exist yet, which names its tunnel.
+const UnknownUID = "uid-of-the-environment"
+
+// Renderer builds the children of a set's objects.
+type Renderer struct {
+	Set      Set
+	Settings settings.Children
+}
+
+// Children returns an object's children as they are sent, or why the operator would stall on it.
+// Owner references have no UID.
+func (r Renderer) Children(object client.Object) ([]*unstructured.Unstructured, error) {
+	var children []client.Object
+	var err error
+	switch object := object.(type) {
+	case *v1.RestateCluster:
+		children, err = r.ofCluster(object)
+	case *v1beta1.RestateCloudEnvironment:
+		children, err = r.ofEnvironment(object)
+	case *v1beta1.RestateDeployment:
+		children, err = r.ofDeployment(object)
+	}
+	if err != nil {
+		return nil, err
+	}
+	manifests := make([]*unstructured.Unstructured, len(children))
+	for i, child := range children {
+		if manifests[i], err = kube.Manifest(child); err != nil {
+			return nil, err
+		}
+		field, _, _ := unstructured.NestedFieldNoCopy(manifests[i].Object, "metadata", "ownerReferences")
+		owners, _ := field.([]any)
+		for _, owner := range owners {
+			delete(owner.(map[string]any), "uid")
+		}
+	}
+	return manifests, nil
+}
+
+// Cluster returns a cluster's builder.
+func (r Renderer) Cluster(c *v1.RestateCluster) clusterbuild.Builder {
+	return clusterbuild.Builder{Cluster: c, Settings: r.Settings.Cluster()}
+}
+
+// Tunnel returns an environment's builder.
+func (r Renderer) Tunnel(e *v1beta1.RestateCloudEnvironment) tunnelbuild.Builder {
+	e = e.DeepCopy()
+	e.UID = cmp.Or(e.UID, UnknownUID)
+	return tunnelbuild.Builder{Environment: e, Namespace: r.Settings.Namespace, DefaultImage: r.Settings.TunnelImage}
+}
+
+func (r Renderer) ofCluster(c *v1.RestateCluster) ([]client.Object, error) {
+	b := r.Cluster(c)
+	if err := b.Check().Problem(); err != nil {
+		return nil, err
+	}
+	children := []client.Object{b.Namespace()}
+	policies, _ := b.NetworkPolicies()
+	for _, policy := range policies {
+		children = append(children, policy)
+	}
+	children = append(append(children, b.Basics()...), b.HeadlessService())
+	if class, wanted := b.SecretProviderClass(); wanted {
+		children = append(children, class)
+	}
+	if association, wanted := b.PodIdentityAssociation(); wanted {
+		children = append(children, association, b.AWSCanary())
+	}
+	if groups, wanted := b.SecurityGroupPolicy(); wanted {
+		children = append(children, groups)
+	}
+	if member, wanted := b.IAMPolicyMember(); wanted {
+		children = append(children, member, b.GCPCanary())
+	}
+	return append(children, b.StatefulSet()), nil
+}
+
+func (r Renderer) ofEnvironment(e *v1beta1.RestateCloudEnvironment) ([]client.Object, error) {
+	if _, err := urls.NewCloud(e); err != nil {
+		return nil, err
+	}
+	b := r.Tunnel(e)
+	children := []client.Object{b.Deployment(), b.Service()}
+	if policy, wanted := b.NetworkPolicy(); wanted {
+		children = append(children, policy)
+	}
+	if budget, wanted := b.DisruptionBudget(); wanted {
+		children = append(children, budget)
+	}
+	return children, nil
+}
+
+// Version returns the record of the version that a deployment describes. existing holds the
+// template texts of its versions by name, and may be nil.
+func (r Renderer) Version(d *v1beta1.RestateDeployment, existing map[string]string) (*v1alpha1.RestateVersion, error) {
+	var cloud *urls.Cloud
+	if name := d.Spec.Restate.Register.Cloud; name != "" && d.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
+		environment := Lookup[*v1beta1.RestateCloudEnvironment](r.Set, v1beta1.CloudEnvironmentKind, "", name)
+		if environment == nil {
+			return nil, fmt.Errorf("the pods of %s depend on RestateCloudEnvironment %s. Add it to the input", KeyOf(d), name)
+		}
+		var err error
+		if cloud, err = urls.NewCloud(environment); err != nil {
+			return nil, err
+		}
+	}
+	snapshot, err := r.snapshot(d)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := deploymentbuild.Inputs(d, cloud, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return deploymentbuild.Record(d, inputs, snapshot, deploymentbuild.Suffix(d, inputs, existing), time.Time{})
+}
+
+func (r Renderer) snapshot(d *v1beta1.RestateDeployment) (deploymentbuild.Snapshot, error) {
+	snapshot, err := deploymentbuild.TakeSnapshot(d, r.Settings.SnapshotSecrets, func(config deploymentbuild.Config) (client.Object, error) {
+		return Lookup[client.Object](r.Set, config.Kind, d.Namespace, config.Name), nil
+	})
+	if err != nil {
+		// Not the operator's wait: the object may well exist in the cluster.
+		return nil, fmt.Errorf("%s: %s. Add it to the input", KeyOf(d), err.Error())
+	}
+	return snapshot, nil
+}
+
+func (r Renderer) ofDeployment(d *v1beta1.RestateDeployment) ([]client.Object, error) {
+	record, err := r.Version(d, nil)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, _ := r.snapshot(d) // Version has taken it too.
+	// A Secret's copy would put its values in a review.
+	children := slices.DeleteFunc(snapshot.Copies(d, record), func(o client.Object) bool { return KeyOf(o).Kind == deploymentbuild.SecretKind })
+	url, err := deploymentbuild.URL(d, record, nil, r.Settings.ClusterDNS)
+	for _, gate := range d.Spec.Rollout.Gates {
+		if gate.Job != nil && err == nil {
+			var job *unstructured.Unstructured
+			// A Route's URL is not known before it exists.
+			if job, err = deploymentbuild.GateJob(d, record, gate, url); record.Spec.Mode == v1beta1.ReplicaSetMode {
+				children = append(children, job)
+			}
+		}
+	}
+	workloads, workloadErr := workloadOf(d, record)
+	return append(workloads, children...), cmp.Or(err, workloadErr)
+}
+
+func workloadOf(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) ([]client.Object, error) {
+	if record.Spec.Mode == v1beta1.KnativeMode {
+		configuration, err := deploymentbuild.Configuration(d, record)
+		if err != nil {
+			return nil, err
+		}
+		return []client.Object{configuration, deploymentbuild.Route(d, record, configuration)}, nil
+	}
+	workload, err := deploymentbuild.ReplicaSet(d, record, d.Spec.DesiredReplicas())
+	if err != nil {
+		return nil, err
+	}
+	typed := &appsv1.ReplicaSet{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(workload.Object, typed); err != nil {
+		return nil, urls.Invalid("spec.template.spec is not a pod spec: %v", err)
+	}
+	children := []client.Object{workload, deploymentbuild.Service(d, typed)}
+	if d.Spec.LatestService.Enabled {
+		children = append(children, deploymentbuild.LatestService(d, record, typed))
+	}
+	return children, nil
+}

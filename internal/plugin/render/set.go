@@ -1,0 +1,208 @@
+// Package render turns manifests into the children that the operator would make of them. It needs no cluster.
+package render
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+	"github.com/restate-gitops/restate-operator/internal/plugin/admit"
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
+	"github.com/restate-gitops/restate-operator/internal/remote"
+)
+
+// Key names an object.
+type Key struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// KeyOf returns an object's key.
+func KeyOf(object client.Object) Key {
+	return Key{Kind: scheme.KindOf(object).Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func (k Key) String() string { return k.Kind + " " + path.Join(k.Namespace, k.Name) }
+
+// Compare orders keys by kind, namespace and name.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+}
+
+// Item is an object as the API server would store it.
+type Item struct {
+	manifest.Document
+	// Typed is nil if the object does not fit its type.
+	Typed client.Object
+	// Mistakes say why the API server would refuse it, each with file, line and field.
+	Mistakes []string
+}
+
+// Set holds the objects that the operator acts on or reads.
+type Set map[Key]*Item
+
+// Keys returns the set's keys, in order.
+func (s Set) Keys() []Key { return slices.SortedFunc(maps.Keys(s), Key.Compare) }
+
+// Lookup returns a typed object of a set, or nil.
+func Lookup[T client.Object](s Set, kind, namespace, name string) (typed T) {
+	if item := s[Key{Kind: kind, Namespace: namespace, Name: name}]; item != nil {
+		typed, _ = item.Typed.(T)
+	}
+	return typed
+}
+
+// IsOurs reports whether a kind is one that users write for this operator.
+func IsOurs(kind schema.GroupVersionKind) bool {
+	return kind.Group == v1.GroupVersion.Group || (kind.Group == v1alpha1.GroupVersion.Group && kind.Kind != v1alpha1.VersionKind)
+}
+
+// Admitter makes sets of documents.
+type Admitter struct {
+	// Namespace is for objects that name none.
+	Namespace string
+	schemas   map[schema.GroupVersionKind]*admit.Schema
+}
+
+// NewAdmitter returns an admitter for the CRDs of this release.
+func NewAdmitter(namespace string) (*Admitter, error) {
+	schemas, err := admit.Own()
+	return &Admitter{Namespace: namespace, schemas: schemas}, err
+}
+
+// Admit checks documents against the CRDs, as changes of the objects in old, which may be nil.
+func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old Set) Set {
+	set := Set{}
+	for _, document := range documents {
+		kind := document.GroupVersionKind()
+		if !IsOurs(kind) {
+			set.addConfig(document, a.Namespace)
+			continue
+		}
+		item, known := &Item{Document: document}, a.schemas[kind]
+		if known != nil && !known.Namespaced {
+			item.SetNamespace("")
+		} else if item.GetNamespace() == "" {
+			item.SetNamespace(a.Namespace)
+		}
+		key := KeyOf(item.Unstructured)
+		if known == nil {
+			item.mistake("kind", "this operator has no "+kind.Kind+" in "+item.GetAPIVersion())
+		} else {
+			item.admit(ctx, known, old[key])
+		}
+		if first := set[key]; first != nil && !equality.Semantic.DeepEqual(first.Object, item.Object) {
+			item.mistake("metadata.name", "it is also defined at "+first.Position("")+". If these are overlays, name just one")
+		}
+		set[key] = item
+	}
+	return set
+}
+
+// addConfig keeps a ConfigMap or a Secret, of which a version may take a snapshot.
+func (s Set) addConfig(document manifest.Document, namespace string) {
+	if document.GetAPIVersion() != "v1" || (document.GetKind() != deploymentbuild.ConfigMapKind && document.GetKind() != deploymentbuild.SecretKind) {
+		return
+	}
+	document.SetNamespace(cmp.Or(document.GetNamespace(), namespace))
+	item := Stored(document.Unstructured)
+	if secret, isSecret := item.Typed.(*corev1.Secret); isSecret && len(secret.StringData) > 0 {
+		secret.Data = kube.SecretData(secret.Data, secret.StringData)
+	}
+	if item.Typed != nil {
+		s[KeyOf(item.Typed)] = item
+	}
+}
+
+func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
+	var before *unstructured.Unstructured
+	delete(i.Object, "status")
+	if old != nil {
+		before = old.Unstructured
+		if status, found := before.Object["status"]; found {
+			i.Object["status"] = status
+		}
+	}
+	for _, problem := range known.Admit(ctx, i.Unstructured, before) {
+		i.mistake(problem.Field, problem.Message)
+	}
+	if err := i.decode(); err != nil && len(i.Mistakes) == 0 {
+		i.Mistakes = []string{err.Error()}
+	}
+	switch typed := i.Typed.(type) {
+	case *v1beta1.RestateDeployment:
+		i.checkPodSpec(typed)
+	case *v1alpha1.RemoteOperator:
+		_, problems := remote.Parse(typed)
+		for _, problem := range problems {
+			i.mistake(problem.Field, problem.Message)
+		}
+	}
+}
+
+// checkPodSpec goes where the CRD does not. The ReplicaSet would silently drop a mistyped field.
+func (i *Item) checkPodSpec(d *v1beta1.RestateDeployment) {
+	var pod struct {
+		corev1.PodSpec `json:",inline"`
+		// A Knative revision has these too.
+		ContainerConcurrency        *int64 `json:"containerConcurrency"`
+		TimeoutSeconds              *int64 `json:"timeoutSeconds"`
+		ResponseStartTimeoutSeconds *int64 `json:"responseStartTimeoutSeconds"`
+		IdleTimeoutSeconds          *int64 `json:"idleTimeoutSeconds"`
+	}
+	i.checkPart("spec.template.spec", d.Spec.Template.Spec.Raw, &pod)
+	for at, gate := range d.Spec.Rollout.Gates {
+		if gate.Job != nil {
+			i.checkPart(fmt.Sprintf("spec.rollout.gates[%d].job", at), gate.Job.Raw, &batchv1.JobTemplateSpec{})
+		}
+	}
+}
+
+func (i *Item) checkPart(field string, data []byte, into any) {
+	unknown, err := i.DecodePart(field, data, into)
+	if err != nil {
+		i.Mistakes = append(i.Mistakes, err.Error())
+	}
+	for _, path := range unknown {
+		i.mistake(path, "unknown field")
+	}
+}
+
+func (i *Item) decode() error {
+	typed, err := scheme.Scheme.New(i.GroupVersionKind())
+	if err != nil {
+		return err
+	}
+	if _, err = i.Decode(typed); err == nil {
+		i.Typed = typed.(client.Object)
+	}
+	return err
+}
+
+func (i *Item) mistake(field, message string) {
+	i.Mistakes = append(i.Mistakes, i.Errorf(field, "%s", message).Error())
+}
+
+// Stored returns the item of an object from a cluster.
+func Stored(object *unstructured.Unstructured) *Item {
+	item := &Item{Document: manifest.Document{Unstructured: object}}
+	_ = item.decode() // The operator stalls on one that does not fit, and Typed says so.
+	return item
+}

@@ -1,0 +1,67 @@
+package reconciler
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// finalizerError is the Rust operator's name for a failure in the error metric.
+const finalizerError = "FinalizerError"
+
+func (r *Reconciler[T]) isOurFinalizer(name string) bool {
+	return slices.Contains(r.finalizers, name) || slices.Contains(r.Released, name)
+}
+
+func (r *Reconciler[T]) addFinalizers(ctx context.Context, request *Request[T]) result.Result {
+	present := request.Object.GetFinalizers()
+	lacking := slices.DeleteFunc(slices.Clone(r.finalizers), func(name string) bool {
+		return slices.Contains(present, name)
+	})
+	if len(lacking) == 0 {
+		return result.Result{}
+	}
+	return r.setFinalizers(ctx, request, slices.Concat(present, lacking))
+}
+
+// release lets a deletion finish.
+func (r *Reconciler[T]) release(ctx context.Context, request *Request[T], outcome result.Result) result.Result {
+	present := request.Object.GetFinalizers()
+	if !slices.ContainsFunc(present, r.isOurFinalizer) {
+		// Someone else holds it, so it still has a status.
+		return outcome
+	}
+	others := slices.DeleteFunc(slices.Clone(present), r.isOurFinalizer)
+	if removed := r.setFinalizers(ctx, request, others); removed.Blocks() {
+		return removed
+	}
+	r.controller.Forget(request.Key)
+	return result.KeepStatus()
+}
+
+// setFinalizers writes under an optimistic lock, because a merge patch replaces the whole list.
+func (r *Reconciler[T]) setFinalizers(ctx context.Context, request *Request[T], finalizers []string) result.Result {
+	patch, err := json.Marshal(map[string]map[string]any{
+		"metadata": {"finalizers": finalizers, "resourceVersion": request.Object.GetResourceVersion()},
+	})
+	reply := r.newReply(request.Key)
+	if err == nil {
+		err = r.shared.Client.Patch(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(meta.Operator))
+	}
+	if err != nil {
+		failed := result.Of(fmt.Errorf("writing the finalizer: %w", err))
+		failed.ErrorName = finalizerError
+		return failed
+	}
+	r.writes.WroteAt(request.Key, reply)
+	request.Object.SetFinalizers(finalizers)
+	request.Object.SetResourceVersion(reply.GetResourceVersion())
+	return result.Result{}
+}

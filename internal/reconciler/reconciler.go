@@ -1,0 +1,144 @@
+// Package reconciler is the frame that every kind is reconciled in: the stale-cache check, suspension,
+// the finalizer, the controller's own work or its deletion, and then status, events and metrics.
+package reconciler
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/metrics"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+const (
+	// staleRecheck backs up the wake-up that comes when a cache catches up.
+	staleRecheck = 30 * time.Second
+	// reconcileTimeout ends a reconcile whose calls all hang.
+	reconcileTimeout = 3 * time.Minute
+)
+
+// Object is a kind that can be reconciled.
+type Object interface {
+	conditions.Setter
+	CommonStatus() *meta.Status
+}
+
+// Controller is what a kind does itself. Its methods change the request's object only in its status.
+type Controller[T Object] interface {
+	// Reconcile moves the world towards the spec.
+	Reconcile(ctx context.Context, request *Request[T]) result.Result
+	// Finalize prepares the object's deletion, which a Done result lets finish.
+	Finalize(ctx context.Context, request *Request[T]) result.Result
+	// Forget drops what is held in memory for an object that is gone or left alone.
+	Forget(key types.NamespacedName)
+}
+
+// SuspensionReporter is a Controller with something to say about a suspended object.
+type SuspensionReporter[T Object] interface {
+	// ReportSuspended may change status, and nothing else.
+	ReportSuspended(request *Request[T])
+}
+
+// DynamicController is a Controller of a kind that is known only at run time. Its objects are
+// unstructured, others may write their status too, and their deletion need not be held.
+type DynamicController[T Object] interface {
+	Controller[T]
+	// Load gives a cached object the form that the reconciler works on.
+	Load(cached client.Object) T
+	// WriteStatus sends what the reconcile has changed in status, if anything, through the request's Writer.
+	WriteStatus(ctx context.Context, request *Request[T]) error
+}
+
+// Reconcile reconciles one object. It returns when to do so again, and the fault that it has ended in, if any.
+func (r *Reconciler[T]) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
+	if !r.writes.EnsureReady(key) && r.waitForCaches {
+		metrics.StaleSyncSkips.WithLabelValues(r.name).Inc()
+		return staleRecheck, nil
+	}
+	cached := r.Cache.Lookup(r.kind, key)
+	if cached == nil || r.ignores(cached) {
+		r.forget(key)
+		return 0, nil
+	}
+
+	// A stopping operator lets the reconcile finish.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reconcileTimeout)
+	defer cancel()
+	request := r.newRequest(r.load(cached))
+	defer func() { metrics.ReconcileDuration.WithLabelValues(r.name).Observe(time.Since(request.Now).Seconds()) }()
+
+	outcome := r.run(ctx, request)
+	if cached.GetDeletionTimestamp() != nil && outcome.Class == result.Done {
+		outcome = r.release(ctx, request, outcome)
+	}
+	return r.report(ctx, request, outcome)
+}
+
+func (r *Reconciler[T]) run(ctx context.Context, request *Request[T]) result.Result {
+	object := request.Object
+	deleting := object.GetDeletionTimestamp() != nil
+	if deleting && r.dynamic == nil && !slices.ContainsFunc(object.GetFinalizers(), r.isOurFinalizer) {
+		return result.KeepStatus()
+	}
+	if meta.Suspended(object) {
+		r.suspend(request)
+		return result.Result{}
+	}
+	if conflict := request.memory.rustOperator.check(object, request.Now); conflict.Blocks() {
+		r.controller.Forget(request.Key)
+		return conflict
+	}
+	if cause := cache.Unreadable(object); cause != "" {
+		return result.Stall(meta.InvalidSpec, "The spec holds a value that cannot be read: %s. Correct it", cause)
+	}
+
+	if deleting {
+		if !request.memory.deletionAnnounced {
+			request.memory.deletionAnnounced = true
+			request.Event(meta.DeleteRequested, "Deleting %s", object.GetName())
+		}
+		return r.controller.Finalize(ctx, request)
+	}
+	if added := r.addFinalizers(ctx, request); added.Blocks() {
+		return added
+	}
+	return r.controller.Reconcile(ctx, request)
+}
+
+func (r *Reconciler[T]) suspend(request *Request[T]) {
+	r.controller.Forget(request.Key)
+	// Whatever is edited meanwhile is compared afresh on resuming.
+	r.applier.Forget(request.Key)
+	markSuspended(request.Object, request.Now)
+	if reporter, ok := r.controller.(SuspensionReporter[T]); ok {
+		reporter.ReportSuspended(request)
+	}
+}
+
+func (r *Reconciler[T]) load(cached client.Object) T {
+	if r.dynamic != nil {
+		return r.dynamic.Load(cached)
+	}
+	return cached.(T)
+}
+
+func (r *Reconciler[T]) ignores(object client.Object) bool {
+	return r.Ignore != nil && r.Ignore(object)
+}
+
+func (r *Reconciler[T]) forget(key types.NamespacedName) {
+	if _, known := r.memories.LoadAndDelete(key); !known {
+		return
+	}
+	r.controller.Forget(key)
+	r.applier.Forget(key)
+	r.writes.Clear(key)
+	metrics.Forget(r.name, key.Namespace, key.Name)
+}

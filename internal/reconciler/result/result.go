@@ -1,0 +1,106 @@
+// Package result holds the one way in which a reconcile, or a step of it, says how it has ended.
+package result
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+)
+
+// Class decides a result's conditions, and when the next reconcile runs.
+type Class int
+
+// The values of Class.
+const (
+	// Proceed is the zero value. It lets the reconcile go on to its next step.
+	Proceed Class = iota
+	// Done is Ready, or the end of a deletion.
+	Done
+	// Unchanged leaves status alone, because an answer is moments away.
+	Unchanged
+	// Waiting is Reconciling until an awaited change.
+	Waiting
+	// Fault is Reconciling, and is retried with back-off.
+	Fault
+	// Stalled needs a person.
+	Stalled
+)
+
+// Result is how a reconcile or one of its steps has ended, and why.
+type Result struct {
+	Class   Class
+	Reason  meta.Reason
+	Message string
+	// After, if positive, is when to reconcile again even if nothing changes.
+	After time.Duration
+	// ErrorName, if set, counts the reconcile in the error metrics.
+	ErrorName string
+	// LostRace marks a fault that a fresh look is likely to cure. Status shows it only if it repeats.
+	LostRace bool
+}
+
+// Ready returns a Done result.
+func Ready(reason meta.Reason, format string, args ...any) Result {
+	return Result{Class: Done, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// KeepStatus returns an Unchanged result.
+func KeepStatus() Result { return Result{Class: Unchanged} }
+
+// Wait returns a Waiting result.
+func Wait(reason meta.Reason, format string, args ...any) Result {
+	return Result{Class: Waiting, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Retry returns a Fault result.
+func Retry(reason meta.Reason, format string, args ...any) Result {
+	return Result{Class: Fault, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Stall returns a Stalled result.
+func Stall(reason meta.Reason, format string, args ...any) Result {
+	return Result{Class: Stalled, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Blocks reports whether the result keeps the object from being ready.
+func (r Result) Blocks() bool { return r.Class != Proceed && r.Class != Done }
+
+// Failed reports whether the result is a fault or a stall.
+func (r Result) Failed() bool { return r.Class == Fault || r.Class == Stalled }
+
+// RequeueAfter asks for another reconcile no later than after a delay. Zero asks for nothing.
+func (r Result) RequeueAfter(delay time.Duration) Result {
+	r.After = Sooner(r.After, delay)
+	return r
+}
+
+// Requeue asks for another reconcile as soon as the caches show the writes of this one.
+func (r Result) Requeue() Result { return r.RequeueAfter(time.Millisecond) }
+
+// Sooner returns the shortest of the delays that are positive, or zero.
+func Sooner(delays ...time.Duration) time.Duration {
+	var shortest time.Duration
+	for _, delay := range delays {
+		if delay > 0 && (shortest == 0 || delay < shortest) {
+			shortest = delay
+		}
+	}
+	return shortest
+}
+
+// WithErrorMetric counts the result in the error metrics, under its reason.
+func (r Result) WithErrorMetric() Result {
+	r.ErrorName = string(r.Reason)
+	return r
+}
+
+// First returns the first result that blocks, or else the last one.
+func First(results ...Result) Result {
+	for _, r := range results {
+		if r.Blocks() {
+			return r
+		}
+	}
+	return results[len(results)-1]
+}

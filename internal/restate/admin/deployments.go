@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+type deploymentReply struct {
+	ID       string
+	URI      string
+	Services []serviceSettings
+}
+
+func (r deploymentReply) deployment() restate.Deployment {
+	deployment := restate.Deployment{ID: r.ID, URL: r.URI}
+	for _, service := range r.Services {
+		deployment.Services = append(deployment.Services, service.Service)
+	}
+	slices.Sort(deployment.Services)
+	return deployment
+}
+
+// Routing reads the routing, which scans no invocation.
+func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
+	var routes struct {
+		Services []struct {
+			Name         string
+			DeploymentID string `json:"deployment_id"`
+		}
+	}
+	if err := c.call(ctx, request{method: http.MethodGet, resource: "services", timeout: readTimeout}, &routes); err != nil {
+		return nil, err
+	}
+	var known struct{ Deployments []deploymentReply }
+	if err := c.call(ctx, request{method: http.MethodGet, resource: "deployments", timeout: readTimeout}, &known); err != nil {
+		return nil, err
+	}
+	if routes.Services == nil || known.Deployments == nil {
+		return nil, &restate.CallError{Call: "Reading the routing", Cause: errors.New("the reply is not Restate's")}
+	}
+
+	routing := &restate.Routing{Deployments: map[string]restate.Deployment{}, Latest: map[string]string{}}
+	for _, service := range routes.Services {
+		routing.Latest[service.Name] = service.DeploymentID
+	}
+	for _, reply := range known.Deployments {
+		routing.Deployments[reply.ID] = reply.deployment()
+	}
+	return routing, nil
+}
+
+// Register registers an endpoint. Success does not mean that Restate routes to it.
+func (w Writer) Register(ctx context.Context, registration restate.Registration) (restate.Registered, error) {
+	var reply deploymentReply
+	post := request{method: http.MethodPost, resource: "deployments", timeout: writeTimeout, body: registration}
+	status, err := w.callForStatus(ctx, post, &reply)
+	if err == nil && reply.ID == "" {
+		err = &restate.CallError{Call: "POST /deployments", Cause: errors.New("the reply has no id")}
+	}
+	registered := restate.Registered{Deployment: reply.deployment()}
+	if status == http.StatusCreated || registration.Force {
+		for _, service := range reply.Services {
+			registered.Declared = append(registered.Declared, v1alpha1.ServiceSettings(service))
+		}
+	}
+	return registered, err
+}
+
+// Deregister removes a deployment for good. Restate does not check for running work.
+func (w Writer) Deregister(ctx context.Context, id string) error {
+	return ignoreNotFound(w.call(ctx, request{
+		method: http.MethodDelete, resource: "deployments", id: id, query: url.Values{"force": {"true"}}, timeout: writeTimeout,
+	}, nil))
+}
+
+func ignoreNotFound(err error) error {
+	if restate.HasStatus(err, http.StatusNotFound) {
+		return nil
+	}
+	return err
+}

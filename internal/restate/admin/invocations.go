@@ -1,0 +1,148 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// quote makes text an SQL literal, whatever it holds.
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// quoteAll makes the list of an IN, which SQL does not allow to be empty.
+func quoteAll(texts []string) string {
+	var quoted []string
+	for _, text := range texts {
+		quoted = append(quoted, quote(text))
+	}
+	return cmp.Or(strings.Join(quoted, ", "), "''")
+}
+
+// errorsOf counts each invocation's failed attempts. Only the journal's events show them in every release of Restate.
+const errorsOf = `SELECT id, count(*) FILTER (WHERE event_json LIKE '%"error_code":570,%') AS mismatches
+  FROM sys_journal_events WHERE event_type = 'TransientError'`
+
+func query[Row any](ctx context.Context, c Client, timeout time.Duration, sql string) ([]Row, error) {
+	var reply struct{ Rows []Row }
+	err := c.call(ctx, request{method: http.MethodPost, resource: "query", timeout: timeout, body: map[string]string{"query": sql}}, &reply)
+	if err == nil && reply.Rows == nil {
+		err = &restate.CallError{Call: "POST /query", Cause: errors.New("the reply is not Restate's")}
+	}
+	return reply.Rows, err
+}
+
+// Tally counts all cohorts in one query. A cohort's tally is nil if the answering node does not know its
+// deployment, as a node does not while it starts. That is no count of zero.
+func (c Client) Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error) {
+	var cases strings.Builder
+	var ids []string
+	for i, cohort := range cohorts {
+		ids = append(ids, cohort.ID)
+		fmt.Fprintf(&cases, cohortCase,
+			quote(cohort.Since.UTC().Format(time.RFC3339)), quote(cohort.ID), quoteAll(cohort.Services), i)
+	}
+	rows, err := query[struct {
+		Kind, Deployment string
+		Cohort           *int
+		restate.Tally
+	}](ctx, c, scanTimeout, fmt.Sprintf(tallyQuery, cases.String(), errorsOf, quoteAll(ids)))
+
+	counts, known := map[int]restate.Tally{}, map[string]bool{}
+	for _, row := range rows {
+		if row.Kind == "known" {
+			known[row.Deployment] = true
+		} else if row.Cohort != nil {
+			counts[*row.Cohort] = row.Tally
+		}
+	}
+	tallies := make([]*restate.Tally, len(cohorts))
+	for i, cohort := range cohorts {
+		if known[cohort.ID] {
+			tallies[i] = new(counts[i])
+		}
+	}
+	return tallies, err
+}
+
+const (
+	cohortCase = `
+  WHEN i.created_at >= TIMESTAMP %s AND (i.pinned_deployment_id = %s` +
+		` OR (i.pinned_deployment_id IS NULL AND i.target_service_name IN (%s))) THEN %d`
+
+	tallyQuery = `SELECT 'count' AS kind, '' AS deployment, CASE%s END AS cohort, count(*) AS total,
+  count(*) FILTER (WHERE (i.completion_result = 'failure' AND i.completion_failure NOT LIKE '[409]%%')
+    OR (i.status IN ('backing-off', 'ready', 'paused') AND e.id IS NOT NULL)) AS failing
+  FROM sys_invocation i LEFT JOIN (%s GROUP BY id) e ON i.id = e.id
+  WHERE i.status NOT IN ('scheduled', 'pending') GROUP BY 3
+UNION ALL SELECT 'known', id, NULL, 0, 0 FROM sys_deployment WHERE id IN (%s)`
+
+	invocationsQuery = `SELECT 'invocation' AS kind, i.id, i.status, i.pin, i.journal, e.mismatches
+  FROM (SELECT id, status, pinned_deployment_id AS pin, journal_size AS journal
+    FROM sys_invocation WHERE %s LIMIT %d) i
+  LEFT JOIN (%s GROUP BY id) e ON i.id = e.id
+UNION ALL SELECT 'known', NULL, NULL, NULL, NULL, NULL FROM sys_deployment WHERE id = %s`
+)
+
+// invocations fails unless the answering node knows a deployment. An answer that lacks an invocation
+// then means that Restate no longer has it, and not that the node has only just started.
+func (c Client) invocations(ctx context.Context, deployment, where string, limit int) ([]restate.Invocation, error) {
+	rows, err := query[struct {
+		Kind string
+		restate.Invocation
+	}](ctx, c, readTimeout, fmt.Sprintf(invocationsQuery, where, limit, errorsOf, quote(deployment)))
+	if err != nil {
+		return nil, err
+	}
+	var found []restate.Invocation
+	known := false
+	for _, row := range rows {
+		if row.Kind == "known" {
+			known = true
+		} else {
+			found = append(found, row.Invocation)
+		}
+	}
+	if !known {
+		return nil, &restate.CallError{Call: "POST /query", Cause: errors.New("rows are missing from the reply")}
+	}
+	return found, nil
+}
+
+// Waiting lists some of a deployment's suspended and backing-off invocations of some services.
+func (c Client) Waiting(ctx context.Context, deployment string, services []string, limit int) ([]restate.Invocation, error) {
+	// Restate 1.8 calls an invocation that backs off ready.
+	const where = "pinned_deployment_id = %s AND target_service_name IN (%s) AND status IN ('suspended', 'backing-off', 'ready')"
+	return c.invocations(ctx, deployment, fmt.Sprintf(where, quote(deployment), quoteAll(services)), limit)
+}
+
+// Invocations reads some by id that began on a deployment. One that Restate no longer has is left out.
+func (c Client) Invocations(ctx context.Context, deployment string, ids []string) ([]restate.Invocation, error) {
+	return c.invocations(ctx, deployment, "id IN ("+quoteAll(ids)+")", len(ids))
+}
+
+// Resume pins an invocation to a deployment, and runs it there. It reports false if the invocation must be paused first.
+func (w Writer) Resume(ctx context.Context, invocation, deployment string) (bool, error) {
+	err := w.call(ctx, request{
+		method: http.MethodPatch, resource: "invocations", id: invocation, verb: "resume", query: url.Values{"deployment": {deployment}}, timeout: readTimeout,
+	}, nil)
+	if restate.HasStatus(err, http.StatusConflict) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Pause asks an invocation to pause. One that has ended needs none.
+func (w Writer) Pause(ctx context.Context, invocation string) error {
+	err := w.call(ctx, request{method: http.MethodPatch, resource: "invocations", id: invocation, verb: "pause", timeout: readTimeout}, nil)
+	if restate.HasStatus(err, http.StatusConflict) {
+		return nil
+	}
+	return ignoreNotFound(err)
+}

@@ -1,0 +1,129 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/restate-gitops/restate-operator/internal/kube/text"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/node/nodepb"
+)
+
+const (
+	clusterService  = "/restate.cluster_ctrl.ClusterCtrlSvc/"
+	nodeService     = "/restate.node_ctl_svc.NodeCtlSvc/"
+	metadataService = "/restate.metadata_server_svc.MetadataServerSvc/"
+
+	writeTimeout = 30 * time.Second
+	// snapshotTimeout leaves a reconcile the time to report.
+	snapshotTimeout = 2 * time.Minute
+)
+
+// connect gives one call a connection of its own, and a time limit.
+func (a address) connect(
+	ctx context.Context, timeout time.Duration, method string, call func(context.Context, *grpc.ClientConn) error,
+) error {
+	connection, err := grpc.NewClient("passthrough:///"+string(a),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(replyLimit)))
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := call(ctx, connection); err != nil {
+		return a.failure(method, err)
+	}
+	return nil
+}
+
+func (a address) invoke(ctx context.Context, timeout time.Duration, method string, request, reply proto.Message) error {
+	return a.connect(ctx, timeout, method, func(ctx context.Context, connection *grpc.ClientConn) error {
+		return connection.Invoke(ctx, method, request, reply)
+	})
+}
+
+// write is invoke for a call whose reply is of no interest.
+func (a address) write(ctx context.Context, method string, request proto.Message) error {
+	return a.invoke(ctx, writeTimeout, method, request, &emptypb.Empty{})
+}
+
+// unknownName is how a server says that it lacks a table or a column.
+var unknownName = regexp.MustCompile(`No field named|table '[\w.]+' not found`)
+
+func (a address) failure(method string, err error) error {
+	refusal := status.Convert(err)
+	cause := status.Error(refusal.Code(), text.Cut(refusal.Message(), restate.EchoLimit))
+	if refusal.Code() == codes.Unimplemented || unknownName.MatchString(refusal.Message()) {
+		cause = fmt.Errorf("%w: %w", restate.ErrUnsupported, cause)
+	}
+	return &restate.CallError{Call: path.Base(method) + " on " + string(a), Cause: cause}
+}
+
+func replication(copies int32) *nodepb.Replication {
+	return &nodepb.Replication{Property: restate.Replication(copies)}
+}
+
+func (a address) Provision(ctx context.Context, partitions, copies int32) error {
+	request := &nodepb.ProvisionClusterRequest{Partitions: uint32(partitions)} //nolint:gosec // The CRD allows 1 to 65535.
+	if copies > 0 {
+		request.PartitionReplication, request.LogReplication = replication(copies), replication(copies)
+	}
+	err := a.write(ctx, nodeService+"ProvisionCluster", request)
+	if status.Code(err) == codes.AlreadyExists {
+		return nil
+	}
+	return err
+}
+
+func (a address) configuration(ctx context.Context) (*nodepb.ClusterConfiguration, error) {
+	reply := &nodepb.ConfigurationMessage{}
+	err := a.invoke(ctx, surveyTimeout, clusterService+"GetClusterConfiguration", &emptypb.Empty{}, reply)
+	return reply.GetConfiguration(), err
+}
+
+// Replicate sends back the configuration as the server gave it, so that it keeps the fields that are unknown here.
+func (a address) Replicate(ctx context.Context, copies int32) error {
+	configuration, err := a.configuration(ctx)
+	if err != nil {
+		return err
+	}
+	if configuration.GetLogs() == nil {
+		return a.failure("GetClusterConfiguration", errors.New("the reply says nothing of the logs"))
+	}
+	configuration.PartitionReplication = replication(copies)
+	configuration.Logs.Replication = replication(copies)
+	// An old cluster can still keep its logs with the local provider, which makes no copies.
+	configuration.Logs.Provider = "replicated"
+	return a.write(ctx, clusterService+"SetClusterConfiguration", &nodepb.ConfigurationMessage{Configuration: configuration})
+}
+
+func (a address) ExtendLog(ctx context.Context, log uint64) error {
+	return a.write(ctx, clusterService+"SealAndExtendChain", &nodepb.SealAndExtendChainRequest{Log: log})
+}
+
+func (a address) SnapshotAndTrim(ctx context.Context, partition uint64) error {
+	request, snapshot := &nodepb.CreatePartitionSnapshotRequest{Partition: partition}, &nodepb.CreatePartitionSnapshotResponse{}
+	if err := a.invoke(ctx, snapshotTimeout, clusterService+"CreatePartitionSnapshot", request, snapshot); err != nil {
+		return err
+	}
+	trim := &nodepb.TrimLogRequest{Log: snapshot.GetLog(), TrimPoint: snapshot.GetAppliedPosition()}
+	return a.write(ctx, clusterService+"TrimLog", trim)
+}
+
+func (a address) RemoveMetadataMember(ctx context.Context, id restate.NodeID) error {
+	return a.write(ctx, metadataService+"RemoveNode", &nodepb.RemoveNodeRequest{Node: uint32(id)})
+}

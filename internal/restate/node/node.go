@@ -1,0 +1,70 @@
+// Package node is the client of a Restate server's node port, which serves gRPC and a health check.
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+const (
+	// surveyTimeout is short, because a reconcile waits for it.
+	surveyTimeout = 3 * time.Second
+	replyLimit    = 32 << 20
+)
+
+// Reader asks one node.
+type Reader interface {
+	// Health is answered whatever the state of the cluster.
+	Health(ctx context.Context) (restate.Health, error)
+	// Survey reads the cluster's own tables, which hold no invocation.
+	Survey(ctx context.Context) (*restate.Survey, error)
+}
+
+// Client asks one node, and changes its cluster.
+type Client interface {
+	Reader
+	// Provision founds a cluster. A count of 0 leaves it to the node's own settings. A cluster that
+	// exists already is success.
+	Provision(ctx context.Context, partitions, copies int32) error
+	// Replicate sets the copies of partitions and logs, and keeps the rest of the configuration.
+	Replicate(ctx context.Context, copies int32) error
+	// ExtendLog seals a log's last segment, and starts one by the cluster's present configuration.
+	ExtendLog(ctx context.Context, log uint64) error
+	// SnapshotAndTrim snapshots a partition, and trims its log as far as the snapshot reaches.
+	SnapshotAndTrim(ctx context.Context, partition uint64) error
+	// RemoveMetadataMember takes a node out of the metadata cluster. Only its leader can do that.
+	RemoveMetadataMember(ctx context.Context, id restate.NodeID) error
+}
+
+// Dial returns the client of the server at a host and port. It connects anew for each call.
+func Dial(hostAndPort string) Client { return address(hostAndPort) }
+
+type address string
+
+// healthClient goes straight to a pod, whatever proxy the environment names.
+var healthClient = &http.Client{
+	Timeout:       surveyTimeout,
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func (a address) Health(ctx context.Context) (restate.Health, error) {
+	var health restate.Health
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+string(a)+"/health", nil)
+	if err != nil {
+		return health, err
+	}
+	response, err := healthClient.Do(request)
+	if err != nil {
+		return health, &restate.CallError{Call: "GET /health on " + string(a), Cause: err}
+	}
+	defer response.Body.Close()
+	// A server that is too old to describe itself answers with no JSON.
+	_ = json.NewDecoder(io.LimitReader(response.Body, replyLimit)).Decode(&health)
+	return health, nil
+}

@@ -1,0 +1,216 @@
+package observer
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+const (
+	// restingInterval is the pace of routing reads while nobody waits for one.
+	restingInterval = 30 * time.Second
+	// promptInterval lets one read answer many objects that have just written.
+	promptInterval = 25 * time.Millisecond
+	// fastInterval is the least time between two scans, and so between the two that prove a version idle.
+	fastInterval = time.Second
+	// slowInterval is the pace of scans while nothing is about to change, and of retries in an outage.
+	slowInterval = 5 * time.Second
+	// scanShare keeps scans to a tenth of the time, and readShare routing reads to a third.
+	scanShare, readShare = 10, 3
+	// outageAfter is how long reads must fail before objects hear of it. One lost packet is no outage.
+	outageAfter = time.Second
+)
+
+// Admin is the part of Restate's admin API that is observed. Equal values are one endpoint.
+type Admin interface {
+	Routing(ctx context.Context) (*restate.Routing, error)
+	Scan(ctx context.Context) (*restate.Scan, error)
+	Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error)
+	String() string
+}
+
+// endpoint observes one admin API. Its fields are guarded by the pool's mutex.
+type endpoint struct {
+	pool          *Pool
+	admin         Admin
+	stop          context.CancelFunc
+	subscriptions map[types.NamespacedName]*subscription
+
+	// Routing, scans and tallies have a loop each, so that a scan that hangs does not hold up a rollout.
+	routing, scans, tallies loop
+	tallied                 map[analysed]restate.Tallies
+	// last and previous are the latest scans, if no failure came after them.
+	last, previous *scan
+
+	burst        burst
+	writing      int
+	lastAdmitted time.Time
+	waiting      []types.NamespacedName
+}
+
+// loop is the state of one repeated call.
+type loop struct {
+	nudge chan struct{}
+	began time.Time
+	took  time.Duration
+	// err is the last call's, and failingFor how long calls had been failing by then.
+	err          error
+	failingSince time.Time
+	failingFor   time.Duration
+}
+
+func (l *loop) broken() bool { return l.err != nil && l.failingFor >= outageAfter }
+
+func (l *loop) record(began, ended time.Time, err error) {
+	if l.err == nil {
+		l.failingSince = began
+	}
+	l.began, l.took, l.err, l.failingFor = began, ended.Sub(began), err, ended.Sub(l.failingSince)
+}
+
+// retryAt backs off, but never far: objects must go on within seconds of the endpoint's return.
+func (l *loop) retryAt() time.Time {
+	pause := max(min(max(l.failingFor/2, fastInterval), slowInterval), restate.RetryAfter(l.err))
+	return l.began.Add(l.took + pause)
+}
+
+func (e *endpoint) nudge() {
+	for _, l := range []*loop{&e.routing, &e.scans, &e.tallies} {
+		select {
+		case l.nudge <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// run calls step whenever due says that it is time.
+func (e *endpoint) run(ctx context.Context, l *loop, due func() (time.Time, bool), step func(context.Context)) {
+	for ctx.Err() == nil {
+		e.pool.mu.Lock()
+		at, wanted := due()
+		e.pool.mu.Unlock()
+		var timer <-chan time.Time
+		if wanted {
+			if !at.After(time.Now()) {
+				step(ctx)
+				continue
+			}
+			timer = time.After(time.Until(at))
+		}
+		select {
+		case <-ctx.Done():
+		case <-l.nudge:
+		case <-timer:
+		}
+	}
+}
+
+func (e *endpoint) routingDue() (time.Time, bool) {
+	l := &e.routing
+	if l.err != nil {
+		return l.retryAt(), true
+	}
+	gap, waiting := restingInterval, len(e.waiting)
+	if waiting > 0 {
+		gap = fastInterval
+	}
+	for _, s := range e.subscriptions {
+		switch {
+		case s.routing == nil:
+			// The longer our write fails to show, the less often it is looked for.
+			gap = min(gap, max(promptInterval, l.began.Sub(s.routingAfter)/2, s.routingAfter.Sub(l.began)))
+			waiting++
+		case s.awaitsRouting(), s.waitsForCompleteAnswer(l.began), e.contradicts(s):
+			gap = min(gap, fastInterval)
+		}
+	}
+	if waiting > 1 {
+		gap = max(gap, min(scanShare*l.took, slowInterval))
+	}
+	return l.began.Add(max(gap, readShare*l.took, e.burstGap(l, fastInterval))), true
+}
+
+// contradicts reports whether a scan has seen other routing than the last read did.
+func (e *endpoint) contradicts(s *subscription) bool {
+	if e.last == nil || !e.last.began.After(s.routing.began) || !e.last.began.After(s.scansAfter) {
+		return false
+	}
+	for i, facts := range s.told {
+		if s.Targets[i].Drains && facts.Fresh && !facts.Counted {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *endpoint) scanDue() (time.Time, bool) {
+	l := &e.scans
+	gap, wanted := slowInterval, false
+	for _, s := range e.subscriptions {
+		wanted = wanted || s.rechecking || !s.scanning.IsZero()
+		if s.inAHurry() {
+			gap = fastInterval
+		}
+	}
+	if l.err != nil {
+		return l.retryAt(), wanted
+	}
+	return l.began.Add(max(gap, scanShare*l.took, e.burstGap(l, slowInterval))), wanted
+}
+
+func (e *endpoint) readRouting(ctx context.Context) {
+	began := time.Now()
+	reply, err := e.admin.Routing(ctx)
+
+	e.pool.mu.Lock()
+	defer e.pool.mu.Unlock()
+	recovered := err == nil && e.routing.err != nil
+	e.routing.record(began, time.Now(), err)
+	if err != nil {
+		e.last, e.previous = nil, nil
+	} else {
+		answer := newRouting(reply, began)
+		for key, s := range e.subscriptions {
+			if recovered {
+				// This answer is the first from after the absence, so it counts.
+				s.mayBeRestored(began.Add(-time.Nanosecond))
+			}
+			s.accept(answer)
+			if recovered && len(s.failures) > 0 {
+				clear(s.failures)
+				e.pool.wake(key)
+			}
+		}
+	}
+	e.offerTurn()
+	e.tell()
+}
+
+func (e *endpoint) scan(ctx context.Context) {
+	began := time.Now()
+	reply, err := e.admin.Scan(ctx)
+
+	e.pool.mu.Lock()
+	defer e.pool.mu.Unlock()
+	e.scans.record(began, time.Now(), err)
+	if err != nil {
+		e.last, e.previous = nil, nil
+	} else {
+		e.last, e.previous = &scan{Scan: reply, began: began, ended: time.Now()}, e.last
+	}
+	e.tell()
+}
+
+// tell wakes the objects whose facts have changed.
+func (e *endpoint) tell() {
+	now := time.Now()
+	for key, s := range e.subscriptions {
+		if s.refresh(e, now) {
+			e.pool.wake(key)
+		}
+	}
+	e.nudge()
+}

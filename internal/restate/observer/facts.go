@@ -1,0 +1,102 @@
+package observer
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+// Target is one registration that an object asks about.
+type Target struct {
+	// Version names it in metrics.
+	Version string
+	// ID and URL identify it. Either may be empty.
+	ID, URL string
+	// Drains is true if its work is of interest.
+	Drains bool
+	// Retired is true if it has no pods. Its work is looked for whenever Restate may have been restored.
+	Retired bool
+	// AnalysedSince, in Unix seconds, asks for tallies of the invocations that began since then.
+	AnalysedSince int64
+}
+
+// differs reports whether other could lead to another decision or report.
+func differs(f, other restate.Facts, exact bool) bool {
+	return errorText(f.Err) != errorText(other.Err) || errorText(f.ScanErr) != errorText(other.ScanErr) ||
+		f.Fresh != other.Fresh || f.Lagging != other.Lagging ||
+		f.ID != other.ID || f.Absent != other.Absent || !slices.Equal(f.Routes, other.Routes) ||
+		f.Counted != other.Counted || f.Idle != other.Idle || f.Work.Magnitude() != other.Work.Magnitude() ||
+		!f.Tallies.At.Equal(other.Tallies.At) || errorText(f.Tallies.Err) != errorText(other.Tallies.Err) ||
+		(exact && f.Work != other.Work)
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// routing is one answer about the routing.
+type routing struct {
+	*restate.Routing
+	began time.Time
+	byURL map[string]string
+}
+
+func newRouting(answer *restate.Routing, began time.Time) *routing {
+	r := &routing{Routing: answer, began: began, byURL: map[string]string{}}
+	for id, deployment := range answer.Deployments {
+		r.byURL[deployment.URL] = max(id, r.byURL[deployment.URL])
+	}
+	return r
+}
+
+// find prefers the URL, which is what Restate calls, to an id that may be out of date or miscopied.
+func (r *routing) find(target Target) (restate.Deployment, bool) {
+	byID, known := r.Deployments[target.ID]
+	if id, ok := r.byURL[target.URL]; ok && target.URL != "" && byID.URL != target.URL {
+		return r.Deployments[id], true
+	}
+	return byID, known
+}
+
+// lacksRoutesOf reports whether the answer lists a target, but not where its services are routed. Its two
+// halves are then from different moments, or from different admin nodes.
+func (r *routing) lacksRoutesOf(target Target) bool {
+	deployment, _ := r.find(target)
+	return slices.ContainsFunc(deployment.Services, func(service string) bool {
+		_, known := r.Deployments[r.Latest[service]]
+		return !known
+	})
+}
+
+// scan is one answer about invocations.
+type scan struct {
+	*restate.Scan
+	began, ended time.Time
+}
+
+// work counts a target's invocations. It fails if the scan saw other routing than facts did, since
+// one of the two answers is then out of date.
+func (s *scan) work(target Target, facts restate.Facts) (restate.Work, bool) {
+	id := cmp.Or(facts.ID, target.ID)
+	if s.Known[id] != (facts.ID != "") {
+		return restate.Work{}, false
+	}
+	if id == "" {
+		return restate.Work{}, true
+	}
+	work := restate.Work{Pinned: s.Pinned[id], Running: s.Running[id]}
+	for _, route := range facts.Routes {
+		if (s.Latest[route.Service] == id) != (route.ID == id) {
+			return restate.Work{}, false
+		}
+		if route.ID == id {
+			work.Unpinned += s.Unpinned[route.Service]
+		}
+	}
+	return work, true
+}

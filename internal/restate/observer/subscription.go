@@ -1,0 +1,200 @@
+package observer
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/internal/restate"
+)
+
+const (
+	// lagTimeout is how long an answer that lacks our write is put down to a lagging admin node.
+	// Restate's nodes refresh their metadata at least every 10 s.
+	lagTimeout = 15 * time.Second
+	// absenceTimeout is how long Restate must keep not knowing a target before that is believed.
+	absenceTimeout = 3 * time.Second
+	// emptyTimeout replaces it if Restate knows nothing at all, like a node that is still starting.
+	emptyTimeout = 30 * time.Second
+	// evidenceLifetime is how long after a scan it may still be acted on.
+	evidenceLifetime = 10 * time.Second
+)
+
+// Question is what one object wants to know of one endpoint.
+type Question struct {
+	// Epoch changes when older answers no longer count, such as with the object's generation.
+	Epoch   string
+	Targets []Target
+	// Exact wakes the object on every change of a count.
+	Exact bool
+	// Recheck asks for a scan for the retired targets at the start of this epoch.
+	Recheck bool
+	// Incarnation, where it is known, changes each time that this Restate has been away.
+	Incarnation string
+}
+
+// subscription is one object's standing question to one endpoint.
+type subscription struct {
+	Question
+	// told is what the object has seen or been woken for.
+	told []restate.Facts
+
+	// Only answers that began after these times count.
+	routingAfter, scansAfter time.Time
+	// shows, if set, must hold for an answer to count.
+	shows func(*restate.Routing) bool
+	// routing is the last answer that counted.
+	routing     *routing
+	absentSince map[Target]time.Time
+	// incompleteSince is when answers began to lack the routes of a target, or zero.
+	incompleteSince time.Time
+
+	// scanning is when the object began to wait for scans, or zero.
+	scanning time.Time
+	// rechecking is true until a scan has shown that no retired target has work.
+	rechecking bool
+	failures   map[string]*failure
+}
+
+func (s *subscription) distrustEarlierAnswers(than time.Time) {
+	if than.After(s.routingAfter) {
+		s.routingAfter, s.scansAfter = than, than
+	}
+	s.routing = nil
+}
+
+// mayBeRestored discards all evidence from before now. A Restate that was away may have come back from a
+// backup, in which a retired version has work again.
+func (s *subscription) mayBeRestored(now time.Time) {
+	s.distrustEarlierAnswers(now)
+	s.rechecking = true
+}
+
+// accept takes an answer if it counts for this object.
+func (s *subscription) accept(answer *routing) {
+	if !answer.began.After(s.routingAfter) {
+		return
+	}
+	if s.shows != nil && !s.shows(answer.Routing) && answer.began.Sub(s.routingAfter) < lagTimeout {
+		return
+	}
+	s.incompleteSince = cmp.Or(s.incompleteSince, answer.began)
+	if !slices.ContainsFunc(s.Targets, answer.lacksRoutesOf) {
+		s.incompleteSince = time.Time{}
+	}
+	if s.waitsForCompleteAnswer(answer.began) {
+		return
+	}
+	s.routing, s.shows = answer, nil
+	absentSince := map[Target]time.Time{}
+	for _, target := range s.Targets {
+		if _, known := answer.find(target); !known && target.Drains {
+			absentSince[target] = cmp.Or(s.absentSince[target], answer.began)
+		}
+	}
+	s.absentSince = absentSince
+}
+
+// waitsForCompleteAnswer gives up in the end, since a server may really list a service that it does not route.
+func (s *subscription) waitsForCompleteAnswer(now time.Time) bool {
+	return !s.incompleteSince.IsZero() && now.Sub(s.incompleteSince) < emptyTimeout
+}
+
+// awaitsRouting reports whether only another read can settle something.
+func (s *subscription) awaitsRouting() bool {
+	for i, facts := range s.told {
+		if s.Targets[i].Drains && facts.ID == "" && !facts.Absent {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *subscription) facts(e *endpoint, now time.Time) []restate.Facts {
+	all := make([]restate.Facts, len(s.Targets))
+	for i, target := range s.Targets {
+		switch {
+		case e.routing.broken():
+			all[i].Err = e.routing.err
+		case s.routing != nil:
+			all[i] = s.route(target)
+			if target.Drains {
+				s.count(e, target, &all[i], now)
+			}
+			if target.AnalysedSince > 0 {
+				all[i].Tallies = s.talliesOf(e, target)
+			}
+		default:
+			all[i].Lagging = s.shows != nil && e.routing.began.Sub(s.routingAfter) > fastInterval
+		}
+	}
+	return all
+}
+
+func (s *subscription) route(target Target) restate.Facts {
+	answer := s.routing
+	deployment, _ := answer.find(target)
+	facts := restate.Facts{Fresh: true, ID: deployment.ID, URL: deployment.URL}
+	for _, service := range deployment.Services {
+		id := answer.Latest[service]
+		facts.Routes = append(facts.Routes, restate.Route{Service: service, ID: id, URL: answer.Deployments[id].URL})
+	}
+	if since, absent := s.absentSince[target]; absent {
+		timeout := absenceTimeout
+		if len(answer.Deployments) == 0 {
+			timeout = emptyTimeout
+		}
+		facts.Absent = answer.began.Sub(since) >= timeout
+	}
+	return facts
+}
+
+func (s *subscription) count(e *endpoint, target Target, facts *restate.Facts, now time.Time) {
+	if e.scans.broken() && !s.scanning.IsZero() {
+		facts.ScanErr = e.scans.err
+	}
+	if e.last == nil || !e.last.began.After(s.scansAfter) {
+		return
+	}
+	facts.Work, facts.Counted = e.last.work(target, *facts)
+	if !facts.Counted || facts.Work.Total() > 0 || s.scanning.IsZero() || now.Sub(e.last.ended) > evidenceLifetime {
+		return
+	}
+	if e.previous != nil && e.previous.began.After(s.scansAfter) && e.previous.began.After(s.scanning) {
+		earlier, counted := e.previous.work(target, *facts)
+		facts.Idle = counted && earlier.Total() == 0 && (facts.ID != "" || facts.Absent)
+	}
+}
+
+// refresh reports whether the facts have changed since the object was last told.
+func (s *subscription) refresh(e *endpoint, now time.Time) bool {
+	facts := s.facts(e, now)
+	changed := !slices.EqualFunc(facts, s.told, func(a, b restate.Facts) bool { return !differs(a, b, s.Exact) })
+	s.told = facts
+	s.rechecking = s.rechecking && !s.retiredTargetsAreIdle()
+	return changed
+}
+
+func (s *subscription) retiredTargetsAreIdle() bool {
+	for i, facts := range s.told {
+		// A node that has only just started knows no deployment, and so no work.
+		isEvidence := facts.Counted && (facts.ID != "" || facts.Absent)
+		if s.Targets[i].Retired && (!isEvidence || facts.Work.Total() > 0) {
+			return false
+		}
+	}
+	return true
+}
+
+// inAHurry reports whether a prompt scan could settle something: a first count, or a confirmation.
+func (s *subscription) inAHurry() bool {
+	if s.rechecking {
+		return true
+	}
+	for i, facts := range s.told {
+		if !s.scanning.IsZero() && s.Targets[i].Drains && facts.Fresh && facts.Work.Total() == 0 && !facts.Idle {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,47 @@
+// Package restate describes what a Restate server says of itself. It makes no call, so decisions may
+// import it. The clients are in admin and node.
+package restate
+
+import "github.com/restate-gitops/restate-operator/api/v1alpha1"
+
+// Deployment is an endpoint that Restate knows.
+type Deployment struct {
+	ID  string
+	URL string
+	// Services are what it offers, whether or not Restate routes them to it, in order.
+	Services []string
+}
+
+// Routing is what Restate knows, and where it sends new invocations.
+type Routing struct {
+	// Deployments are by id.
+	Deployments map[string]Deployment
+	// Latest is the deployment id of each service.
+	Latest map[string]string
+}
+
+// Registration asks Restate to discover an endpoint.
+type Registration struct {
+	URL string `json:"uri"`
+	// Force makes a known URL the latest again, under its id. It is always sent, because its
+	// default differs between API versions.
+	Force     bool  `json:"force"`
+	Breaking  bool  `json:"breaking,omitempty"`
+	UseHTTP11 *bool `json:"use_http_11,omitempty"`
+}
+
+// Registered is Restate's answer to a Registration.
+type Registered struct {
+	Deployment
+	// Declared are the settings that the code of each service asks for. They are nil if Restate knew the
+	// URL and changed nothing, because it then answers with the settings that are in effect.
+	Declared []v1alpha1.ServiceSettings
+}
+
+// Service is a service as it is now.
+type Service struct {
+	// DeploymentID names the deployment that gets its new invocations.
+	DeploymentID string
+	// Settings are those in effect. Restate does not say which of them a person has changed.
+	Settings v1alpha1.ServiceSettings
+}
