@@ -50,11 +50,11 @@ func checkPluginJSON(w *World) {
 		// source is the file of the release that declares the fields.
 		source string
 	}{
-		{"status", nil, "internal/plugin/inspect/status.go"},
-		{"why", []string{"restatedeployment/" + s.Object}, "internal/plugin/inspect/why.go"},
-		{"plan", []string{oldApp, newApp}, "internal/plugin/plan/plan.go"},
-		{"crd diff", []string{oldCRD, newCRD, "--live"}, "internal/plugin/crddiff/diff.go"},
-		{"crd migrate", []string{"widgets.example.com", "--dry-run"}, "internal/plugin/crdmigrate/migrate.go"},
+		{"status", nil, "internal/inspect/status.go"},
+		{"why", []string{"restatedeployment/" + s.Object}, "internal/inspect/why.go"},
+		{"plan", []string{oldApp, newApp}, "internal/plan/plan.go"},
+		{"crd diff", []string{oldCRD, newCRD, "--live"}, "internal/crddiff/diff.go"},
+		{"crd migrate", []string{"widgets.example.com", "--dry-run"}, "internal/migrate/migrate.go"},
 		{"render", []string{oldApp}, ""},
 	} {
 		args := slices.Concat(strings.Fields(test.command), test.args, []string{"-n", w.Name, "-o", "json"})

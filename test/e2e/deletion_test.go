@@ -240,6 +240,7 @@ func TestADeletionThatCannotRestoreSettingsShowsItsProgress(t *testing.T) {
 	proxy := w.Proxy(Shared)
 	s, _ := w.Deploy(proxy.Use(), `spec: {restate: {drainDelaySeconds: 3600}}`)
 	s.RollOut("greeter:2")
+	s.Admin("PATCH", "/services/"+s.Handler, `{"idempotency_retention":"3h"}`, nil)
 	proxy.Inject("PATCH /services", Answer(503, ""))
 	s.Change("%s", s.Image("greeter:1"))
 	s.Await(InProgress, meta.AdminCallRejected)

@@ -96,6 +96,8 @@ metadata:
 		"app": "greeter", "pod-template-hash": hash, "allow.restate.dev/restate": "true",
 		"restate.dev/owned-by": "greeter", "app.kubernetes.io/managed-by": "restate-operator",
 	})
+	s.Contains(replicaSet.Annotations[meta.RecordAnnotation], d.Status.DeploymentID)
+	delete(replicaSet.Annotations, meta.RecordAnnotation)
 	s.Equal("the ReplicaSet's annotations", replicaSet.Annotations, map[string]string{
 		"note": "first", "restate.dev/deployment-id": d.Status.DeploymentID, "restate.dev/pod-template": record.Spec.Template,
 	})

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,7 +57,7 @@ func (w *world) heal() {
 	w.ledger.lastEvent = time.Now()
 	w.faults.refusedImages = nil
 	w.cluster.heal()
-	w.await(Heals, func() { w.cluster.commit() }, func() string {
+	w.await(Heals, w.cluster.followAdvice, func() string {
 		if stored := w.cluster.stored(); stored == nil || !w.cluster.isReady() {
 			return "the cluster is not Ready. " + w.cluster.verdict()
 		}
@@ -113,8 +113,12 @@ func (c *clusterRepo) heal() {
 	if cluster == nil && !stored.Spec.Cluster.Provisions() {
 		c.commit(setting("spec.config", "null"))
 	}
-	// Restate cannot open data that a later minor version has written.
-	if cluster != nil && slices.ContainsFunc(cluster.Members, func(m *restatemodel.Member) bool { return m.Version == "1.10.0" }) {
+}
+
+// followAdvice overrides the refusal to go back from a much later Restate, which the model can survive.
+func (c *clusterRepo) followAdvice() {
+	c.commit()
+	if stored := c.stored(); stored != nil && strings.Contains(verdictOf(stored), "Restate 1.10.0 has written the data") {
 		c.commit(setting("spec.cluster.skipVersionCheck", "true"))
 	}
 }

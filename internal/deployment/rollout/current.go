@@ -203,13 +203,17 @@ func awaitFacts(seen Observed, v Version, waiting result.Result) result.Result {
 func (plan currentPlan) register(seen Observed, t target, routing Routing, waiting result.Result) currentPlan {
 	t.Version = t.withState(v1beta1.VersionPending, seen.Now)
 	plan.unrouted = true
+	// Once a new record has Restate's id, it looks like one that has served. So its analysis is decided before.
+	learnsID := t.ID() == "" && t.facts.ID != ""
+	if learnsID || !waiting.Blocks() {
+		analysis := AnalysisFor(seen, t.Version)
+		t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = analysis })
+	}
 	if waiting.Blocks() {
 		plan.Version, plan.outcome = t.noted(seen, false).Version, waiting
 		return plan
 	}
 
-	analysis := AnalysisFor(seen, t.Version)
-	t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = analysis })
 	registering := decideRegistration(seen, t, routing, ForRouting)
 	plan.Version, plan.registration, plan.outcome = registering.Version, registering.registration, registering.outcome
 	plan.questions = append(plan.questions, registering.questions...)

@@ -74,9 +74,13 @@ func removeVersion(seen Observed, v Version, deregister bool) Task {
 			actions = append(actions, action.Delete{Object: job})
 		}
 	}
-	actions = slices.Concat(actions, deleteIfPresent(v.Autoscaler), deleteIfPresent(v.Frontend))
+	actions = append(actions, deleteIfPresent(v.Autoscaler)...)
 	if v.Workload != nil {
 		actions = append(actions, action.Delete{Object: v.Workload, Propagation: driverFor(v).propagation()})
+	}
+	// While its workload exists, a deleted Service or Route would be made again. One with an owner goes with that.
+	if v.Frontend != nil && len(v.Frontend.GetOwnerReferences()) == 0 {
+		actions = append(actions, action.Delete{Object: v.Frontend})
 	}
 	if v.Stored != nil {
 		actions = append(actions, action.Delete{Object: v.Stored})
