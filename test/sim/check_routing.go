@@ -127,7 +127,7 @@ func (v version) noteRejected() {
 	}
 }
 
-// checkTrialPassed judges a version that status has just called Ready.
+// checkTrialPassed judges a version that the operator has just called Ready, or passed.
 func (a *app) checkTrialPassed(v version) {
 	t := a.history.trial
 	if t == nil || t.version != v {

@@ -195,6 +195,10 @@ func (c *clusterRepo) deleteWithData() {
 }
 
 func (c *clusterRepo) deleteAll(kind string) {
+	if stored := c.stored(); kind == "StatefulSet" && (stored == nil || !c.isReady()) {
+		// That stops nodes which the operator may not have seen to join.
+		c.immediateAt = time.Now()
+	}
 	for _, object := range c.api.All(clusterName) {
 		if kindOf(object) == kind {
 			c.api.Delete(kubemodel.User, object, "")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
@@ -184,9 +186,14 @@ func (w *world) unfinishedWork() string {
 // notDrained complains of an old version that has neither retired nor a service of its own.
 func (a *app) notDrained() string {
 	d := a.stored()
+	lasting := []meta.Reason{meta.HeldByHistory, meta.HeldByDroppedRoutes}
+	if slices.ContainsFunc(d.Status.Versions, func(v v1beta1.VersionStatus) bool { return v.HeldBy == meta.HeldByDroppedRoutes }) {
+		// In a former Restate, another version may be what keeps the calls from that one.
+		lasting = append(lasting, meta.HeldByOlderVersions)
+	}
 	for _, listed := range d.Status.Versions {
 		isCurrent := listed.DeploymentID == d.Status.DeploymentID
-		if !isCurrent && listed.HeldBy != meta.HeldByHistory && listed.HeldBy != meta.HeldByDroppedRoutes {
+		if !isCurrent && !slices.Contains(lasting, listed.HeldBy) {
 			return fmt.Sprintf("%s is %s, held by %q. %s", listed.Name, listed.State, listed.HeldBy, listed.Message)
 		}
 	}

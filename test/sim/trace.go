@@ -2,12 +2,14 @@ package sim
 
 import (
 	"encoding/json"
+	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -42,4 +44,11 @@ func nameOf(object client.Object) string { return scheme.KindOf(object).Kind + "
 func (w *world) onEvent(event *eventsv1.Event) {
 	w.events = append(w.events, event.DeepCopy())
 	w.engine.Logf("  event %s on %s: %s", event.Reason, event.Regarding.Name, event.Note)
+	for _, a := range w.apps {
+		// A version can pass while status is about a later commit.
+		t := a.history.trial
+		if t != nil && event.Reason == string(meta.AnalysisPassed) && strings.HasPrefix(event.Note, t.version.name+" ") {
+			a.checkTrialPassed(t.version)
+		}
+	}
 }

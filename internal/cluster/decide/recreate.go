@@ -104,6 +104,7 @@ func finishRecreation(seen Observed, saved recreateState) step {
 	if live := seen.StatefulSet; saved.From != live.UID {
 		spec, _ := json.Marshal(saved.HandSet) // It was decoded from JSON.
 		actions = action.List{action.ApplySpec{Object: live, Manager: meta.CarriedSettingsManager, Spec: spec}}
+		actions = append(actions, action.SetAnnotation(live, meta.PacedAnnotation, savedStrategy(seen))...)
 	}
 	return blocked(again, append(actions, action.SetAnnotation(seen.headless(), meta.CarriedSettingsAnnotation, "")...)...)
 }
