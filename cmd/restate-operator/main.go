@@ -91,7 +91,7 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	gate := &preflight.Gate{
+	gate := &preflight.Starter{
 		Controllers: controllers,
 		Discovery:   api.RESTClient(), Client: process.Client, Events: process.Events,
 		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.podName, UID: types.UID(o.podUID)},

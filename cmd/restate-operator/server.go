@@ -17,7 +17,7 @@ import (
 )
 
 // newServer serves the probes and metrics from the start, also while CRDs are missing.
-func newServer(logger logr.Logger, address string, gate *preflight.Gate, process *reconciler.Shared, directory *remote.Directory) *manager.Server {
+func newServer(logger logr.Logger, address string, gate *preflight.Starter, process *reconciler.Shared, directory *remote.Directory) *manager.Server {
 	logged := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			logger.V(1).Info("HTTP request", "path", r.URL.Path, "from", r.RemoteAddr)

@@ -28,8 +28,8 @@ import (
 func (c *controller) grant(ctx context.Context, r *request, spec *remote.Spec) (target.Access, result.Result) {
 	var access target.Access
 	account := spec.Account
-	impersonate := preflight.Right{Verb: "impersonate", Resource: "serviceaccounts", Namespace: account.Namespace, Name: account.Name}
-	if obstacle := checkPermissions(ctx, r, c.shared.Client, "The operator", []preflight.Right{impersonate}); obstacle.Blocks() {
+	impersonate := preflight.Permission{Verb: "impersonate", Resource: "serviceaccounts", Namespace: account.Namespace, Name: account.Name}
+	if obstacle := checkPermissions(ctx, r, c.shared.Client, "The operator", []preflight.Permission{impersonate}); obstacle.Blocks() {
 		return access, obstacle
 	}
 
@@ -55,18 +55,18 @@ func (c *controller) grant(ctx context.Context, r *request, spec *remote.Spec) (
 		access.Reach = spec.Reach(c.shared.Watched)
 	}
 
-	var needed []preflight.Right
+	var needed []preflight.Permission
 	for namespace, rules := range spec.Rules(access.Reach, c.shared.Namespace) {
 		needed = append(needed, preflight.Expand(rules, namespace)...)
 	}
 	// Few API servers ask for the permission to update finalizers.
-	needed = slices.DeleteFunc(needed, func(p preflight.Right) bool { return p.Subresource == "finalizers" })
+	needed = slices.DeleteFunc(needed, func(p preflight.Permission) bool { return p.Subresource == "finalizers" })
 	return access, checkPermissions(ctx, r, impersonated, "The ServiceAccount "+account.Namespace+"/"+account.Name, needed)
 }
 
 // checkPermissions blocks while a client lacks some, and lists those in status.
-func checkPermissions(ctx context.Context, r *request, as client.Client, who string, needed []preflight.Right) result.Result {
-	missing, err := preflight.MissingRights(ctx, as, needed)
+func checkPermissions(ctx context.Context, r *request, as client.Client, who string, needed []preflight.Permission) result.Result {
+	missing, err := preflight.MissingPermissions(ctx, as, needed)
 	if err != nil || len(missing) == 0 {
 		return result.Of(err)
 	}

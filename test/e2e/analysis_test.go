@@ -77,7 +77,7 @@ func TestARejectedVersionThatAddedAServiceIsNotTriedAgain(t *testing.T) {
 	stop()
 	v2 := s.Get().Status.Rollout.Version
 	s.AwaitVersion(v2, v1beta1.VersionDraining, meta.HeldByDroppedRoutes)
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.Equal("the registrations: both versions, and the way back", proxy.Count(Register), 3)
 
 	s.Equal("the version after a revert", s.RollOut("greeter:1"), v1)

@@ -139,7 +139,7 @@ func TestATunnelsChildren(t *testing.T) {
 
 	template := Get[appsv1.Deployment](w, name).Spec.Template
 	w.PatchYAML(env, `metadata: {labels: {kustomize.toolkit.fluxcd.io/name: a}}`)
-	w.RequestPass(env)
+	w.RequestReconcile(env)
 	w.Equal("the pod template", Get[appsv1.Deployment](w, name).Spec.Template, template)
 	front := Get[corev1.Service](w, name)
 	w.Delete(front, metav1.DeletePropagationBackground)

@@ -56,7 +56,7 @@ func TestABadScanIsNoEvidence(t *testing.T) {
 				// That is twice as many as a version needs to go.
 				proxy.AwaitMore(Scan, 3)
 			}
-			s.RequestPass(s.Ref())
+			s.RequestReconcile(s.Ref())
 			s.AwaitVersion(v1, v1beta1.VersionDraining, test.heldBy)
 			s.AwaitReady()
 			s.Equal("the old version's pods", s.Pods(v1), pods)
@@ -161,7 +161,7 @@ func TestARetiredVersionIsWokenByWork(t *testing.T) {
 		_, _, _ = bed.Fetch(t.Context(), http.MethodPatch, s.Restate.Admin()+"/invocations/"+invocation+"/pause", "")
 		return bed.FetchJSON(t.Context(), http.MethodPatch, s.Restate.Admin()+"/invocations/"+invocation+"/resume?deployment="+firstID, "", nil)
 	})
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
 	s.Release(invocation, "v1")
 	s.AwaitPods(v1, 0)

@@ -35,7 +35,7 @@ func TestAJobGateHoldsAVersionBack(t *testing.T) {
 	s.ExpectRegistered(v1)
 	s.Greet("v1")
 	s.Contains(s.Plugin(1, "", "why", "restatedeployment/"+s.Object), "GateFailed", "retry")
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.Equal("the Jobs of a failed gate", gateJobs(s), 1)
 
 	s.Change("%s", smokeTest("true"))

@@ -41,7 +41,7 @@ func TestAServiceThatDemandsSignedRequestsGetsThem(t *testing.T) {
 	})
 	c.Change(`spec: {security: {requestSigningPrivateKey: {version: v1, secret: {secretName: signing, key: key}}}}`)
 	c.AwaitReady()
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.AwaitReady()
 	s.Greet("v1")
 }

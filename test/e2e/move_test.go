@@ -57,7 +57,7 @@ func TestAWeekLongSleepMovesAndItsVersionGoes(t *testing.T) {
 		awaitInvocation(s, paused, "paused", first)
 		s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
 		s.Admin(http.MethodPatch, "/invocations/"+paused+"/resume", "", nil)
-		s.RequestPass(s.Ref())
+		s.RequestReconcile(s.Ref())
 	}
 	AwaitGone[appsv1.ReplicaSet](s.World, v1)
 	s.ExpectRegistered(v2)

@@ -86,12 +86,12 @@ func TestServicesThatSomeoneElseTookAreNotTakenBack(t *testing.T) {
 
 	rival.Create(rival.Image("greeter:3", "SERVICES=Second"+s.Handler))
 	rival.AwaitReady()
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.Equal("the partial routing", conditions.GetReason(s.Get(), meta.FullyRoutedCondition), string(meta.PartiallyRouted))
 	s.AwaitReady()
 
 	rival.RollOut("greeter:3", both)
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.Contains(s.Await(Failed, meta.ForeignDeployment), rival.Get().Status.DeploymentID)
 	s.Greet("v3")
 	// Draining goes on all the same.

@@ -98,7 +98,7 @@ func TestCommitsDriveFlux(t *testing.T) {
 	f.commit(map[string]string{"other.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: other, namespace: " + w.Name + "}}"})
 
 	deploy()
-	w.Must(f.wait(Patience))
+	w.Must(f.wait(Timeout))
 	s.Greet("v1")
 	v1, invocation := s.AwaitReady(), s.Hold()
 
@@ -107,18 +107,18 @@ func TestCommitsDriveFlux(t *testing.T) {
 	w.Equal("whether the wait passes while the operator is down", f.wait(2*time.Second) == nil, false)
 	w.Equal("kstatus", w.Verdict(s.Get()), InProgress)
 	w.StartOperator(bed.OperatorOptions{})
-	w.Must(f.wait(Patience))
+	w.Must(f.wait(Timeout))
 	s.Greet("v2")
 	s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
-	w.Must(f.wait(Patience))
+	w.Must(f.wait(Timeout))
 	w.Equal("drift", f.sync(), []string{})
 
 	deploy(s.Image("greeter:3", "SERVICES=Other"+s.Handler, "OBJECTS="+s.Handler))
-	w.Contains(fmt.Sprint(f.wait(Patience)), "failed early")
+	w.Contains(fmt.Sprint(f.wait(Timeout)), "failed early")
 	s.Greet("v2")
 	f.git("revert", "--no-edit", "HEAD")
 	f.sync()
-	w.Must(f.wait(Patience))
+	w.Must(f.wait(Timeout))
 	s.Greet("v2")
 
 	// Flux removes what kubectl sets, unless it is set as the manual says.

@@ -27,7 +27,7 @@ func StartShared(ctx context.Context) error {
 	if _, err := Bed.Kubectl(ctx, "", "apply", "-f", bed.Path("docs", "examples", "cluster.yaml")); err != nil {
 		return err
 	}
-	_, err := Bed.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+Patience.String(), "restatecluster/"+string(Shared))
+	_, err := Bed.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+Timeout.String(), "restatecluster/"+string(Shared))
 	return err
 }
 
@@ -98,11 +98,11 @@ func (c *Cluster) AwaitReady() {
 // AwaitPass waits until the operator has had a look at the cluster as it is now.
 func (c *Cluster) AwaitPass() {
 	c.Helper()
-	c.RequestPass(c.Ref())
+	c.RequestReconcile(c.Ref())
 }
 
-// RequestPass asks for a pass of one of the operator's objects, and waits until status shows it.
-func (w *World) RequestPass(object interface {
+// RequestReconcile asks for a pass of one of the operator's objects, and waits until status shows it.
+func (w *World) RequestReconcile(object interface {
 	client.Object
 	CommonStatus() *meta.Status
 },

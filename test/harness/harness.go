@@ -31,8 +31,8 @@ import (
 	"github.com/restate-gitops/restate-operator/test/bed"
 )
 
-// Patience is how long anything may take on a busy machine. A test that passes never waits it out.
-const Patience = 90 * time.Second
+// Timeout is how long anything may take on a busy machine. A test that passes never waits it out.
+const Timeout = 90 * time.Second
 
 // The bed of this test binary, and the operator that runs in it.
 var (
@@ -136,7 +136,7 @@ func (w *World) Contains(text string, parts ...string) {
 // Eventually waits until check returns nil.
 func (w *World) Eventually(check func() error) {
 	w.Helper()
-	w.Must(bed.Await(w.Context(), Patience, check))
+	w.Must(bed.Await(w.Context(), Timeout, check))
 }
 
 // Create creates an object, in the test's namespace if it is namespaced and names none.

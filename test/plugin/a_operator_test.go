@@ -27,7 +27,7 @@ func onOperator(w *World, args ...string) {
 func reconfigure(w *World, variables ...string) {
 	w.Helper()
 	onOperator(w, append([]string{"set", "env", "deployment/restate-operator"}, variables...)...)
-	onOperator(w, "rollout", "status", "deployment/restate-operator", "--timeout="+Patience.String())
+	onOperator(w, "rollout", "status", "deployment/restate-operator", "--timeout="+Timeout.String())
 	awaitOperatorPods(w, 1)
 }
 

@@ -34,7 +34,7 @@ func TestACrashRightAfterEachWriteToRestateIsHarmless(t *testing.T) {
 		cause()
 		select {
 		case <-crashed:
-		case <-time.After(Patience):
+		case <-time.After(Timeout):
 			t.Fatal("there was no call of", call)
 		}
 		proxy.Heal()

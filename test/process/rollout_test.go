@@ -24,7 +24,7 @@ func TestAnAnalysisOutlastsTheOperator(t *testing.T) {
 
 	first.Stop(syscall.SIGKILL)
 	w.StartOperator(bed.OperatorOptions{})
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	s.Equal("the analysis", s.Get().Status.Rollout, before)
 	_, err := s.Restate.Send(t.Context(), s.Handler+"/greet", "")
 	s.Must(err)

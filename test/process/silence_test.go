@@ -40,7 +40,7 @@ func TestTheOperatorIsSilentAtRestInMidDrainAndAfterARestart(t *testing.T) {
 	s.AwaitVersion(v1, v1beta1.VersionRetired, meta.HeldByHistory)
 	s.AwaitPods(v1, 0)
 	scans := proxy.Count(Scan)
-	s.RequestPass(s.Ref())
+	s.RequestReconcile(s.Ref())
 	proxy.AwaitAtLeast(Scan, scans+1)
 	nodes := Get[appsv1.StatefulSet](w, "restate/restate")
 

@@ -37,7 +37,7 @@ func (a *analysis) awaitBlocked() {
 	a.Equal("the end of the window", now.Until, a.first.Until)
 }
 
-func (a *analysis) reconcile() { a.RequestPass(a.Ref()) }
+func (a *analysis) reconcile() { a.RequestReconcile(a.Ref()) }
 
 func (a *analysis) unblock() { a.Change(`spec: {rollout: {analysis: {window: 1s}}}`) }
 

@@ -64,7 +64,7 @@ func (d *drain) awaitBlocked() {
 	d.Equal("whether the pinned config exists", Exists[corev1.ConfigMap](d.World, d.pinned), true)
 }
 
-func (d *drain) reconcile() { d.RequestPass(d.Ref()) }
+func (d *drain) reconcile() { d.RequestReconcile(d.Ref()) }
 
 func (d *drain) unblock() { d.Release(d.invocation, "v1") }
 

@@ -59,7 +59,7 @@ func (g *gate) awaitBlocked() {
 	g.Greet("v1")
 }
 
-func (g *gate) reconcile() { g.RequestPass(g.Ref()) }
+func (g *gate) reconcile() { g.RequestReconcile(g.Ref()) }
 
 func (g *gate) unblock() {
 	close(g.answer)

@@ -79,7 +79,7 @@ func (m *move) awaitBlocked() {
 	m.AwaitVersion(m.v1, v1beta1.VersionDraining, meta.HeldByMoves)
 }
 
-func (m *move) reconcile() { m.RequestPass(m.Ref()) }
+func (m *move) reconcile() { m.RequestReconcile(m.Ref()) }
 
 func (m *move) unblock() { m.unblocked.Store(true) }
 

@@ -113,7 +113,7 @@ func (r *remote) awaitBlocked() {
 }
 
 func (r *remote) reconcile() {
-	r.RequestPass(r.operator())
+	r.RequestReconcile(r.operator())
 	r.requestReconcile("settled")
 }
 
@@ -153,8 +153,8 @@ func (r *remote) awaitReason(name string, reason meta.Reason) *unstructured.Unst
 	return target
 }
 
-// requestReconcile is RequestPass for a kind that has no Go type.
+// requestReconcile is RequestReconcile for a kind that has no Go type.
 func (r *remote) requestReconcile(name string) {
 	r.Helper()
-	r.Plugin(0, "", "reconcile", "stores.example.com/"+name, "--timeout", Patience.String())
+	r.Plugin(0, "", "reconcile", "stores.example.com/"+name, "--timeout", Timeout.String())
 }

@@ -89,7 +89,7 @@ func (q *inquiry) currentCRDs(ctx context.Context, o *Operator, pods []corev1.Po
 }
 
 func (q *inquiry) rights(ctx context.Context, o *Operator, _ []corev1.Pod) error {
-	needed, err := preflight.Rights(o.scope().Needs(q.controller))
+	needed, err := preflight.Permissions(o.scope().Needs(q.controller))
 	if err != nil {
 		return err
 	}

@@ -36,8 +36,8 @@ type Controller struct {
 	Start func(ctx context.Context) error
 }
 
-// Gate starts each controller once it has what it needs, so that one missing CRD does not stop the others.
-type Gate struct {
+// Starter starts each controller once it has what it needs, so that one missing CRD does not stop the others.
+type Starter struct {
 	Controllers []Controller
 	Discovery   rest.Interface
 	Client      client.Client
@@ -56,7 +56,7 @@ type state struct {
 }
 
 // Pending returns the kinds whose controllers are not running on current CRDs.
-func (g *Gate) Pending() []string {
+func (g *Starter) Pending() []string {
 	pending := []string{}
 	for _, c := range g.Controllers {
 		if s := g.state(c.Kind); !s.started || len(s.crds) > 0 {
@@ -67,10 +67,10 @@ func (g *Gate) Pending() []string {
 }
 
 // NeedLeaderElection is false, so that a standby is warm.
-func (g *Gate) NeedLeaderElection() bool { return false }
+func (g *Starter) NeedLeaderElection() bool { return false }
 
 // Start runs until ctx ends, or an error that waiting cannot cure.
-func (g *Gate) Start(ctx context.Context) error {
+func (g *Starter) Start(ctx context.Context) error {
 	failed := make(chan error, len(g.Controllers))
 	for _, c := range g.Controllers {
 		go func() {
@@ -93,7 +93,7 @@ func (g *Gate) Start(ctx context.Context) error {
 	}
 }
 
-func (g *Gate) run(ctx context.Context, c Controller) error {
+func (g *Starter) run(ctx context.Context, c Controller) error {
 	logger := log.FromContext(ctx).WithValues("kind", c.Kind)
 	for pause := firstRetry; ; {
 		before := g.state(c.Kind)
@@ -127,7 +127,7 @@ func (g *Gate) run(ctx context.Context, c Controller) error {
 	}
 }
 
-func (g *Gate) check(ctx context.Context, c Controller, started bool) (state, error) {
+func (g *Starter) check(ctx context.Context, c Controller, started bool) (state, error) {
 	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
 	s := state{started: started}
@@ -142,11 +142,11 @@ func (g *Gate) check(ctx context.Context, c Controller, started bool) (state, er
 		}
 	}
 	if !started {
-		needed, err := Rights(c.Needs)
+		needed, err := Permissions(c.Needs)
 		if err != nil {
 			return s, err
 		}
-		if s.rights, err = MissingRights(ctx, g.Client, needed); err != nil {
+		if s.rights, err = MissingPermissions(ctx, g.Client, needed); err != nil {
 			s.rights = []string{fmt.Sprintf("unknown (%v)", err)}
 		}
 		metrics.RightsMissing.WithLabelValues(c.Kind).Set(float64(len(s.rights)))
@@ -155,7 +155,7 @@ func (g *Gate) check(ctx context.Context, c Controller, started bool) (state, er
 }
 
 // announce reports on the operator's pod what is lacking, and returns whether CRDs are.
-func (g *Gate) announce(warned bool) bool {
+func (g *Starter) announce(warned bool) bool {
 	var crds, rights []string
 	for _, c := range g.Controllers {
 		s := g.state(c.Kind)
@@ -178,13 +178,13 @@ func (g *Gate) announce(warned bool) bool {
 	return len(crds) > 0
 }
 
-func (g *Gate) state(kind string) state {
+func (g *Starter) state(kind string) state {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.states[kind]
 }
 
-func (g *Gate) setState(kind string, s state) {
+func (g *Starter) setState(kind string, s state) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.states == nil {

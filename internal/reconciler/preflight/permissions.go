@@ -51,22 +51,22 @@ func (s Scope) Needs(kind string) []Need {
 	return needs
 }
 
-// Right is one verb on one resource.
-type Right = authorizationv1.ResourceAttributes
+// Permission is one verb on one resource.
+type Permission = authorizationv1.ResourceAttributes
 
-// Rights lists what needs ask for.
-func Rights(needs []Need) ([]Right, error) {
+// Permissions lists what needs ask for.
+func Permissions(needs []Need) ([]Permission, error) {
 	var sets map[string][]rbacv1.PolicyRule
 	err := yaml.Unmarshal(rulesYAML, &sets)
-	var rights []Right
+	var rights []Permission
 	for _, need := range needs {
 		rights = append(rights, Expand(sets[need.Rules], need.Namespace)...)
 	}
 	return rights, err
 }
 
-// MissingRights returns each of the rights that the client lacks, in words.
-func MissingRights(ctx context.Context, c client.Client, rights []Right) ([]string, error) {
+// MissingPermissions returns each of the rights that the client lacks, in words.
+func MissingPermissions(ctx context.Context, c client.Client, rights []Permission) ([]string, error) {
 	granted := map[string][]authorizationv1.ResourceRule{}
 	var missing []string
 	for _, right := range rights {
@@ -97,14 +97,14 @@ func MissingRights(ctx context.Context, c client.Client, rights []Right) ([]stri
 }
 
 // Expand lists the rights that rules grant in a namespace.
-func Expand(rules []rbacv1.PolicyRule, namespace string) []Right {
-	var rights []Right
+func Expand(rules []rbacv1.PolicyRule, namespace string) []Permission {
+	var rights []Permission
 	for _, rule := range rules {
 		for _, group := range rule.APIGroups {
 			for _, name := range rule.Resources {
 				resource, subresource, _ := strings.Cut(name, "/")
 				for _, verb := range rule.Verbs {
-					right := Right{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource}
+					right := Permission{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource}
 					if len(rule.ResourceNames) == 0 {
 						rights = append(rights, right)
 					}
@@ -118,7 +118,7 @@ func Expand(rules []rbacv1.PolicyRule, namespace string) []Right {
 	return rights
 }
 
-func covers(rule authorizationv1.ResourceRule, right Right) bool {
+func covers(rule authorizationv1.ResourceRule, right Permission) bool {
 	has := func(values []string, wanted string) bool {
 		return slices.Contains(values, wanted) || slices.Contains(values, "*")
 	}
@@ -127,7 +127,7 @@ func covers(rule authorizationv1.ResourceRule, right Right) bool {
 }
 
 // Describe puts a right in words.
-func Describe(right Right) string {
+func Describe(right Permission) string {
 	words := fmt.Sprintf("%s %s", right.Verb, path.Join(strings.TrimSuffix(right.Resource+"."+right.Group, "."), right.Subresource))
 	if right.Name != "" {
 		words += " " + right.Name
