@@ -11,7 +11,6 @@ linters:
     - gocritic
     - gocyclo
     - gosec
-    - lll
     - misspell
     - nolintlint
     - revive

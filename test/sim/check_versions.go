@@ -78,17 +78,14 @@ func (w *world) checkVersionChange(change kubemodel.Change) {
 	}
 	kind, removed := kindOf(change.Before), change.After == nil
 	if kind == "ConfigMap" && removed && change.Actor == kubemodel.User {
-		for _, a := range w.apps {
-			a.history.deletedCopies[change.Before.GetName()] = true
-		}
+		w.noteCopyDeleted(change.Before.GetName())
 	}
 	if !slices.Contains([]string{recordKind, "ReplicaSet", "Configuration"}, kind) {
 		return
 	}
 
 	v := w.versionNamed(change.Before.GetName())
-	set, isSet := change.After.(*appsv1.ReplicaSet)
-	stopped := isSet && *set.Spec.Replicas == 0 && *change.Before.(*appsv1.ReplicaSet).Spec.Replicas > 0
+	stopped := scalesToZero(change)
 	deleted := removed || (isGoing(change.After) && !isGoing(change.Before))
 	if change.Actor == kubemodel.Operator && (deleted || (stopped && !v.app.wantsNoPods())) {
 		for _, server := range w.restates() {
@@ -101,6 +98,18 @@ func (w *world) checkVersionChange(change kubemodel.Change) {
 	if _, exists := v.pod(); removed && !exists {
 		w.writeOff(v)
 	}
+}
+
+func (w *world) noteCopyDeleted(name string) {
+	for _, a := range w.apps {
+		a.history.deletedCopies[name] = true
+	}
+}
+
+// scalesToZero reports whether a change takes the last pod from a ReplicaSet.
+func scalesToZero(change kubemodel.Change) bool {
+	after, ok := change.After.(*appsv1.ReplicaSet)
+	return ok && *after.Spec.Replicas == 0 && *change.Before.(*appsv1.ReplicaSet).Spec.Replicas > 0
 }
 
 func (a *app) wantsNoPods() bool {
