@@ -65,11 +65,13 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 	return c.actAndReport(ctx, r, seen, decide.Deletion(seen))
 }
 
-func (c *controller) actAndReport(ctx context.Context, r *request, seen decide.Observed, plan decide.Plan) result.Result {
+func (c *controller) actAndReport(
+	ctx context.Context, r *request, seen decide.Observed, plan decide.Plan,
+) result.Result {
 	failures := actor{request: r, dial: c.dialer(r.Key.Name), memory: c.memories.Of(r.Key)}.carryOut(ctx, plan)
-	outcome := decide.Report(seen, plan, failures)
-	r.Object.Status = outcome.Status
-	return outcome.Result
+	summary := decide.Report(seen, plan, failures)
+	r.Object.Status = summary.Status
+	return summary.Result
 }
 
 // ReportSuspended warns of a namespace that a deletion would take along.

@@ -49,7 +49,9 @@ func (r reader) observe(ctx context.Context, cluster *v1.RestateCluster, now tim
 }
 
 // observeDeletion reads the namespace and the claims from the API server, since a deletion gets no second chance.
-func (r reader) observeDeletion(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
+func (r reader) observeDeletion(
+	ctx context.Context, cluster *v1.RestateCluster, now time.Time,
+) (decide.Observed, error) {
 	seen, err := r.observeChildren(ctx, cluster, now)
 	if err != nil {
 		return seen, err
@@ -61,14 +63,17 @@ func (r reader) observeDeletion(ctx context.Context, cluster *v1.RestateCluster,
 	seen.Namespace = namespace
 
 	var claims corev1.PersistentVolumeClaimList
-	err = r.API.List(ctx, &claims, client.InNamespace(cluster.Name), client.MatchingLabels(v1.SelectorLabels(cluster.Name)))
+	own := client.MatchingLabels(v1.SelectorLabels(cluster.Name))
+	err = r.API.List(ctx, &claims, client.InNamespace(cluster.Name), own)
 	for i := range claims.Items {
 		seen.Claims = append(seen.Claims, &claims.Items[i])
 	}
 	return seen, err
 }
 
-func (r reader) observeChildren(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
+func (r reader) observeChildren(
+	ctx context.Context, cluster *v1.RestateCluster, now time.Time,
+) (decide.Observed, error) {
 	seen := decide.Observed{
 		Cluster: cluster, Now: now, Settings: r.settings, ManagesNamespaces: r.sources.managesNamespaces(),
 		Unavailable: map[schema.GroupVersionKind]error{},

@@ -13,7 +13,8 @@ import (
 )
 
 // answer returns the observation's answers with that to one more question.
-func (r reader) answer(ctx context.Context, seen decide.Observed, question decide.Question) (_ decide.Answers, err error) {
+func (r reader) answer(ctx context.Context, seen decide.Observed, question decide.Question) (decide.Answers, error) {
+	var err error
 	answers := seen.Answers.Clone()
 	switch q := question.(type) {
 	case decide.AskJobPods:

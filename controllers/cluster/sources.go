@@ -62,7 +62,8 @@ func (s sources) all() []cache.Source {
 func (s sources) children(empty client.Object) cache.Source {
 	names := []string{v1.ChildName, build.AWSCanaryName, build.GCPCanaryName, build.ControlName}
 	named, _ := labels.NewRequirement(meta.NameLabel, selection.In, names) // The names are valid.
-	source := cache.Source{Object: empty, Namespaces: s.watched, Selector: labels.NewSelector().Add(*named), Parent: clusterOf}
+	selector := labels.NewSelector().Add(*named)
+	source := cache.Source{Object: empty, Namespaces: s.watched, Selector: selector, Parent: clusterOf}
 	if _, isBudget := empty.(*policyv1.PodDisruptionBudget); isBudget {
 		// Its status changes with each pod, and decides nothing here.
 		source.UpdatePredicate = cache.SpecOrMetadataChanged

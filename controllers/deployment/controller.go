@@ -66,10 +66,10 @@ func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Ob
 	failures := actor{request: r, seen: seen, observers: c.observers, memory: memory}.carryOut(ctx, plan)
 	reader.releaseUnread()
 
-	outcome := rollout.Report(seen.Observed, plan, failures)
-	r.Object.Status = outcome.Status
-	r.RecordAll(outcome.Events)
-	return outcome.Result
+	summary := rollout.Report(seen.Observed, plan, failures)
+	r.Object.Status = summary.Status
+	r.RecordAll(summary.Events)
+	return summary.Result
 }
 
 func (c *controller) newReader(r *request) reader {

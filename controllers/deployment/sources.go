@@ -76,7 +76,8 @@ func (s sources) clusters() cache.Source {
 // environments are watched from their first use too.
 func (s sources) environments() cache.Source {
 	return cache.Source{
-		Object: &v1beta1.RestateCloudEnvironment{}, MapFunc: s.usersOf("cloud/"), UpdatePredicate: cache.SpecOrMetadataChanged,
+		Object: &v1beta1.RestateCloudEnvironment{}, MapFunc: s.usersOf("cloud/"),
+		UpdatePredicate: cache.SpecOrMetadataChanged,
 	}
 }
 

@@ -101,7 +101,7 @@ func (c *Cluster) AwaitPass() {
 	c.RequestReconcile(c.Ref())
 }
 
-// RequestReconcile asks for a pass of one of the operator's objects, and waits until status shows it.
+// RequestReconcile asks for a reconcile of one of the operator's objects, and waits until status shows it.
 func (w *World) RequestReconcile(object interface {
 	client.Object
 	CommonStatus() *meta.Status

@@ -38,7 +38,7 @@ func TestOneNodeGrowsToThreeAndOutlivesOne(t *testing.T) {
 
 	requests := c.Requests()
 	c.AwaitPass()
-	c.Equal("the writes of a pass at rest", len(requests(bed.Request.IsWrite)), 1)
+	c.Equal("the writes of a reconcile at rest", len(requests(bed.Request.IsWrite)), 1)
 
 	// The node that once had the only copy dies, and stays dead.
 	resume := Bed.HoldRestarts(first)

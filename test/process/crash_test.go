@@ -65,7 +65,7 @@ func TestAStandbyTakesOverFromTheLeader(t *testing.T) {
 	s, _ := w.Deploy()
 	w.StartOperator(elected)
 	s.RollOut("greeter:2")
-	w.Equal("the standby's passes", w.Metric("restate_operator_reconciliations_total"), 0.0)
+	w.Equal("the standby's reconciles", w.Metric("restate_operator_reconciliations_total"), 0.0)
 
 	w.Equal("the leader's exit code", leader.Stop(syscall.SIGTERM), 0)
 	s.RollOut("greeter:3")

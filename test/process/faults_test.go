@@ -28,14 +28,14 @@ func TestAStaleCacheRepeatsWritesOnlyWithTheGateOff(t *testing.T) {
 			w.StartOperator(api.Options)
 			api.WatchDelay.Store(int64(400 * time.Millisecond))
 
-			// Restate's answers wake the object at once, while its own writes are still on their way.
+			// Restate's answers enqueue the object at once, while its own writes are still on their way.
 			s, v1 := w.Deploy()
 			s.RollOut("greeter:2")
 			s.AwaitPods(v1, 0)
 			if repeats := api.Repeated(w.Name); (len(repeats) == 0) != gate {
 				t.Errorf("repeated writes: %q", repeats)
 			}
-			w.Equal("whether passes were skipped", w.Metric("restate_operator_stale_sync_skips_total", "RestateDeployment") > 0, gate)
+			w.Equal("whether reconciles were skipped", w.Metric("restate_operator_stale_sync_skips_total", "RestateDeployment") > 0, gate)
 			w.AwaitMetric(1, "informer_store_resource_version", `group="apps"`, `version="v1"`, `resource="replicasets"`)
 		})
 	}

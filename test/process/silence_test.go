@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -18,15 +17,15 @@ import (
 
 func anyRequest(r bed.Request) bool { return r.ObjectRef.Resource != "" }
 
-// stir causes passes that have nothing to do, through a change of no concern to the operator.
+// stir causes reconciles that have nothing to do, through a change of no concern to the operator.
 func stir(w *World, children ...client.Object) {
 	w.Helper()
 	for round := range 3 {
-		passes := w.Metric("restate_operator_reconciliations_total")
+		reconciles := w.Metric("restate_operator_reconciliations_total")
 		for _, child := range children {
-			w.Patch(child, `{"metadata":{"labels":{"stirred":"%s-%d-%v"}}}`, w.Name, round, passes)
+			w.Patch(child, `{"metadata":{"labels":{"stirred":"%s-%d-%v"}}}`, w.Name, round, reconciles)
 		}
-		w.AwaitMetric(passes+float64(len(children)), "restate_operator_reconciliations_total")
+		w.AwaitMetric(reconciles+float64(len(children)), "restate_operator_reconciliations_total")
 	}
 }
 

@@ -102,10 +102,10 @@ func TestAnotherOperatorIsReportedAndNotFought(t *testing.T) {
 
 	requests := c.Requests()
 	for range 3 {
-		passes := c.Metric("restate_operator_reconciliations_total")
+		reconciles := c.Metric("restate_operator_reconciliations_total")
 		reportAsRust(c)
-		c.Patch(c.Nodes(), `{"metadata":{"labels":{"team":"%v"}}}`, passes)
-		c.AwaitMetric(passes+1, "restate_operator_reconciliations_total")
+		c.Patch(c.Nodes(), `{"metadata":{"labels":{"team":"%v"}}}`, reconciles)
+		c.AwaitMetric(reconciles+1, "restate_operator_reconciliations_total")
 	}
 	c.Equal("writes", requests(func(r bed.Request) bool { return r.IsWrite() && strings.Contains(r.RequestURI, c.Name) }), []string{})
 

@@ -28,7 +28,7 @@ func applyAs(w *World, manager string, object *unstructured.Unstructured) {
 	w.Must(Bed.Client.Apply(w.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(manager), client.ForceOwnership))
 }
 
-// reportAsRust writes status as the Rust operator does on each pass.
+// reportAsRust writes status as the Rust operator does on each reconcile.
 func reportAsRust(c *Cluster) {
 	c.Helper()
 	status := c.Merge(`{apiVersion: restate.dev/v1, kind: RestateCluster, metadata: {name: ` + c.Name + `}, status: {reconciliation: Reconciling,

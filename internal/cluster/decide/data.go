@@ -89,7 +89,8 @@ func detachNamespace(seen Observed) action.List {
 func protectionCondition(seen Observed) kube.Condition {
 	if seen.Builder().DeletionPolicy() == v1.Retain {
 		return kube.Condition{
-			Type: meta.DataProtectedCondition, Holds: true, Reason: meta.DataRetained, Message: "The volumes outlive this object",
+			Type: meta.DataProtectedCondition, Holds: true, Reason: meta.DataRetained,
+			Message: "The volumes outlive this object",
 		}
 	}
 	return kube.Condition{

@@ -21,7 +21,7 @@ func Deletion(seen Observed) Plan {
 		}
 		return retainData(seen)
 	})
-	return Plan{Actions: all.actions, outcome: all.outcome, status: seen.Cluster.Status}
+	return Plan{Actions: all.actions, result: all.result, status: seen.Cluster.Status}
 }
 
 // again ends a reconcile whose writes no watch may report.

@@ -49,14 +49,17 @@ func ensureGCPIdentity(seen Observed) step {
 	}
 	problem := result.AsProblem(seen.Unavailable[build.IAMPolicyMemberKind])
 	if problem != nil && problem.Reason == meta.APINotInstalled {
-		missing := result.Wait(meta.IAMPolicyMemberCRDNotFound, "The IAMPolicyMember API is not installed. Install Config Connector")
+		missing := result.Wait(meta.IAMPolicyMemberCRDNotFound,
+			"The IAMPolicyMember API is not installed. Install Config Connector")
 		return blocked(missing.RequeueAfter(problem.Recheck))
 	}
 
 	// Config Connector forbids any change of the spec.
 	live := seen.live(member)
-	if live != nil && kube.Ours(live, member) && (live.GetDeletionTimestamp() != nil || boundAccount(live) != boundAccount(member)) {
-		replacing := result.Wait(meta.IAMPolicyMemberNotReady, "Replacing the IAMPolicyMember, because the Google service account changed")
+	isOurs := live != nil && kube.Ours(live, member)
+	if isOurs && (live.GetDeletionTimestamp() != nil || boundAccount(live) != boundAccount(member)) {
+		replacing := result.Wait(meta.IAMPolicyMemberNotReady,
+			"Replacing the IAMPolicyMember, because the Google service account changed")
 		return blocked(replacing, action.Delete{Object: live})
 	}
 	return ensureOptional(seen, member, true).then(func() step {
@@ -72,7 +75,8 @@ func ensureGCPIdentity(seen Observed) step {
 // checkGCPNotDropped keeps a forgotten flag from restarting the pods. The annotation alone is no mistake,
 // since the binding can be made elsewhere.
 func checkGCPNotDropped(seen Observed) result.Result {
-	wasBound := seen.StatefulSet != nil && seen.StatefulSet.Spec.Template.Annotations[build.GoogleAccountPodAnnotation] != ""
+	live := seen.StatefulSet
+	wasBound := live != nil && live.Spec.Template.Annotations[build.GoogleAccountPodAnnotation] != ""
 	if wasBound && seen.Cluster.Spec.Security.ServiceAccountAnnotations[build.GoogleAccountAnnotation] != "" {
 		return result.Stall(meta.FeatureNotEnabled,
 			"The pods were set up with the operator's --gcp-workload-identity, which is now off. "+
@@ -82,7 +86,8 @@ func checkGCPNotDropped(seen Observed) result.Result {
 }
 
 func boundAccount(member kube.Object) string {
-	account, _, _ := unstructured.NestedString(member.(*unstructured.Unstructured).Object, "spec", "resourceRef", "external")
+	content := member.(*unstructured.Unstructured).Object
+	account, _, _ := unstructured.NestedString(content, "spec", "resourceRef", "external")
 	return account
 }
 

@@ -71,7 +71,8 @@ func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1
 			actions = deleteIfOwned(seen, seen.Builder().Control(nil))
 		}
 	case nodes.Restart:
-		actions = action.List{action.Delete{Object: seen.pod(next.Pod)}, action.Normal(meta.NodeRestarted, "%s", next.Report.Message)}
+		restarted := action.Normal(meta.NodeRestarted, "%s", next.Report.Message)
+		actions = action.List{action.Delete{Object: seen.pod(next.Pod)}, restarted}
 	case nodes.EndRoll:
 		actions = endRoll(seen)
 	case nodes.Provision:

@@ -70,7 +70,8 @@ func holdPods(seen Observed, state nodes.State, desired *appsv1.StatefulSet) ste
 	}
 
 	onDelete := appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}
-	actions := append(action.SetAnnotation(seen.headless(), meta.PacedAnnotation, saved), setStrategy(live, onDelete, saved)...)
+	actions := action.SetAnnotation(seen.headless(), meta.PacedAnnotation, saved)
+	actions = append(actions, setStrategy(live, onDelete, saved)...)
 	if len(actions) == 0 {
 		return step{}
 	}
@@ -81,7 +82,8 @@ func holdPods(seen Observed, state nodes.State, desired *appsv1.StatefulSet) ste
 func endRoll(seen Observed) action.List {
 	var strategy appsv1.StatefulSetUpdateStrategy
 	_ = json.Unmarshal([]byte(savedStrategy(seen)), &strategy) // An empty one is the default.
-	return append(setStrategy(seen.StatefulSet, strategy, ""), action.SetAnnotation(seen.headless(), meta.PacedAnnotation, "")...)
+	actions := setStrategy(seen.StatefulSet, strategy, "")
+	return append(actions, action.SetAnnotation(seen.headless(), meta.PacedAnnotation, "")...)
 }
 
 // setStrategy is no apply, which could not remove the rollingUpdate that the API server has defaulted.

@@ -23,8 +23,8 @@ type Plan struct {
 	Growth action.List
 
 	// The rest is for Report, and holds if every action succeeds.
-	outcome result.Result
-	status  v1.RestateClusterStatus
+	result result.Result
+	status v1.RestateClusterStatus
 	// next is what the actions do to the nodes.
 	next nodes.Action
 }
@@ -32,22 +32,22 @@ type Plan struct {
 // Failures has the error, if any, at which each of a plan's lists has ended.
 type Failures struct{ Protection, Actions, Growth error }
 
-// step is the decision about one part of the cluster. The later parts wait if its outcome blocks.
+// step is the decision about one part of the cluster. The later parts wait if its result blocks.
 type step struct {
 	actions  action.List
-	outcome  result.Result
+	result   result.Result
 	question Question
 }
 
 func do(actions ...action.Action) step { return step{actions: actions} }
 
-func blocked(outcome result.Result, actions ...action.Action) step {
-	return step{actions: actions, outcome: outcome}
+func blocked(cause result.Result, actions ...action.Action) step {
+	return step{actions: actions, result: cause}
 }
 
 func ask(question Question) step { return step{question: question} }
 
-func (s step) stops() bool { return s.question != nil || s.outcome.Blocks() }
+func (s step) stops() bool { return s.question != nil || s.result.Blocks() }
 
 // then adds the next part, unless this one stops.
 func (s step) then(next func() step) step {

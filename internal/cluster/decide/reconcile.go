@@ -33,10 +33,10 @@ func Reconcile(seen Observed) Plan {
 		then(func() step { return blocked(checkServing(seen.Nodes)) })
 
 	// These are reported last, because the cluster is looked after in spite of them.
-	if all.outcome.Class != result.Stalled {
-		all.outcome = overrule(all.outcome, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
+	if all.result.Class != result.Stalled {
+		all.result = overrule(all.result, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
 	}
-	all.outcome = overrule(result.First(all.outcome, storage.growing), storage.refusal)
+	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
 	plan.Growth = storage.growth
 	return plan.with(all)
 }
@@ -63,7 +63,7 @@ func prerequisites(seen Observed) step {
 
 func (p Plan) with(all step) Plan {
 	p.Question, p.Actions = all.question, all.actions
-	p.outcome = result.First(all.outcome, result.Ready(meta.Reconciled, "All pods are ready and up to date"))
+	p.result = result.First(all.result, result.Ready(meta.Reconciled, "All pods are ready and up to date"))
 	return p
 }
 

@@ -83,7 +83,8 @@ func orphanDeleteStatefulSet(seen Observed, successor *appsv1.StatefulSet) step 
 		Object: seen.headless(), Manager: meta.CarriedSettingsManager,
 		Annotations: map[string]string{meta.CarriedSettingsAnnotation: string(data)},
 	}
-	return blocked(recreating, save, action.Confirm{}, action.Delete{Object: live, Propagation: metav1.DeletePropagationOrphan})
+	orphan := action.Delete{Object: live, Propagation: metav1.DeletePropagationOrphan}
+	return blocked(recreating, save, action.Confirm{}, orphan)
 }
 
 // restoreInto gives a successor everything at its creation.

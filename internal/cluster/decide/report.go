@@ -23,44 +23,44 @@ const (
 )
 
 const (
-	// storageRecheck is needed because nothing wakes a cluster when its StorageClass starts to allow growth.
+	// storageRecheck is needed because nothing enqueues a cluster when its StorageClass starts to allow growth.
 	storageRecheck = time.Minute
 	// hiddenFaultRetry replaces the back-off of a fault that status does not show.
 	hiddenFaultRetry = 15 * time.Second
 )
 
-// Outcome is how a reconcile has ended.
-type Outcome struct {
+// Summary is the status and the result with which a reconcile ends.
+type Summary struct {
 	Status v1.RestateClusterStatus
 	Result result.Result
 }
 
 // Report returns the status after a plan was carried out.
-func Report(seen Observed, plan Plan, failures Failures) Outcome {
+func Report(seen Observed, plan Plan, failures Failures) Summary {
 	if failures.Protection != nil {
-		return Outcome{Status: seen.Cluster.Status, Result: result.Of(failures.Protection)}
+		return Summary{Status: seen.Cluster.Status, Result: result.Of(failures.Protection)}
 	}
-	outcome := Outcome{Status: plan.status, Result: plan.outcome}
+	summary := Summary{Status: plan.status, Result: plan.result}
 	if plan.next.Step != "" {
-		outcome.Status.Shrink = &v1.ShrinkStatus{Node: plan.next.Pod, Step: plan.next.Step}
+		summary.Status.Shrink = &v1.ShrinkStatus{Node: plan.next.Pod, Step: plan.next.Step}
 	}
 	if failures.Actions != nil {
-		outcome.Result = explain(failures.Actions, plan.next)
+		summary.Result = explain(failures.Actions, plan.next)
 	} else if plan.next.Kind == nodes.Provision {
-		outcome.Status.Provisioned = true
+		summary.Status.Provisioned = true
 	}
 
 	switch err := failures.Growth; {
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
 		refusal := result.Stall(meta.StorageChangeRefused, "%v. Let the StorageClass allow that, or revert spec.storage", err)
-		outcome.Result = overrule(outcome.Result, refusal.RequeueAfter(storageRecheck))
-	case err != nil && !outcome.Result.Failed():
-		outcome.Result = result.Of(err)
+		summary.Result = overrule(summary.Result, refusal.RequeueAfter(storageRecheck))
+	case err != nil && !summary.Result.Failed():
+		summary.Result = result.Of(err)
 	}
-	if outcome.Result.Class != result.Fault {
-		outcome.Result = outcome.Result.RequeueAfter(pollInterval(seen, outcome.Result))
+	if summary.Result.Class != result.Fault {
+		summary.Result = summary.Result.RequeueAfter(pollInterval(seen, summary.Result))
 	}
-	return outcome
+	return summary
 }
 
 func explain(err error, next nodes.Action) result.Result {
@@ -79,23 +79,23 @@ func explain(err error, next nodes.Action) result.Result {
 	return result.Retry(meta.Replicating, "%v", err)
 }
 
-// overrule returns a stall in place of an outcome, if there is one. It keeps the outcome's timers.
-func overrule(outcome, stall result.Result) result.Result {
+// overrule returns a stall in place of a result, if there is one. It keeps that result's timers.
+func overrule(reached, stall result.Result) result.Result {
 	if !stall.Blocks() {
-		return outcome
+		return reached
 	}
-	if outcome.Class == result.Fault {
+	if reached.Class == result.Fault {
 		stall = stall.RequeueAfter(hiddenFaultRetry)
 	}
-	return stall.RequeueAfter(outcome.After)
+	return stall.RequeueAfter(reached.After)
 }
 
 // pollInterval returns when to ask the nodes again, or 0 if they are not asked.
-func pollInterval(seen Observed, outcome result.Result) time.Duration {
+func pollInterval(seen Observed, reached result.Result) time.Duration {
 	switch {
 	case len(seen.Nodes.Pods) == 0:
 		return 0
-	case !outcome.Blocks():
+	case !reached.Blocks():
 		return restingPollInterval
 	case seen.Steady < fastPollTimeout:
 		return fastPollInterval

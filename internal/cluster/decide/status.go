@@ -35,8 +35,9 @@ func observedStatus(seen Observed) (v1.RestateClusterStatus, action.List) {
 	kube.SetCondition(draft, protectionCondition(seen), seen.Now)
 	reportNodes(draft, seen.Nodes, seen.Now)
 
-	becomesSingle := conditions.IsFalse(draft, meta.ReplicatedCondition) && !conditions.IsFalse(seen.Cluster, meta.ReplicatedCondition)
-	if becomesSingle && seen.Cluster.Spec.Cluster.Replication == 0 {
+	wasSingle := conditions.IsFalse(seen.Cluster, meta.ReplicatedCondition)
+	isSingle := conditions.IsFalse(draft, meta.ReplicatedCondition)
+	if isSingle && !wasSingle && seen.Cluster.Spec.Cluster.Replication == 0 {
 		return *status, action.List{action.Warning(meta.SingleCopy, singleCopyAdvice)}
 	}
 	return *status, nil

@@ -42,7 +42,8 @@ func decideStorage(seen Observed) storagePlan {
 	case !ptr.Equal(want.StorageClassName, have.Spec.StorageClassName):
 		plan.refusal = result.Stall(meta.StorageChangeRefused,
 			"The volumes are of the StorageClass %q, which cannot change. To apply another spec.storage, "+
-				"delete the RestateCluster under deletionPolicy Retain and apply it again", ptr.Deref(have.Spec.StorageClassName, ""))
+				"delete the RestateCluster under deletionPolicy Retain and apply it again",
+			ptr.Deref(have.Spec.StorageClassName, ""))
 	case want.StorageRequestBytes < min(sizeOf(&have), largestVolume(seen)):
 		plan.refusal = result.Stall(meta.StorageChangeRefused,
 			"Volumes cannot shrink. Set spec.storage.storageRequestBytes to %d or more", sizeOf(&have))

@@ -10,7 +10,7 @@ import (
 // ProvisionRecheck is a timer because pods are not watched, and get ready only after provisioning.
 const ProvisionRecheck = 2 * time.Second
 
-// provision founds the cluster, unless there is any sign that it exists.
+// provision creates the Restate cluster, unless there is any sign that it exists.
 func provision(s State) Action {
 	switch {
 	case !s.Spec.Provisions() || len(s.Pods) == 0:

@@ -73,7 +73,8 @@ func rollPaced(s State) Action {
 	// A template that does not start must not spread.
 	if at := slices.IndexFunc(s.Pods, func(p Pod) bool { return !p.Outdated && p.Broken != "" }); at >= 0 {
 		failed := s.Pods[at]
-		stopped := s.rollReport("The roll stops at %s, which %s. Correct the spec, or revert it", failed.Name, s.Trouble(failed))
+		stopped := s.rollReport("The roll stops at %s, which %s. Correct the spec, or revert it",
+			failed.Name, s.Trouble(failed))
 		stopped.Class, stopped.Reason = result.Stalled, meta.RollStopped
 		return wait(stopped)
 	}
@@ -131,11 +132,12 @@ func (s State) restart(p Pod) Action {
 	if trouble := s.Trouble(p); trouble != "" {
 		report.Message += ", which " + trouble
 	}
-	// Pods are not watched.
+	// Pods are not watched, so their deletion triggers no reconcile.
 	return Action{Kind: Restart, Pod: p.Name, Report: report.Requeue()}
 }
 
 func (s State) rollReport(format string, args ...any) result.Result {
 	updated := len(s.Pods) - len(s.outdated())
-	return result.Wait(meta.NodesRolling, "%d of %d nodes are up to date. %s", updated, len(s.Pods), fmt.Sprintf(format, args...))
+	detail := fmt.Sprintf(format, args...)
+	return result.Wait(meta.NodesRolling, "%d of %d nodes are up to date. %s", updated, len(s.Pods), detail)
 }

@@ -36,7 +36,8 @@ func CheckShrink(replicas, copies int32, hasSnapshots bool) result.Result {
 }
 
 func refuse(format string, args ...any) result.Result {
-	const advice = "The pods stay. To stop them without draining, which can lose data, set spec.cluster.scaleDown: Immediate"
+	const advice = "The pods stay. " +
+		"To stop them without draining, which can lose data, set spec.cluster.scaleDown: Immediate"
 	return result.Stall(meta.ShrinkRefused, format+". "+advice, args...)
 }
 

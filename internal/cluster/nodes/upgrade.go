@@ -56,7 +56,8 @@ func upgradeObstacle(last, next *version.Version) string {
 	hasPatch := len(last.Components()) > 2
 	switch {
 	case to.GreaterThan(following) && !to.EqualTo(nextMajor):
-		return fmt.Sprintf("Restate %s has written the data, and %s skips a minor version. Go to %s first", last, next, following)
+		return fmt.Sprintf("Restate %s has written the data, and %s skips a minor version. Go to %s first",
+			last, next, following)
 	case to.AddMinor(1).LessThan(from):
 		return fmt.Sprintf("Restate %s has written the data, which can go back one minor version, and not to %s", last, next)
 	case to.EqualTo(version.MajorMinor(1, 8)) && hasPatch && last.LessThan(version.MustParseGeneric("1.7.3")):

@@ -20,12 +20,12 @@ import (
 // Judgement is the state of an analysis. It goes on while neither field is set.
 type Judgement struct {
 	Passed bool
-	// Failure is the evidence.
+	// Failure says how many invocations were failing, if that was too many.
 	Failure string
 }
 
-// Judge needs two tallies in a row to fail a version, and one from after the window to pass it. So an
-// outage is no verdict.
+// Judge decides an analysis from the counts of a version's invocations. It takes two counts in a row to fail
+// the version, and one from after the window to pass it. So an outage of Restate does neither.
 func Judge(spec v1beta1.Analysis, tallies restate.Tallies, end time.Time) Judgement {
 	percent := int64(ptr.Deref(spec.MaxFailingPercent, 10))
 	least := int64(ptr.Deref(spec.MinInvocations, 10))
@@ -90,8 +90,8 @@ type AnalysisStep struct {
 	Analysis *v1alpha1.Analysis
 	// Actions announce a verdict.
 	Actions action.List
-	// Outcome blocks until the version has passed.
-	Outcome result.Result
+	// Result blocks until the version has passed.
+	Result result.Result
 }
 
 // NextAnalysis judges a version that Restate routes to: the current one, or the incumbent.
@@ -102,8 +102,8 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 	case spec == nil || analysis == nil:
 		return AnalysisStep{}
 	case analysis.Failure != "" && isDescribed:
-		// A retry has come before the rollback took effect. The write of the record wakes the next reconcile.
-		return AnalysisStep{Analysis: newAnalysis(analysis.Previous, seen.Now), Outcome: result.KeepStatus()}
+		// A retry has come before the rollback took effect. The write of the record triggers the next reconcile.
+		return AnalysisStep{Analysis: newAnalysis(analysis.Previous, seen.Now), Result: result.KeepStatus()}
 	case analysis.Failure != "":
 		// There is no version to go back to.
 		return AnalysisStep{Analysis: analysis}
@@ -120,28 +120,30 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 		return AnalysisStep{Actions: action.List{passed}}
 	case judgement.Failure != "":
 		analysis.Failure = judgement.Failure
-		step := AnalysisStep{Analysis: analysis, Actions: action.List{Count{Rollbacks: 1}}, Outcome: result.KeepStatus()}
+		step := AnalysisStep{Analysis: analysis, Actions: action.List{Count{Rollbacks: 1}}, Result: result.KeepStatus()}
 		if isDescribed {
 			analysis.RejectedFor = rejectionKey(seen)
 			return step
 		}
 		// Status is about a later commit, so only an event can tell.
-		step.Actions = append(step.Actions, action.Warning(meta.RolledBack,
-			"%s failed its analysis: %s. %s serves until the current version does", v.Name(), analysis.Failure, analysis.Previous))
+		rolledBack := action.Warning(meta.RolledBack,
+			"%s failed its analysis: %s. %s serves until the current version does",
+			v.Name(), analysis.Failure, analysis.Previous)
+		step.Actions = append(step.Actions, rolledBack)
 		return step
 	case tallies.Err != nil:
-		return AnalysisStep{Analysis: analysis, Outcome: result.Wait(meta.Analyzing,
+		return AnalysisStep{Analysis: analysis, Result: result.Wait(meta.Analyzing,
 			"Restate routes to %s, whose analysis has no verdict while its invocations cannot be counted: %v",
 			v.Name(), tallies.Err)}
 	}
-	return AnalysisStep{Analysis: analysis, Outcome: result.Wait(meta.Analyzing,
+	return AnalysisStep{Analysis: analysis, Result: result.Wait(meta.Analyzing,
 		"Restate routes to %s, which is watched until %s", v.Name(), end.UTC().Format(time.RFC3339))}
 }
 
 func analyse(seen Observed, v Version, tallies restate.Tallies) routingPlan {
 	step := NextAnalysis(seen, v, tallies)
 	v = v.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = step.Analysis })
-	return routingPlan{Version: v, afterSave: step.Actions, outcome: step.Outcome}
+	return routingPlan{Version: v, afterSave: step.Actions, result: step.Result}
 }
 
 // analysisStatus returns what status says of the current version's analysis, or nil.

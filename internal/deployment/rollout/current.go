@@ -90,16 +90,16 @@ func decideCreation(seen Observed) currentPlan {
 	desired := seen.Desired
 	switch {
 	case desired.Err != nil:
-		plan.outcome = result.Of(desired.Err)
+		plan.result = result.Of(desired.Err)
 	case desired.NameTakenBy != nil && build.Tag(seen.Deployment) != "":
-		plan.outcome = result.Of(kube.Conflict(desired.NameTakenBy))
+		plan.result = result.Of(kube.Conflict(desired.NameTakenBy))
 	case desired.NameTakenBy != nil:
 		plan.nameCollides = true
-		plan.outcome = result.Wait(meta.HashCollision,
+		plan.result = result.Wait(meta.HashCollision,
 			"The name %s is taken, so the version gets another", desired.Record.Name).Requeue()
 	default:
 		plan.creation = Task{Purpose: ForCommit, Actions: action.List{createRecord(desired.Record)}}
-		plan.outcome = result.KeepStatus()
+		plan.result = result.KeepStatus()
 	}
 	return plan
 }
@@ -136,12 +136,12 @@ func reuse(seen Observed, v Version) (Version, action.List) {
 func awaitAndRoute(seen Observed, v Version) currentPlan {
 	plan := currentPlan{routingPlan: routingPlan{Version: v}}
 	if seen.Current.Err != nil {
-		plan.outcome = result.Of(seen.Current.Err)
+		plan.result = result.Of(seen.Current.Err)
 		return plan
 	}
 	if !driverFor(v).isObservable(seen, v) {
-		// This reconcile creates or adopts the workload, which wakes the next.
-		plan.outcome = result.KeepStatus()
+		// This reconcile creates or adopts the workload, which triggers the next one.
+		plan.result = result.KeepStatus()
 		return plan
 	}
 
@@ -153,10 +153,10 @@ func awaitAndRoute(seen Observed, v Version) currentPlan {
 		waiting = result.First(server.awaitCluster(), waiting)
 	} else if waiting.Blocks() {
 		// A Configuration changes in place, so being routed to says nothing about this generation.
-		plan.outcome = waiting
+		plan.result = waiting
 		return plan
 	}
-	if plan.outcome = awaitFacts(seen, v, waiting); plan.outcome.Blocks() {
+	if plan.result = awaitFacts(seen, v, waiting); plan.result.Blocks() {
 		return plan
 	}
 
@@ -173,7 +173,7 @@ func awaitAndRoute(seen Observed, v Version) currentPlan {
 				"Remove that deployment, or roll out a new version to take the services back", describeForeign(routing))
 	case routing.Action == RegisterNew && v.ID() == "" && !waiting.Blocks():
 		gates := decideGates(seen, v)
-		t.Version, waiting = gates.Version, gates.outcome
+		t.Version, waiting = gates.Version, gates.result
 		plan.afterSave, plan.rollout, plan.gateJob = gates.actions, gates.status, gates.job
 		plan.questions = gates.questions
 	}
@@ -210,12 +210,12 @@ func (plan currentPlan) register(seen Observed, t target, routing Routing, waiti
 		t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = analysis })
 	}
 	if waiting.Blocks() {
-		plan.Version, plan.outcome = t.noted(seen, false).Version, waiting
+		plan.Version, plan.result = t.noted(seen, false).Version, waiting
 		return plan
 	}
 
 	registering := decideRegistration(seen, t, routing, ForRouting)
-	plan.Version, plan.registration, plan.outcome = registering.Version, registering.registration, registering.outcome
+	plan.Version, plan.registration, plan.result = registering.Version, registering.registration, registering.result
 	plan.questions = append(plan.questions, registering.questions...)
 	return plan
 }

@@ -13,7 +13,7 @@ import (
 func Decide(seen Observed) Plan {
 	if seen.NamespaceGoing {
 		// The ids in status are the only trace of the registrations now, and the deletion will need them.
-		return Plan{outcome: result.KeepStatus()}
+		return Plan{result: result.KeepStatus()}
 	}
 	if missing := createMissingRecords(seen); len(missing) > 0 {
 		return recordsFirst(seen, missing)
@@ -45,7 +45,7 @@ func Decide(seen Observed) Plan {
 		tasks(stopStaleJobs(seen, current.gateJob), latest.task, incumbent.registration, current.registration),
 	)
 	plan.NextMove = moves.next
-	plan.outcome = current.outcome.RequeueAfter(result.Sooner(plan.outcome.After, incumbent.outcome.After, moves.after))
+	plan.result = current.result.RequeueAfter(result.Sooner(plan.result.After, incumbent.result.After, moves.after))
 	plan.status = current.status(seen)
 	if latest.selector != "" {
 		plan.status.LabelSelector = latest.selector
@@ -56,7 +56,7 @@ func Decide(seen Observed) Plan {
 func recordsFirst(seen Observed, creations action.List) Plan {
 	return Plan{
 		Tasks: tasks(Task{Purpose: ForCommit, Actions: creations}), Scans: scansOf(seen, nil),
-		outcome: result.KeepStatus(), status: seen.Deployment.Status,
+		result: result.KeepStatus(), status: seen.Deployment.Status,
 	}
 }
 
@@ -85,7 +85,7 @@ func planVersions(seen Observed, verdicts []Verdict, all ...map[string]effects) 
 		lostConfig, questions := findLostConfig(seen, v, verdict)
 		plan.Questions = append(plan.Questions, questions...)
 		plan.Tasks = append(plan.Tasks, versionTasks(seen, v, verdict, combined)...)
-		plan.outcome = plan.outcome.RequeueAfter(result.Sooner(verdict.RemoveAt.Sub(seen.Now), verdict.Fault.After))
+		plan.result = plan.result.RequeueAfter(result.Sooner(verdict.RemoveAt.Sub(seen.Now), verdict.Fault.After))
 		planned[v.Name()] = versionPlan{
 			Version: v, verdict: verdict, replicas: plannedReplicas(seen, v, verdict),
 			warnings: slices.Concat(combined.warnings, lostConfig),

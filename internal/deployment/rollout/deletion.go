@@ -75,12 +75,12 @@ func (d Deletion) Report(
 		recount = d.count(status, versions, previous)
 	}
 
-	outcome := d.outcome(status, verdicts).RequeueAfter(recount).RequeueAfter(d.deadline.Sub(d.now))
+	waiting := d.progress(status, verdicts).RequeueAfter(recount).RequeueAfter(d.deadline.Sub(d.now))
 	if d.Forcing() {
-		outcome = outcome.RequeueAfter(d.deadline.Add(countTimeout).Sub(d.now))
+		waiting = waiting.RequeueAfter(d.deadline.Add(countTimeout).Sub(d.now))
 	}
-	status.Message = outcome.Message
-	return status, outcome
+	status.Message = waiting.Message
+	return status, waiting
 }
 
 // count fills in the pending invocations, and returns when a count that was held back is due.
@@ -115,7 +115,8 @@ func (d Deletion) count(
 	return due
 }
 
-func (d Deletion) outcome(status *v1beta1.DeletionStatus, verdicts []Verdict) result.Result {
+// progress says what the deletion waits for.
+func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) result.Result {
 	overdue := status.TotalPendingInvocations > 0 && !d.now.Before(d.deadline)
 	if overdue {
 		status.Phase = v1beta1.DeletionOverdue
@@ -142,15 +143,15 @@ func (d Deletion) outcome(status *v1beta1.DeletionStatus, verdicts []Verdict) re
 		counts = append(counts, DescribePending(p))
 	}
 	awaited := strings.Join(counts, ", ")
-	outcome := result.Wait(meta.DeploymentInUse, "Waiting for the invocations of %s", awaited)
+	waiting := result.Wait(meta.DeploymentInUse, "Waiting for the invocations of %s", awaited)
 	if overdue {
-		outcome = result.Stall(meta.DeletionDrainOverdue,
+		waiting = result.Stall(meta.DeletionDrainOverdue,
 			"Invocations of %s outlast the timeout of %v. Let them finish, cancel them, or set spec.restate.deletePolicy: force",
 			awaited, d.deadline.Sub(d.started))
 	}
-	// The observer wakes the object, so this timer only paces the error metric.
+	// The observer enqueues the object, so this timer only paces the error metric.
 	pace := min(max(d.now.Sub(d.started)/4, 30*time.Second), 5*time.Minute)
-	return outcome.RequeueAfter(pace).WithErrorMetric()
+	return waiting.RequeueAfter(pace).WithErrorMetric()
 }
 
 // Pending counts the invocations of a version that has some.

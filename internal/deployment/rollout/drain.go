@@ -159,7 +159,8 @@ func isInDrainDelay(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 	// In a deletion new work can still arrive, and starts the delay again.
 	verdict.Scan = d.Deleting
 	verdict = verdict.with(Run, v1beta1.VersionDraining)
-	return verdict.heldBy(meta.HeldByDrainDelay, "Has no work, and waits out drainDelaySeconds"), verdict.RemoveAt.After(d.Now)
+	verdict = verdict.heldBy(meta.HeldByDrainDelay, "Has no work, and waits out drainDelaySeconds")
+	return verdict, verdict.RemoveAt.After(d.Now)
 }
 
 // shieldsOlderVersions holds the latest version until last. Without it, Restate would route to an

@@ -15,8 +15,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
-var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-
 type trait func(*OldVersion, *Registration)
 
 // old is a draining version that offers the service S, which is routed to the id "current".
@@ -44,7 +42,7 @@ func busy(work restate.Work) trait {
 	return func(_ *OldVersion, r *Registration) { r.Counted, r.Work = true, work }
 }
 
-func stamped(in time.Duration) trait {
+func removableIn(in time.Duration) trait {
 	return func(v *OldVersion, _ *Registration) { v.RemoveAt = now.Add(in) }
 }
 
@@ -86,21 +84,21 @@ func TestDrain(t *testing.T) {
 		setting  func(*Drain)
 		want     string
 	}{
-		"pinned work holds a version and clears its stamp": {[]OldVersion{old("a", pinned, stamped(-1))}, nil, "a run Draining Invocations scan"},
-		"an unpinned attempt holds it":                     {[]OldVersion{old("a", busy(restate.Work{Running: 1}))}, nil, "a run Draining Invocations scan"},
-		"no scan is no evidence":                           {[]OldVersion{old("a")}, nil, "a run Draining scan"},
-		"one scan is no evidence":                          {[]OldVersion{old("a", seenIdleOnce, stamped(-time.Second))}, nil, "a run Draining scan -1s"},
-		"a failed scan is no evidence":                     {[]OldVersion{old("a", unscannable)}, nil, "a run Draining AdminCallFailed scan"},
-		"no routing is no evidence":                        {[]OldVersion{old("a", unreachable)}, nil, "a run Draining AdminCallFailed"},
-		"idleness starts the delay":                        {[]OldVersion{old("a", provenIdle)}, nil, "a run Draining DrainDelay 1m0s"},
-		"the delay needs no scan":                          {[]OldVersion{old("a", stamped(time.Hour))}, nil, "a run Draining DrainDelay 1h0m0s"},
-		"after the delay it retires":                       {[]OldVersion{old("a", provenIdle, stamped(-time.Second))}, nil, "a stop Retired History -1s"},
-		"history needs no scan":                            {[]OldVersion{old("a", retired)}, nil, "a leave Retired History"},
-		"work wakes a retired version":                     {[]OldVersion{old("a", retired, pinned)}, nil, "a run Draining Invocations scan"},
-		"routing wakes a retired version":                  {[]OldVersion{old("a", retired, routes("S", "a"))}, nil, "a run Latest Serving"},
-		"one that was never registered retires at once":    {[]OldVersion{old("a", unregistered)}, nil, "a stop Retired History"},
+		"pinned work holds a version and restarts its delay": {[]OldVersion{old("a", pinned, removableIn(-1))}, nil, "a run Draining Invocations scan"},
+		"an unpinned attempt holds it":                       {[]OldVersion{old("a", busy(restate.Work{Running: 1}))}, nil, "a run Draining Invocations scan"},
+		"no scan is no evidence":                             {[]OldVersion{old("a")}, nil, "a run Draining scan"},
+		"one scan is no evidence":                            {[]OldVersion{old("a", seenIdleOnce, removableIn(-time.Second))}, nil, "a run Draining scan -1s"},
+		"a failed scan is no evidence":                       {[]OldVersion{old("a", unscannable)}, nil, "a run Draining AdminCallFailed scan"},
+		"no routing is no evidence":                          {[]OldVersion{old("a", unreachable)}, nil, "a run Draining AdminCallFailed"},
+		"idleness starts the delay":                          {[]OldVersion{old("a", provenIdle)}, nil, "a run Draining DrainDelay 1m0s"},
+		"the delay needs no scan":                            {[]OldVersion{old("a", removableIn(time.Hour))}, nil, "a run Draining DrainDelay 1h0m0s"},
+		"after the delay it retires":                         {[]OldVersion{old("a", provenIdle, removableIn(-time.Second))}, nil, "a stop Retired History -1s"},
+		"history needs no scan":                              {[]OldVersion{old("a", retired)}, nil, "a leave Retired History"},
+		"work revives a retired version":                     {[]OldVersion{old("a", retired, pinned)}, nil, "a run Draining Invocations scan"},
+		"routing revives a retired version":                  {[]OldVersion{old("a", retired, routes("S", "a"))}, nil, "a run Latest Serving"},
+		"one that was never registered retires at once":      {[]OldVersion{old("a", unregistered)}, nil, "a stop Retired History"},
 		"beyond the history it stops, is scanned again, and only then goes": {
-			[]OldVersion{old("a", retired), old("b", provenIdle, stamped(-time.Second)), old("c", retired), old("d", retired, provenIdle)}, nil,
+			[]OldVersion{old("a", retired), old("b", provenIdle, removableIn(-time.Second)), old("c", retired), old("d", retired, provenIdle)}, nil,
 			"a leave Retired History; b stop Retired scan -1s; c leave Retired scan; d remove Retired",
 		},
 		"busy versions take no place in the history": {
@@ -111,7 +109,7 @@ func TestDrain(t *testing.T) {
 			[]OldVersion{old("a", routes("X", "a"), busy(restate.Work{Unpinned: 1}))}, dropping, "a run Draining Invocations scan",
 		},
 		"a dropped service does not fall back to a version without pods": {
-			[]OldVersion{old("a", routes("X", "a"), provenIdle, stamped(-time.Second)), old("b", routes("X", "a"), retired, provenIdle)}, dropping,
+			[]OldVersion{old("a", routes("X", "a"), provenIdle, removableIn(-time.Second)), old("b", routes("X", "a"), retired, provenIdle)}, dropping,
 			"b remove Retired; a run Draining OlderVersions -1s",
 		},
 		"nothing is dropped before the new version serves": {
@@ -121,7 +119,7 @@ func TestDrain(t *testing.T) {
 			[]OldVersion{old("a", elsewhere, routes("S", "a"), retired, provenIdle)}, nil, "a remove Retired",
 		},
 		"in a deletion the latest goes last": {
-			[]OldVersion{old("a", routes("S", "a"), provenIdle, stamped(-time.Second)), old("b", routes("S", "a"), pinned)}, deleting,
+			[]OldVersion{old("a", routes("S", "a"), provenIdle, removableIn(-time.Second)), old("b", routes("S", "a"), pinned)}, deleting,
 			"b run Draining Invocations scan; a run Draining OlderVersions scan -1s",
 		},
 		"a deletion keeps no history": {[]OldVersion{old("a", retired, provenIdle)}, deleting, "a remove Retired"},
@@ -197,10 +195,10 @@ func TestADeletionsCountsAreExactAndPaced(t *testing.T) {
 		{2 * time.Hour, old("a", provenIdle), 0, meta.DeploymentDraining, 0},
 	} {
 		deletion, versions := NewDeletion(d, now.Add(step.at)), []OldVersion{step.version}
-		var outcome result.Result
-		status, outcome = deletion.Report(versions, deletion.Drain(versions).Decide(), status)
-		if status.TotalPendingInvocations != step.total || outcome.Reason != step.reason || outcome.After != step.after {
-			t.Errorf("at %v: got a total of %d and %+v", step.at, status.TotalPendingInvocations, outcome)
+		var got result.Result
+		status, got = deletion.Report(versions, deletion.Drain(versions).Decide(), status)
+		if status.TotalPendingInvocations != step.total || got.Reason != step.reason || got.After != step.after {
+			t.Errorf("at %v: got a total of %d and %+v", step.at, status.TotalPendingInvocations, got)
 		}
 	}
 }

@@ -62,7 +62,7 @@ func decideByPolicy(seen Observed, deletion Deletion) Plan {
 	case deletion.Forcing() && (stored == nil || stored.Phase != v1beta1.DeletionForcing):
 		// What cannot be undone is announced first.
 		return Plan{
-			Scans: scansOf(seen, nil), versions: untouched(seen, nil), deletion: &deletion, outcome: result.Result{}.Requeue(),
+			Scans: scansOf(seen, nil), versions: untouched(seen, nil), deletion: &deletion, result: result.Result{}.Requeue(),
 		}
 	}
 	return drainAll(believeAll(seen), deletion)
@@ -88,7 +88,7 @@ func drainAll(seen Observed, deletion Deletion) Plan {
 	}
 	plan.Tasks = append(plan.Tasks, moves.tasks...)
 	plan.Questions, plan.NextMove = append(plan.Questions, moves.questions...), moves.next
-	plan.outcome, plan.deletion = plan.outcome.RequeueAfter(moves.after), &deletion
+	plan.result, plan.deletion = plan.result.RequeueAfter(moves.after), &deletion
 	return plan
 }
 
@@ -98,7 +98,7 @@ func abandon(seen Observed) Plan {
 		return finish(seen, Plan{}, "")
 	}
 	warning := append(action.List{action.Confirm{}}, warnOfRegistrations(seen, "Abandoned")...)
-	plan := Plan{Tasks: []Task{{Purpose: ForCommit, Group: removals, Actions: warning}}, outcome: result.KeepStatus()}
+	plan := Plan{Tasks: []Task{{Purpose: ForCommit, Group: removals, Actions: warning}}, result: result.KeepStatus()}
 	for _, v := range seen.Versions {
 		removal := removeVersion(seen, v, false)
 		removal.Purpose = ForCommit
@@ -150,7 +150,7 @@ func finish(seen Observed, plan Plan, keptNote string) Plan {
 			plan.Tasks[i].Purpose = ForCommit
 		}
 	}
-	plan.outcome = deleted
+	plan.result = deleted
 	return plan
 }
 
@@ -178,7 +178,7 @@ func Recall(seen Observed) []Version {
 func tearDown(seen Observed, deletion Deletion) Plan {
 	d := seen.Deployment
 	cause := "The namespace of RestateDeployment " + d.Namespace + "/" + d.Name + " was deleted"
-	done := Plan{Tasks: tasks(Task{Purpose: ForNotes, Actions: warnOfRegistrations(seen, cause)}), outcome: deleted}
+	done := Plan{Tasks: tasks(Task{Purpose: ForNotes, Actions: warnOfRegistrations(seen, cause)}), result: deleted}
 	if !DeletionNeedsRestate(d) {
 		return done
 	}
@@ -196,7 +196,7 @@ func tearDown(seen Observed, deletion Deletion) Plan {
 		return done
 	}
 	// No watch covers the write of status, by which a removed version leaves the list.
-	plan.outcome = plan.outcome.RequeueAfter(time.Second)
+	plan.result = plan.result.RequeueAfter(time.Second)
 	return plan
 }
 

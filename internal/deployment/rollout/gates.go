@@ -19,9 +19,9 @@ import (
 type GateStep struct {
 	// Ended is how the gate has ended, or nil while it has not.
 	Ended *v1alpha1.GateResult
-	// Phase and Outcome are empty if the gate has passed.
-	Phase   v1beta1.RolloutPhase
-	Outcome result.Result
+	// Phase and Result are empty if the gate has passed.
+	Phase  v1beta1.RolloutPhase
+	Result result.Result
 	// Job names the gate's Job while that is needed. Actions create it.
 	Job       string
 	Actions   action.List
@@ -38,7 +38,7 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 	case gate.Approval != nil && build.Approved(d, gate, v.Name()):
 		return passed
 	case gate.Approval != nil:
-		return GateStep{Phase: v1beta1.RolloutAwaitingApproval, Outcome: result.Wait(meta.AwaitingApproval,
+		return GateStep{Phase: v1beta1.RolloutAwaitingApproval, Result: result.Wait(meta.AwaitingApproval,
 			"%s is ready, and waits for the approval %s. "+
 				"Name it in the gate's approval.version, or run kubectl restate approve", v.Name(), gate.Name)}
 	case noted != nil && noted.Attempt == build.Attempt(d, gate):
@@ -47,15 +47,15 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 
 	url, err := driverFor(v).localURL(seen, v)
 	if err != nil {
-		return GateStep{Outcome: result.Of(err)}
+		return GateStep{Result: result.Of(err)}
 	}
 	desired, err := build.GateJob(d, v.Record, gate, url)
 	if err != nil {
-		return GateStep{Outcome: result.Of(err)}
+		return GateStep{Result: result.Of(err)}
 	}
 	running := GateStep{
 		Phase: v1beta1.RolloutGated, Job: desired.GetName(),
-		Outcome: result.Wait(meta.GateRunning, "%s is ready, and waits for the gate %s", v.Name(), gate.Name),
+		Result: result.Wait(meta.GateRunning, "%s is ready, and waits for the gate %s", v.Name(), gate.Name),
 	}
 	at := slices.IndexFunc(seen.Jobs, func(job *batchv1.Job) bool { return job.Name == desired.GetName() })
 	if at < 0 {
@@ -81,7 +81,7 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 }
 
 func failedGate(v Version, ended v1alpha1.GateResult) GateStep {
-	return GateStep{Ended: &ended, Phase: v1beta1.RolloutGateFailed, Outcome: result.Stall(meta.GateFailed,
+	return GateStep{Ended: &ended, Phase: v1beta1.RolloutGateFailed, Result: result.Stall(meta.GateFailed,
 		"%s failed the gate %s, and gets no traffic. %s. Commit a fix, or run kubectl restate retry",
 		v.Name(), ended.Name, ended.Failure)}
 }
@@ -98,7 +98,7 @@ func gateResult(v Version, name string) *v1alpha1.GateResult {
 type gatesPlan struct {
 	// Version has the results in its record, where they outlast the Jobs.
 	Version
-	outcome   result.Result
+	result    result.Result
 	status    *v1beta1.RolloutStatus
 	job       string
 	actions   action.List
@@ -114,14 +114,14 @@ func decideGates(seen Observed, v Version) gatesPlan {
 		if isNews {
 			plan.Version = withGateResult(plan.Version, *step.Ended)
 		}
-		if !step.Outcome.Blocks() {
+		if !step.Result.Blocks() {
 			if isNews {
 				plan.actions = append(plan.actions, action.Normal(meta.GatePassed, "%s passed the gate %s", v.Name(), gate.Name))
 			}
 			continue
 		}
 
-		plan.outcome, plan.job, plan.questions = step.Outcome, step.Job, step.Questions
+		plan.result, plan.job, plan.questions = step.Result, step.Job, step.Questions
 		plan.actions = append(plan.actions, step.Actions...)
 		if step.Phase != "" {
 			plan.status = &v1beta1.RolloutStatus{Version: v.Name(), Phase: step.Phase, Gate: gate.Name}

@@ -87,9 +87,9 @@ func decideIncumbent(seen Observed, current currentPlan) incumbentPlan {
 	}
 
 	plan := decideRegistration(seen, t, routing, ForUpkeep)
-	if plan.outcome.Failed() {
-		plan.warnings = []warning{{plan.outcome.Reason, plan.outcome.Message}}
-		plan.outcome = plan.outcome.RequeueAfter(warningRetry)
+	if plan.result.Failed() {
+		plan.warnings = []warning{{plan.result.Reason, plan.result.Message}}
+		plan.result = plan.result.RequeueAfter(warningRetry)
 	}
 	return incumbentPlan{plan}
 }
@@ -108,8 +108,8 @@ func placeIncumbent(seen Observed, v Version) (target, bool) {
 
 	at := slices.IndexFunc(v.Registrations, func(r Registration) bool { return r.Server == place.Server })
 	if at >= 0 {
-		t := target{Version: v, server: place.Server, url: v.Record.Spec.Registrations[at].URL, facts: v.Registrations[at].Facts}
-		return t, t.facts.Fresh && t.url != ""
+		url, facts := v.Record.Spec.Registrations[at].URL, v.Registrations[at].Facts
+		return target{Version: v, server: place.Server, url: url, facts: facts}, facts.Fresh && url != ""
 	}
 	// The version that has failed its analysis was the first in that Restate.
 	url, err := driverFor(v).url(seen, v, seen.Servers[place.Server])
@@ -132,7 +132,7 @@ func routesToDesired(seen Observed, facts restate.Facts) bool {
 
 // takesOver reports whether the current version is being registered, with no sign that Restate refuses it.
 func (plan currentPlan) takesOver(seen Observed) bool {
-	if !plan.unrouted || plan.outcome.Class != result.Unchanged || len(plan.registration.Actions) == 0 {
+	if !plan.unrouted || plan.result.Class != result.Unchanged || len(plan.registration.Actions) == 0 {
 		return false
 	}
 	refusals := []meta.Reason{meta.RegistrationRefused, meta.AdminCallRejected}

@@ -132,7 +132,8 @@ func (k knative) stop(seen Observed, v Version, verdict Verdict) []Task {
 		return all
 	}
 	content := v.Workload.(*unstructured.Unstructured).Object
-	least, _, _ := unstructured.NestedString(content, "spec", "template", "metadata", "annotations", build.MinScaleAnnotation)
+	annotations, _, _ := unstructured.NestedStringMap(content, "spec", "template", "metadata", "annotations")
+	least := annotations[build.MinScaleAnnotation]
 	if least == "" || least == "0" {
 		return all
 	}

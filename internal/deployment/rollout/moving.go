@@ -124,7 +124,7 @@ func withoutLostMove(v Version) Version {
 }
 
 // askInvocations says what a round must read for a version. It reports false if no round is needed, or
-// while Restate has not said where it routes. The observer wakes the object when it has.
+// while Restate has not said where it routes. The observer enqueues the object when it has.
 func askInvocations(seen Observed, v Version, target string) (AskInvocations, bool) {
 	at := moveSource(v)
 	if at < 0 || v.Registrations[at].ID == "" {
@@ -151,7 +151,9 @@ type moveRound struct {
 
 // decideMoveRound follows up the noted invocations, and notes more. A later round moves those, so each is
 // in the record before anything is done to it.
-func decideMoveRound(seen Observed, v Version, question AskInvocations, target string, answer InvocationsAnswer) moveRound {
+func decideMoveRound(
+	seen Observed, v Version, question AskInvocations, target string, answer InvocationsAnswer,
+) moveRound {
 	round := moveRound{Version: v, task: Task{Purpose: ForMoving, Version: v.Name(), Group: v.Name(), Err: answer.Err}}
 	if answer.Err != nil {
 		return round

@@ -23,7 +23,7 @@ type Plan struct {
 	NextMove time.Time
 
 	// The rest is for Report, and holds if every task succeeds.
-	outcome  result.Result
+	result   result.Result
 	status   v1beta1.RestateDeploymentStatus
 	versions []versionPlan
 	// deletion is set while a deletion drains.

@@ -45,7 +45,8 @@ func (p podStatus) report(draft *v1beta1.RestateDeployment, now time.Time) {
 	}
 
 	condition := kube.Condition{
-		Type: meta.PodsAvailableCondition, Holds: true, Reason: meta.Deployed, Message: "The current version has all its pods",
+		Type: meta.PodsAvailableCondition, Holds: true, Reason: meta.Deployed,
+		Message: "The current version has all its pods",
 	}
 	if p.readiness.Blocks() {
 		condition.Holds, condition.Reason, condition.Message = false, p.readiness.Reason, p.readiness.Message

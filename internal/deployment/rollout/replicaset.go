@@ -200,7 +200,8 @@ func ReplicasFor(seen Observed, v Version, verdict Verdict) int32 {
 	}
 	// A version that serves, or may have to again at once, is not just draining.
 	justDraining := []meta.Reason{meta.HeldByInvocations, meta.HeldByMoves, meta.HeldByDrainDelay}
-	if most := spec.Restate.DrainingReplicas; most > 0 && !seen.deleting() && slices.Contains(justDraining, verdict.HeldBy) {
+	most := spec.Restate.DrainingReplicas
+	if most > 0 && !seen.deleting() && slices.Contains(justDraining, verdict.HeldBy) {
 		replicas = min(replicas, most)
 	}
 	return replicas

@@ -33,8 +33,8 @@ type warning struct {
 	message string
 }
 
-// Outcome is how a reconcile has ended.
-type Outcome struct {
+// Summary is the status and the result with which a reconcile ends.
+type Summary struct {
 	Status v1beta1.RestateDeploymentStatus
 	Result result.Result
 	// Events warn of the failures that are no verdict on the commit.
@@ -42,9 +42,9 @@ type Outcome struct {
 }
 
 // Report returns the status after a plan was carried out. failures are the tasks that failed or were skipped.
-func Report(seen Observed, plan Plan, failures []Failure) Outcome {
-	outcome := Outcome{Status: plan.status}
-	versions, retry := slices.Clone(plan.versions), plan.outcome.After
+func Report(seen Observed, plan Plan, failures []Failure) Summary {
+	summary := Summary{Status: plan.status}
+	versions, retry := slices.Clone(plan.versions), plan.result.After
 	var verdict result.Result
 	for _, failure := range failures {
 		fault := explainFailure(seen, failure)
@@ -63,32 +63,32 @@ func Report(seen Observed, plan Plan, failures []Failure) Outcome {
 			if w, own := warningOf(failure, fault); own && at >= 0 {
 				versions[at].warnings = append(slices.Clone(versions[at].warnings), w)
 			} else if w.message != "" {
-				outcome.Events = append(outcome.Events, action.Warning(w.reason, "%s", w.message))
+				summary.Events = append(summary.Events, action.Warning(w.reason, "%s", w.message))
 			}
 		}
 	}
 
 	versions = slices.DeleteFunc(versions, func(v versionPlan) bool { return v.verdict.Action == Remove })
 	if plan.versions != nil || len(seen.Versions) == 0 {
-		outcome.Status.Versions = listVersions(seen, versions)
+		summary.Status.Versions = listVersions(seen, versions)
 	}
-	outcome.Events = append(outcome.Events, warningEvents(seen, versions)...)
-	outcome.Result = plan.outcome
+	summary.Events = append(summary.Events, warningEvents(seen, versions)...)
+	summary.Result = plan.result
 	if plan.deletion != nil {
-		outcome.Status.Deletion, outcome.Result = reportDeletion(seen, *plan.deletion, versions)
+		summary.Status.Deletion, summary.Result = reportDeletion(seen, *plan.deletion, versions)
 	}
 	if verdict.Blocks() {
-		outcome.Result = verdict
+		summary.Result = verdict
 	}
 	if seen.Current.Rejected != "" {
-		outcome.Status.Rollout = &v1beta1.RolloutStatus{Version: seen.Current.Rejected, Phase: v1beta1.RolloutRolledBack}
-		outcome.Result = reportRejection(seen, outcome.Result)
+		summary.Status.Rollout = &v1beta1.RolloutStatus{Version: seen.Current.Rejected, Phase: v1beta1.RolloutRolledBack}
+		summary.Result = reportRejection(seen, summary.Result)
 	}
-	// A fault without a time of its own is retried with back-off, which comes round to the timers too.
-	if outcome.Result.Class != result.Fault || outcome.Result.After > 0 {
-		outcome.Result = outcome.Result.RequeueAfter(retry)
+	// A fault without a delay of its own is retried with back-off. A timer here would replace that back-off.
+	if summary.Result.Class != result.Fault || summary.Result.After > 0 {
+		summary.Result = summary.Result.RequeueAfter(retry)
 	}
-	return outcome
+	return summary
 }
 
 // isVerdict reports whether a failure is the commit's. In a deletion, that includes a version that
@@ -131,7 +131,7 @@ func Explain(endpoint string, err error, now time.Time) result.Result {
 	if _, rejected := errors.AsType[*restate.RejectedError](err); rejected {
 		reason = meta.AdminCallRejected
 	}
-	// The observer retries reads and wakes the object, so this timer only paces the error metric.
+	// The observer retries reads and enqueues the object, so this timer only paces the error metric.
 	after := 30 * time.Second
 	if failed, ok := errors.AsType[*restate.WriteError](err); ok {
 		after = max(failed.RetryAt.Sub(now), time.Millisecond)
@@ -154,19 +154,21 @@ func (v versionPlan) after(failure Failure, fault result.Result) versionPlan {
 	return v
 }
 
-// warningOf words a failure. It reports whether the warning belongs in the status of its version.
+// warningOf turns a failure into a warning. It reports whether the warning belongs in the status of its version.
 func warningOf(failure Failure, fault result.Result) (w warning, own bool) {
 	_, byRestate := errors.AsType[*AdminError](failure.Err)
 	switch {
 	case failure.Purpose == ForRemoval && byRestate:
-		// The verdict has it.
+		// The version's verdict already shows this failure.
 		return warning{}, false
 	case failure.Purpose == ForAutoscaling:
-		return warning{meta.AutoscalingApplyFailed, fmt.Sprintf("%s keeps its pod count: %v", failure.Version, failure.Err)}, false
+		message := fmt.Sprintf("%s keeps its pod count: %v", failure.Version, failure.Err)
+		return warning{meta.AutoscalingApplyFailed, message}, false
 	case failure.Purpose == ForLatestService:
 		return warning{meta.LatestServiceFailed, failure.Err.Error()}, false
 	case failure.Purpose == ForMoving:
-		return warning{meta.MoveFailed, fmt.Sprintf("Moving the invocations of %s: %v", failure.Version, failure.Err)}, false
+		message := fmt.Sprintf("Moving the invocations of %s: %v", failure.Version, failure.Err)
+		return warning{meta.MoveFailed, message}, false
 	}
 	return warning{meta.VersionUpkeepFailed, text.Cut(fault.Message, warningLimit)}, true
 }
@@ -206,7 +208,7 @@ func listVersions(seen Observed, versions []versionPlan) []v1beta1.VersionStatus
 			Name: v.Name(), DeploymentID: v.ID(), State: v.State(), Replicas: v.replicas,
 			HeldBy: v.verdict.HeldBy, Message: v.verdict.Message, Warning: joinWarnings(v.warnings),
 		}
-		// While evidence is on its way, as after a restart, the last word stands.
+		// While Restate has not answered yet, as after a restart, status keeps what it said before.
 		stored := storedStatusOf(seen, v.Name())
 		if listed.HeldBy == "" && stored.State == listed.State && v.Name() != seen.Current.Name {
 			listed.HeldBy, listed.Message = stored.HeldBy, stored.Message

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// blockedRecheck is a timer, because the deletion of another RestateDeployment does not wake this one.
+	// blockedRecheck is a timer, because the deletion of another RestateDeployment does not enqueue this one.
 	blockedRecheck = 30 * time.Second
 	// restoreBatch is how many services get their settings back before the record notes the progress.
 	restoreBatch = 5
@@ -25,7 +25,7 @@ const (
 // decidePromotion registers a known version again by force. Force takes every service that the version
 // offers, and resets the settings of each, so both are looked at first.
 func decidePromotion(seen Observed, t target, routing Routing, register Register, task Task) routingPlan {
-	plan := routingPlan{Version: t.Version, outcome: result.KeepStatus()}
+	plan := routingPlan{Version: t.Version, result: result.KeepStatus()}
 	isRestoring := func(other Version) bool { return other.Name() != t.Name() && dueRestore(seen, other) >= 0 }
 	if slices.ContainsFunc(seen.Versions, isRestoring) {
 		// What a person had set is not in effect again yet, so it could not be read.
@@ -39,8 +39,8 @@ func decidePromotion(seen Observed, t target, routing Routing, register Register
 		return plan
 	}
 	if answer.Err != nil {
-		plan.outcome = Explain(seen.Servers[t.server].String(), answer.Err, seen.Now)
-		plan.outcome.After = 0
+		plan.result = Explain(seen.Servers[t.server].String(), answer.Err, seen.Now)
+		plan.result.After = 0
 		return plan
 	}
 	for i, route := range t.facts.Routes {
@@ -51,7 +51,7 @@ func decidePromotion(seen Observed, t target, routing Routing, register Register
 			return plan
 		}
 	}
-	if plan.outcome = checkHolders(seen, t, routing, answer.Holders); plan.outcome.Blocks() {
+	if plan.result = checkHolders(seen, t, routing, answer.Holders); plan.result.Blocks() {
 		return plan
 	}
 
@@ -69,7 +69,7 @@ func decidePromotion(seen Observed, t target, routing Routing, register Register
 			task.Actions = append(task.Actions, RestoreSettings{Server: t.server, Settings: settings})
 		}
 	}
-	plan.registration, plan.outcome = task, result.KeepStatus()
+	plan.registration, plan.result = task, result.KeepStatus()
 	return plan
 }
 

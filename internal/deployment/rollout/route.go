@@ -130,7 +130,7 @@ type routingPlan struct {
 	afterSave    action.List
 	registration Task
 	questions    []Question
-	outcome      result.Result
+	result       result.Result
 	warnings     []warning
 }
 
@@ -172,14 +172,14 @@ func confirmRouted(seen Observed, t target, routing Routing) routingPlan {
 	plan := analyse(seen, v, t.facts.Tallies)
 	plan.routed = &routing
 	if len(v.Record.Spec.Registrations[t.entry()].SavedSettings) > 0 {
-		// The write of what is left to restore wakes the next reconcile.
-		plan.outcome = result.KeepStatus()
+		// The write of what is left to restore triggers the next reconcile.
+		plan.result = result.KeepStatus()
 	}
-	plan.outcome = result.First(plan.outcome, result.Ready(meta.Deployed, "Restate routes to %s", v.Name()))
+	plan.result = result.First(plan.result, result.Ready(meta.Deployed, "Restate routes to %s", v.Name()))
 	return plan
 }
 
-// decideRegistration sends a version to Restate. The observer then confirms it, and wakes the object.
+// decideRegistration sends a version to Restate. The observer then confirms it, and enqueues the object.
 func decideRegistration(seen Observed, t target, routing Routing, purpose Purpose) routingPlan {
 	t = t.noted(seen, true)
 	spec := seen.Deployment.Spec.Restate
@@ -192,5 +192,5 @@ func decideRegistration(seen Observed, t target, routing Routing, purpose Purpos
 	if routing.Action == Promote {
 		return decidePromotion(seen, t, routing, register, task)
 	}
-	return routingPlan{Version: t.Version, registration: task, outcome: result.KeepStatus()}
+	return routingPlan{Version: t.Version, registration: task, result: result.KeepStatus()}
 }
