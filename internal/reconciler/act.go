@@ -14,8 +14,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
 )
 
-// Act carries out actions in order, up to the first that fails. It passes those that are particular to
-// the kind on to own.
+// Act carries out actions in order, up to the first that fails. It calls own for each action that
+// package action does not define.
 func (r *Request[T]) Act(
 	ctx context.Context, actions action.List, own func(context.Context, action.Action) error,
 ) error {
@@ -31,7 +31,9 @@ func (r *Request[T]) Act(
 	return nil
 }
 
-func (r *Request[T]) act(ctx context.Context, next action.Action, own func(context.Context, action.Action) error) error {
+func (r *Request[T]) act(
+	ctx context.Context, next action.Action, own func(context.Context, action.Action) error,
+) error {
 	switch a := next.(type) {
 	case action.Confirm:
 		return r.Confirm(ctx)
@@ -60,7 +62,8 @@ func (r *Request[T]) act(ctx context.Context, next action.Action, own func(conte
 func (r *Request[T]) apply(ctx context.Context, a action.Apply) error {
 	options := []apply.Option{apply.As(cmp.Or(a.Manager, meta.Operator))}
 	if a.Over != "" {
-		options = append(options, apply.Claiming(func(live client.Object) bool { return live.GetUID() == a.Over }))
+		isChild := func(live client.Object) bool { return live.GetUID() == a.Over }
+		options = append(options, apply.Claiming(isChild))
 	}
 	changed, err := r.Writer.ApplyIfChanged(ctx, a.Object, options...)
 	if changed && a.Invalidates {

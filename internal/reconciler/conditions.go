@@ -12,7 +12,7 @@ import (
 )
 
 // mark puts a result into status, in the form that kstatus reads.
-func mark(object Object, outcome result.Result, now time.Time) {
+func mark(object Object, res result.Result, now time.Time) {
 	status := object.CommonStatus()
 	status.ObservedGeneration = object.GetGeneration()
 	if requested, ok := object.GetAnnotations()[meta.RequestedAtAnnotation]; ok {
@@ -24,14 +24,14 @@ func mark(object Object, outcome result.Result, now time.Time) {
 			conditions.Delete(object, conditionType)
 			return
 		}
-		condition := kube.Condition{Type: conditionType, Holds: holds, Reason: outcome.Reason, Message: outcome.Message}
+		condition := kube.Condition{Type: conditionType, Holds: holds, Reason: res.Reason, Message: res.Message}
 		kube.SetCondition(object, condition, now)
 	}
-	ready := outcome.Class == result.Done
+	ready := res.Class == result.Done
 	set(meta.ReadyCondition, ready)
-	set(meta.ReconcilingCondition, outcome.Class == result.Waiting || outcome.Class == result.Fault)
-	set(meta.StalledCondition, outcome.Class == result.Stalled)
-	// A condition that this pass could not judge says nothing about this generation.
+	set(meta.ReconcilingCondition, res.Class == result.Waiting || res.Class == result.Fault)
+	set(meta.StalledCondition, res.Class == result.Stalled)
+	// A condition left from an older generation would be mistaken for a statement about the current spec.
 	for _, condition := range slices.Clone(status.Conditions) {
 		if condition.ObservedGeneration != object.GetGeneration() {
 			conditions.Delete(object, condition.Type)
@@ -48,11 +48,16 @@ func mark(object Object, outcome result.Result, now time.Time) {
 
 // markSuspended keeps Ready and observedGeneration, so that an edit made meanwhile reads as not applied.
 func markSuspended(object Object, now time.Time) {
-	const message = "The annotation " + meta.ReconcileAnnotation + " is " + meta.ReconcileDisabled + ". Remove it to resume"
+	const message = "The annotation " + meta.ReconcileAnnotation + " is " + meta.ReconcileDisabled +
+		". Remove it to resume"
+	setFalse := func(conditionType string) {
+		condition := kube.Condition{Type: conditionType, Reason: meta.Disabled, Message: message}
+		kube.SetCondition(object, condition, now)
+	}
 	object.CommonStatus().Reconciliation = meta.ReconciliationDisabled
 	if !conditions.Has(object, meta.ReadyCondition) {
-		kube.SetCondition(object, kube.Condition{Type: meta.ReadyCondition, Reason: meta.Disabled, Message: message}, now)
+		setFalse(meta.ReadyCondition)
 	}
 	conditions.Delete(object, meta.StalledCondition)
-	kube.SetCondition(object, kube.Condition{Type: meta.ReconcilingCondition, Reason: meta.Disabled, Message: message}, now)
+	setFalse(meta.ReconcilingCondition)
 }

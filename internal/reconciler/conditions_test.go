@@ -17,9 +17,9 @@ import (
 func TestAConditionsTimeMovesOnlyWithItsStatus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		object := &v1.RestateCluster{ObjectMeta: metav1.ObjectMeta{Generation: 1}}
-		since := func(outcome result.Result) time.Duration {
+		since := func(res result.Result) time.Duration {
 			time.Sleep(time.Hour)
-			mark(object, outcome, time.Now())
+			mark(object, res, time.Now())
 			return time.Since(conditions.GetLastTransitionTime(object, meta.ReadyCondition).Time)
 		}
 		got := []time.Duration{
@@ -38,12 +38,12 @@ func TestTheRustOperatorIsWaitedOut(t *testing.T) {
 		if overwritten {
 			object.Status.Conditions = []metav1.Condition{{Type: meta.ReadyCondition, Status: metav1.ConditionTrue}}
 		}
-		outcome := detector.check(object, start.Add(at))
-		if outcome.Class != result.Unchanged {
-			mark(object, result.First(outcome, result.Ready(meta.Reconciled, "")), start.Add(at))
-			detector.noteStored(object)
+		res := detector.check(object, start.Add(at))
+		if res.Class != result.Unchanged {
+			mark(object, result.First(res, result.Ready(meta.Reconciled, "")), start.Add(at))
+			detector.recordStatus(object)
 		}
-		return outcome.Class
+		return res.Class
 	}
 	got := []result.Class{
 		reconcile(0, true), reconcile(time.Second, true), reconcile(2*time.Second, true), reconcile(2*time.Minute, false),

@@ -31,12 +31,12 @@ func (r *Reconciler[T]) addFinalizers(ctx context.Context, request *Request[T]) 
 	return r.setFinalizers(ctx, request, slices.Concat(present, lacking))
 }
 
-// release lets a deletion finish.
-func (r *Reconciler[T]) release(ctx context.Context, request *Request[T], outcome result.Result) result.Result {
+// removeFinalizers removes the operator's finalizers, so that the deletion can finish.
+func (r *Reconciler[T]) removeFinalizers(ctx context.Context, request *Request[T], res result.Result) result.Result {
 	present := request.Object.GetFinalizers()
 	if !slices.ContainsFunc(present, r.isOurFinalizer) {
-		// Someone else holds it, so it still has a status.
-		return outcome
+		// Only another controller's finalizer keeps the object, so its status is still worth writing.
+		return res
 	}
 	others := slices.DeleteFunc(slices.Clone(present), r.isOurFinalizer)
 	if removed := r.setFinalizers(ctx, request, others); removed.Blocks() {
@@ -48,12 +48,13 @@ func (r *Reconciler[T]) release(ctx context.Context, request *Request[T], outcom
 
 // setFinalizers writes under an optimistic lock, because a merge patch replaces the whole list.
 func (r *Reconciler[T]) setFinalizers(ctx context.Context, request *Request[T], finalizers []string) result.Result {
-	patch, err := json.Marshal(map[string]map[string]any{
+	data, err := json.Marshal(map[string]map[string]any{
 		"metadata": {"finalizers": finalizers, "resourceVersion": request.Object.GetResourceVersion()},
 	})
 	reply := r.newReply(request.Key)
 	if err == nil {
-		err = r.shared.Client.Patch(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(meta.Operator))
+		patch := client.RawPatch(types.MergePatchType, data)
+		err = r.shared.Client.Patch(ctx, reply, patch, client.FieldOwner(meta.Operator))
 	}
 	if err != nil {
 		failed := result.Of(fmt.Errorf("writing the finalizer: %w", err))

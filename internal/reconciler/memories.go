@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Memories holds, for each object, what one of its reconciles leaves for the next. Two reconciles of an
+// Memories holds, for each object, the state that is kept between its reconciles. Two reconciles of an
 // object never run at once, so a memory needs no lock of its own.
 type Memories[M any] struct{ byKey sync.Map }
 

@@ -1,5 +1,6 @@
-// Package reconciler is the frame that every kind is reconciled in: the stale-cache check, suspension,
-// the finalizer, the controller's own work or its deletion, and then status, events and metrics.
+// Package reconciler runs the steps that every kind's reconcile has in common. In order, they are the
+// stale-cache check, suspension, the finalizer, the controller's own work or its deletion, and then
+// status, events and metrics.
 package reconciler
 
 import (
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// staleRecheck backs up the wake-up that comes when a cache catches up.
+	// staleRecheck retries a skipped reconcile, in case the cache does not enqueue it when it catches up.
 	staleRecheck = 30 * time.Second
 	// reconcileTimeout ends a reconcile whose calls all hang.
 	reconcileTimeout = 3 * time.Minute
@@ -30,17 +31,18 @@ type Object interface {
 	CommonStatus() *meta.Status
 }
 
-// Controller is what a kind does itself. Its methods change the request's object only in its status.
+// Controller holds the logic that is particular to one kind. Its methods may change the status of the
+// request's object, and no other part of it.
 type Controller[T Object] interface {
 	// Reconcile moves the world towards the spec.
 	Reconcile(ctx context.Context, request *Request[T]) result.Result
-	// Finalize prepares the object's deletion, which a Done result lets finish.
+	// Finalize cleans up before the object is deleted. A Done result removes the finalizer.
 	Finalize(ctx context.Context, request *Request[T]) result.Result
-	// Forget drops what is held in memory for an object that is gone or left alone.
+	// Forget drops what is held in memory for an object that is deleted, suspended or ignored.
 	Forget(key types.NamespacedName)
 }
 
-// SuspensionReporter is a Controller with something to say about a suspended object.
+// SuspensionReporter is a Controller that adds to the status of a suspended object.
 type SuspensionReporter[T Object] interface {
 	// ReportSuspended may change status, and nothing else.
 	ReportSuspended(request *Request[T])
@@ -50,7 +52,7 @@ type SuspensionReporter[T Object] interface {
 // unstructured, others may write their status too, and their deletion need not be held.
 type DynamicController[T Object] interface {
 	Controller[T]
-	// Load gives a cached object the form that the reconciler works on.
+	// Load converts a cached, unstructured object to T.
 	Load(cached client.Object) T
 	// WriteStatus sends what the reconcile has changed in status, if anything, through the request's Writer.
 	WriteStatus(ctx context.Context, request *Request[T]) error
@@ -68,17 +70,20 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, key types.NamespacedName)
 		return 0, nil
 	}
 
-	// A stopping operator lets the reconcile finish.
+	// Shutdown does not cancel a reconcile, so that its writes are not cut off halfway.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reconcileTimeout)
 	defer cancel()
 	request := r.newRequest(r.load(cached))
-	defer func() { metrics.ReconcileDuration.WithLabelValues(r.name).Observe(time.Since(request.Now).Seconds()) }()
+	defer func() {
+		elapsed := time.Since(request.Now)
+		metrics.ReconcileDuration.WithLabelValues(r.name).Observe(elapsed.Seconds())
+	}()
 
-	outcome := r.run(ctx, request)
-	if cached.GetDeletionTimestamp() != nil && outcome.Class == result.Done {
-		outcome = r.release(ctx, request, outcome)
+	res := r.run(ctx, request)
+	if cached.GetDeletionTimestamp() != nil && res.Class == result.Done {
+		res = r.removeFinalizers(ctx, request, res)
 	}
-	return r.report(ctx, request, outcome)
+	return r.report(ctx, request, res)
 }
 
 func (r *Reconciler[T]) run(ctx context.Context, request *Request[T]) result.Result {
@@ -91,7 +96,8 @@ func (r *Reconciler[T]) run(ctx context.Context, request *Request[T]) result.Res
 		r.suspend(request)
 		return result.Result{}
 	}
-	if conflict := request.memory.rustOperator.check(object, request.Now); conflict.Blocks() {
+	conflict := request.memory.rustOperator.check(object, request.Now)
+	if conflict.Blocks() {
 		r.controller.Forget(request.Key)
 		return conflict
 	}
@@ -114,7 +120,7 @@ func (r *Reconciler[T]) run(ctx context.Context, request *Request[T]) result.Res
 
 func (r *Reconciler[T]) suspend(request *Request[T]) {
 	r.controller.Forget(request.Key)
-	// Whatever is edited meanwhile is compared afresh on resuming.
+	// People edit children during a suspension, so every child must be compared again when it ends.
 	r.applier.Forget(request.Key)
 	markSuspended(request.Object, request.Now)
 	if reporter, ok := r.controller.(SuspensionReporter[T]); ok {

@@ -23,23 +23,23 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// lostRacesTolerated is how many reconciles in a row may lose a race before status shows it.
+// lostRacesTolerated is how many reconciles in a row may hit a write conflict before status shows it.
 const lostRacesTolerated = 6
 
 var faultBackoff = backoff.Exponential{First: 250 * time.Millisecond, Max: time.Minute}
 
 // report writes status, then events and metrics. It returns when to reconcile again, and any fault.
-func (r *Reconciler[T]) report(ctx context.Context, request *Request[T], outcome result.Result) (time.Duration, error) {
+func (r *Reconciler[T]) report(ctx context.Context, request *Request[T], res result.Result) (time.Duration, error) {
 	memory := request.memory
-	if outcome.LostRace && memory.faults < lostRacesTolerated {
+	if res.LostRace && memory.faults < lostRacesTolerated {
 		return memory.backoff(), nil
 	}
-	if outcome.Class == result.Unchanged {
+	if res.Class == result.Unchanged {
 		memory.warnings = request.warnings.Union(memory.warnings)
-		return outcome.After, nil
+		return res.After, nil
 	}
-	if outcome.Class != result.Proceed {
-		mark(request.Object, outcome, request.Now)
+	if res.Class != result.Proceed {
+		mark(request.Object, res, request.Now)
 	}
 
 	err := r.writeStatus(ctx, request)
@@ -47,21 +47,22 @@ func (r *Reconciler[T]) report(ctx context.Context, request *Request[T], outcome
 		return memory.backoff(), nil
 	}
 	if err != nil {
-		r.count(request.Key, result.Result{Class: result.Fault, Reason: meta.FailedReconcile, ErrorName: result.KubeError})
+		failure := result.Result{Class: result.Fault, Reason: meta.FailedReconcile, ErrorName: result.KubeError}
+		r.count(request.Key, failure)
 		return memory.backoff(), fmt.Errorf("writing status: %w", err)
 	}
-	r.announce(ctx, request, outcome)
-	r.count(request.Key, outcome)
+	r.announce(ctx, request, res)
+	r.count(request.Key, res)
 	memory.warnings = request.warnings
 
-	if outcome.Class != result.Fault {
+	if res.Class != result.Fault {
 		memory.faults = 0
-		return outcome.After, nil
+		return res.After, nil
 	}
-	if outcome.After == 0 {
-		outcome.After = memory.backoff()
+	if res.After == 0 {
+		res.After = memory.backoff()
 	}
-	return outcome.After, errors.New(outcome.Message)
+	return res.After, errors.New(res.Message)
 }
 
 func (m *memory) backoff() time.Duration {
@@ -70,7 +71,7 @@ func (m *memory) backoff() time.Duration {
 }
 
 // announce logs what has changed in status, and records the events for it.
-func (r *Reconciler[T]) announce(ctx context.Context, request *Request[T], outcome result.Result) {
+func (r *Reconciler[T]) announce(ctx context.Context, request *Request[T], res result.Result) {
 	wasSuspended := request.Stored.CommonStatus().Reconciliation == meta.ReconciliationDisabled
 	isSuspended := meta.Suspended(request.Object)
 	if isSuspended && !wasSuspended {
@@ -81,7 +82,7 @@ func (r *Reconciler[T]) announce(ctx context.Context, request *Request[T], outco
 	if wasSuspended && !isSuspended {
 		request.Event(meta.Resumed, "The operator acts on this object again")
 	}
-	if outcome.Class == result.Proceed {
+	if res.Class == result.Proceed {
 		return
 	}
 
@@ -90,25 +91,25 @@ func (r *Reconciler[T]) announce(ctx context.Context, request *Request[T], outco
 	if before != nil && before.Reason == after.Reason && before.Message == after.Message {
 		return
 	}
-	log.FromContext(ctx).Info(outcome.Message, "reason", outcome.Reason, "ready", outcome.Class == result.Done)
+	log.FromContext(ctx).Info(res.Message, "reason", res.Reason, "ready", res.Class == result.Done)
 	// A dynamic controller has events of its own for its failures.
-	if r.dynamic == nil && outcome.Failed() {
-		request.Warn(outcome.Reason, "%s", outcome.Message)
+	if r.dynamic == nil && res.Failed() {
+		request.Warn(res.Reason, "%s", res.Message)
 	}
 }
 
-func (r *Reconciler[T]) count(key types.NamespacedName, outcome result.Result) {
-	if outcome.Failed() {
-		metrics.Failures.WithLabelValues(r.name, key.Namespace, key.Name, string(outcome.Reason)).Inc()
+func (r *Reconciler[T]) count(key types.NamespacedName, res result.Result) {
+	if res.Failed() {
+		metrics.Failures.WithLabelValues(r.name, key.Namespace, key.Name, string(res.Reason)).Inc()
 	}
-	if outcome.ErrorName == "" {
+	if res.ErrorName == "" {
 		return
 	}
-	// Dashboards that were made for the Rust operator know one error name for all other kinds.
+	// Dashboards that were made for the Rust operator expect this one name for every kind but RestateDeployment.
 	if r.name != v1beta1.DeploymentKind {
-		outcome.ErrorName = finalizerError
+		res.ErrorName = finalizerError
 	}
-	metrics.ReconciliationErrors.WithLabelValues(r.name, key.Name, outcome.ErrorName).Inc()
+	metrics.ReconciliationErrors.WithLabelValues(r.name, key.Name, res.ErrorName).Inc()
 }
 
 // writeStatus replaces status whole, so that nothing stays behind that another manager once wrote.
@@ -118,30 +119,41 @@ func (r *Reconciler[T]) writeStatus(ctx context.Context, request *Request[T]) er
 	}
 	status := statusOf(request.Object)
 	if !equality.Semantic.DeepEqual(status, statusOf(request.Stored)) {
-		type operation struct {
-			Op    string `json:"op"`
-			Path  string `json:"path"`
-			Value any    `json:"value"`
-		}
-		data, err := json.Marshal([]operation{{"test", "/metadata/uid", request.Object.GetUID()}, {"add", "/status", status}})
+		patch, err := statusPatch(request.Object.GetUID(), status)
 		if err != nil {
 			return err
 		}
-		reply, patch := r.newReply(request.Key), client.RawPatch(types.JSONPatchType, data)
-		if err := r.shared.Client.Status().Patch(ctx, reply, patch, client.FieldOwner(meta.Operator)); err != nil {
+		reply := r.newReply(request.Key)
+		err = r.shared.Client.Status().Patch(ctx, reply, patch, client.FieldOwner(meta.Operator))
+		if err != nil {
 			return err
 		}
 		r.writes.WroteAt(request.Key, reply)
 	}
-	request.memory.rustOperator.noteStored(request.Object)
+	request.memory.rustOperator.recordStatus(request.Object)
 	return nil
+}
+
+// statusPatch tests the UID first, so that a recreated object never gets its predecessor's status.
+func statusPatch(uid types.UID, status any) (client.Patch, error) {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	data, err := json.Marshal([]operation{
+		{Op: "test", Path: "/metadata/uid", Value: uid},
+		{Op: "add", Path: "/status", Value: status},
+	})
+	return client.RawPatch(types.JSONPatchType, data), err
 }
 
 func statusOf(object Object) any {
 	return reflect.ValueOf(object).Elem().FieldByName("Status").Interface()
 }
 
-// newReply is unstructured, because the object's spec may not fit its type.
+// newReply returns an object to receive the reply to a patch. It is unstructured, because the stored spec
+// may hold a value that the Go type cannot decode.
 func (r *Reconciler[T]) newReply(key types.NamespacedName) client.Object {
 	reply := cache.Unstructured(r.kind)
 	reply.SetNamespace(key.Namespace)

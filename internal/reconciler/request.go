@@ -41,14 +41,14 @@ type Request[T Object] struct {
 // Reader reads Kubernetes, and has no way to write.
 type Reader struct {
 	Cache *cache.Cache
-	// API reads past the cache.
+	// API reads from the API server, with no cache.
 	API client.Reader
 	// DryRun asks the API server what an apply would do.
 	DryRun apply.DryRunner
 }
 
-// Current returns the object that has the kind and the name of another, or nil. A filtered cache hides
-// strangers' objects, so only the API server can say that there is none.
+// Current returns the object that has the kind and the name of another, or nil. The cache holds only
+// objects with the operator's labels, so after a cache miss it asks the API server.
 func (r Reader) Current(ctx context.Context, like client.Object) (client.Object, error) {
 	return apply.Current(ctx, r.Cache, r.API, like)
 }
@@ -70,7 +70,8 @@ type memory struct {
 }
 
 func (r *Reconciler[T]) newRequest(stored T) *Request[T] {
-	key, now := client.ObjectKeyFromObject(stored), time.Now()
+	key := client.ObjectKeyFromObject(stored)
+	now := time.Now()
 	metrics.Reconciliations.Inc()
 	r.shared.LastReconcile.Store(&now)
 
@@ -81,11 +82,16 @@ func (r *Reconciler[T]) newRequest(stored T) *Request[T] {
 		r.memories.Store(key, remembered)
 	}
 	return &Request[T]{
-		Key: key, Object: stored.DeepCopyObject().(T), Stored: stored, Now: now,
+		Key:    key,
+		Object: stored.DeepCopyObject().(T),
+		Stored: stored,
+		Now:    now,
 		Reader: Reader{Cache: r.Cache, API: r.shared.Client, DryRun: apply.NewDryRunner(r.shared.Client)},
 		Writer: r.applier.For(key),
 
-		recorder: r.shared.Events, memory: remembered, warnings: sets.New[string](),
+		recorder: r.shared.Events,
+		memory:   remembered,
+		warnings: sets.New[string](),
 	}
 }
 
@@ -112,7 +118,13 @@ func (r *Request[T]) warnAbout(object client.Object, reason meta.Reason, note st
 }
 
 func (r *Request[T]) record(object client.Object, eventType string, reason meta.Reason, note string) {
-	event := events.Event{Regarding: events.About(object), Type: eventType, Reason: reason, Action: "Reconcile", Note: note}
+	event := events.Event{
+		Regarding: events.About(object),
+		Type:      eventType,
+		Reason:    reason,
+		Action:    "Reconcile",
+		Note:      note,
+	}
 	if r.Object.GetDeletionTimestamp() != nil {
 		event.Action = "Deleting"
 	}

@@ -23,8 +23,8 @@ type ReconcileFunc func(ctx context.Context, key types.NamespacedName) (time.Dur
 
 // Runtime supplies work queues and their workers. It is controller-runtime, except in the simulation.
 type Runtime interface {
-	// NewWorkers returns workers that reconcile each object in their queue. They pass the
-	// queue to fill when they start.
+	// NewWorkers returns workers that reconcile each object in their queue. When they start, they
+	// call fill with that queue.
 	NewWorkers(kind string, count int, reconcileOne ReconcileFunc, fill func(Queue)) (manager.Runnable, error)
 	// Add starts workers once this process is the leader.
 	Add(workers manager.Runnable) error
@@ -73,11 +73,12 @@ func (m ManagerRuntime) NewWorkers(
 	return workers, workers.Watch(source.Func(start))
 }
 
-// adapter returns each fault to controller-runtime as an error, so that its own metrics count it. It
-// then ignores the result and asks its rate limiter for the delay, so the adapter is that too.
+// adapter returns each fault to controller-runtime as an error, so that its own metrics count it.
+// After an error, controller-runtime ignores RequeueAfter and asks its rate limiter for the delay. The
+// adapter is therefore also the rate limiter, and answers with the delay that the reconcile asked for.
 type adapter struct {
 	reconcileOne ReconcileFunc
-	// delays holds one for each request that has just failed.
+	// delays holds the delay of each failed request, from the end of Reconcile until When is called.
 	delays sync.Map
 }
 
@@ -94,7 +95,7 @@ func (a *adapter) When(request reconcile.Request) time.Duration {
 	if delay, failed := a.delays.LoadAndDelete(request); failed {
 		return delay.(time.Duration)
 	}
-	// The reconcile has panicked.
+	// Only a reconcile that has panicked fails without leaving a delay.
 	return faultBackoff.Max
 }
 

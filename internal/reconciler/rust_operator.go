@@ -19,8 +19,9 @@ const (
 // rustOperatorDetector notices the Rust operator at work on an object. That operator holds no lease and
 // uses our field manager, so its one trace is a Ready condition without a generation, in place of ours.
 type rustOperatorDetector struct {
-	// statusWasOurs is true if it was when the last reconcile ended.
-	statusWasOurs  bool
+	// statusWasOurs is true if this operator had written the status when the last reconcile ended.
+	statusWasOurs bool
+	// seen is when the Rust operator last overwrote the status, and reported is when we last wrote it back.
 	seen, reported time.Time
 	// requestedAt is the value that the annotation had when the Rust operator was seen.
 	requestedAt string
@@ -31,7 +32,7 @@ func statusIsOurs(object Object) bool {
 	return ready == nil || ready.ObservedGeneration > 0
 }
 
-func (d *rustOperatorDetector) noteStored(object Object) {
+func (d *rustOperatorDetector) recordStatus(object Object) {
 	d.statusWasOurs = statusIsOurs(object) && conditions.Has(object, meta.ReadyCondition)
 }
 
@@ -40,7 +41,9 @@ func (d *rustOperatorDetector) noteStored(object Object) {
 func (d *rustOperatorDetector) check(object Object, now time.Time) result.Result {
 	requestedAt := object.GetAnnotations()[meta.RequestedAtAnnotation]
 	if d.statusWasOurs && !statusIsOurs(object) {
-		d.statusWasOurs, d.seen, d.requestedAt = false, now, requestedAt
+		d.statusWasOurs = false
+		d.seen = now
+		d.requestedAt = requestedAt
 	}
 	if now.Sub(d.seen) >= rustOperatorTimeout || requestedAt != d.requestedAt {
 		d.seen = time.Time{}

@@ -80,9 +80,17 @@ func NewDynamic[T Object](
 func newReconciler[T Object](
 	ctx context.Context, shared *Shared, empty client.Object, name string, finalizers []string,
 ) *Reconciler[T] {
-	r := &Reconciler[T]{shared: shared, empty: empty, kind: scheme.KindOf(empty), name: name, finalizers: finalizers}
-	r.waitForCaches = shared.WaitsForCaches(name)
-	r.Cache = cache.New(ctx, shared.Client, cache.Listener{Enqueue: r.Enqueue, Advanced: func() { r.writes.Advanced() }})
+	r := &Reconciler[T]{
+		shared:        shared,
+		empty:         empty,
+		kind:          scheme.KindOf(empty),
+		name:          name,
+		finalizers:    finalizers,
+		waitForCaches: shared.WaitsForCaches(name),
+	}
+	// The cache and r.writes need each other, so the listener looks r.writes up only when it is called.
+	listener := cache.Listener{Enqueue: r.Enqueue, Advanced: func() { r.writes.Advanced() }}
+	r.Cache = cache.New(ctx, shared.Client, listener)
 	r.writes = cache.NewWrites(r.Cache, r.Enqueue)
 	r.applier = apply.New(shared.Client, r.Cache, r.writes)
 	return r
@@ -96,7 +104,7 @@ func (r *Reconciler[T]) Enqueue(key types.NamespacedName) {
 }
 
 // Start fills the caches, on a standby too, and runs the controller once this process leads.
-// own describes the kind's own objects, apart from what the reconciler knows itself.
+// own is the source of the reconciled kind. Start fills in its Object and its UpdatePredicate.
 func (r *Reconciler[T]) Start(ctx context.Context, c Controller[T], own cache.Source, others ...cache.Source) error {
 	own.UpdatePredicate = func(before, after client.Object) bool {
 		overwritten := statusIsOurs(before.(T)) && !statusIsOurs(after.(T))
@@ -148,7 +156,8 @@ func (r *Reconciler[T]) prepare(
 	return r.shared.Runtime.NewWorkers(r.name, r.shared.Workers, r.Reconcile, r.enqueueAll)
 }
 
-// enqueueAll is how a leader begins. Objects that are ready go last, since they seldom need anything.
+// enqueueAll enqueues every object when this replica becomes the leader. Objects that are ready go last,
+// since they seldom need anything.
 func (r *Reconciler[T]) enqueueAll(queue Queue) {
 	r.queue.Store(&queue)
 	for _, cached := range r.Cache.Find(r.kind, "", "") {
@@ -166,7 +175,8 @@ func (r *Reconciler[T]) collect(gauge metrics.Gauge) {
 		if r.ignores(cached) {
 			continue
 		}
-		object, labels := r.load(cached), []string{r.name, cached.GetNamespace(), cached.GetName()}
+		object := r.load(cached)
+		labels := []string{r.name, cached.GetNamespace(), cached.GetName()}
 		gauge(metrics.Ready, metrics.Bool(kube.IsReady(object)), labels...)
 		gauge(metrics.Stalled, metrics.Bool(conditions.IsTrue(object, meta.StalledCondition)), labels...)
 		gauge(metrics.Suspended, metrics.Bool(meta.Suspended(object)), labels...)

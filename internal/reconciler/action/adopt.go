@@ -10,8 +10,8 @@ import (
 //
 // A restored child also belongs to the field manager of the backup tool. While that shares its fields,
 // no apply could remove one. So Adopt drops the other managers of a child that the operator has never
-// written. Their fields stay as they are, but for those under the claimed paths, which become the
-// operator's and so go with its next apply unless that sets them.
+// written. The fields keep their values. Those under the claimed paths become the operator's, so its next
+// apply removes each of them that it does not set.
 func Adopt(live kube.Object, owners []metav1.OwnerReference, claimed ...[]string) List {
 	return EditLocked(live, func(child kube.Object) {
 		child.SetOwnerReferences(owners)

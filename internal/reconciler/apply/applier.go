@@ -26,7 +26,7 @@ type Cache interface {
 	Lookup(kind schema.GroupVersionKind, key types.NamespacedName) client.Object
 }
 
-// Log hears of every write.
+// Log is told of every write, so that the next reconcile can wait until the cache shows it.
 type Log interface {
 	WroteAt(owner types.NamespacedName, written client.Object)
 	Deleted(owner types.NamespacedName, deleted client.Object)
@@ -60,7 +60,7 @@ func New(c client.Client, cache Cache, log Log) *Applier {
 	return &Applier{client: c, cache: cache, log: log, memories: map[types.NamespacedName]map[childKey]memory{}}
 }
 
-// For returns the writer for a pass of one object. Only one may be in use per object.
+// For returns the writer for a reconcile of one object. Only one may be in use per object.
 func (a *Applier) For(owner types.NamespacedName) *Writer {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -90,19 +90,21 @@ type Writer struct {
 type Option func(*options)
 
 type options struct {
-	manager string
-	gentle  bool
-	ours    func(live client.Object) bool
+	manager   string
+	noForce   bool
+	mayChange func(live client.Object) bool
 }
 
 // As applies under another field manager.
 func As(manager string) Option { return func(o *options) { o.manager = manager } }
 
 // Forcing with false makes the apply fail where another manager owns a field that it would change.
-func Forcing(force bool) Option { return func(o *options) { o.gentle = !force } }
+func Forcing(force bool) Option { return func(o *options) { o.noForce = !force } }
 
-// Claiming replaces Ours as the test of whether an existing object may be changed.
-func Claiming(ours func(live client.Object) bool) Option { return func(o *options) { o.ours = ours } }
+// Claiming replaces kube.Ours as the test of whether an existing object may be changed.
+func Claiming(mayChange func(live client.Object) bool) Option {
+	return func(o *options) { o.mayChange = mayChange }
+}
 
 // Apply makes a child match desired, and returns it as it then is. The result may be the cache's own
 // copy. Nothing is sent while neither desired nor our fields on the child have changed.
@@ -132,7 +134,10 @@ func (w *Writer) ApplyIfChanged(ctx context.Context, desired client.Object, opts
 }
 
 func (w *Writer) apply(ctx context.Context, desired client.Object, opts []Option) (client.Object, bool, error) {
-	o := options{manager: meta.Operator, ours: func(live client.Object) bool { return kube.Ours(live, desired) }}
+	o := options{
+		manager:   meta.Operator,
+		mayChange: func(live client.Object) bool { return kube.Ours(live, desired) },
+	}
 	for _, set := range opts {
 		set(&o)
 	}
@@ -163,14 +168,21 @@ func (w *Writer) exchange(ctx context.Context, desired client.Object, o options)
 		if remembered && last == remember(digest, live, o.manager) {
 			return live, false, nil
 		}
-		if !o.ours(live) {
+		if !o.mayChange(live) {
 			return nil, false, kube.Conflict(live)
 		}
-		// If the object was replaced meanwhile, its successor has not passed the test above.
+		// The UID makes the apply fail if the object was recreated meanwhile, perhaps by someone else.
 		manifest.SetUID(live.GetUID())
 	}
 
-	e := &exchange{Client: w.client, live: live, manager: o.manager, gentle: o.gentle, differs: live == nil || remembered}
+	e := &exchange{
+		Client:  w.client,
+		live:    live,
+		manager: o.manager,
+		noForce: o.noForce,
+		// A remembered child gets here only if it, or what is desired of it, has changed.
+		mustWrite: live == nil || remembered,
+	}
 	manager := ssa.NewResourceManager(e, nil, ssa.Owner{Field: o.manager})
 	if _, err := manager.Apply(ctx, manifest, ssa.DefaultApplyOptions()); err != nil {
 		return nil, false, cmp.Or(e.err, err)
@@ -189,8 +201,8 @@ func (w *Writer) Current(ctx context.Context, like client.Object) (client.Object
 	return Current(ctx, w.cache, w.client, like)
 }
 
-// Current looks in the cache first. A filtered cache hides strangers' objects, so only the API server
-// can say that there is none.
+// Current looks in the cache first. The cache holds only objects with the operator's labels, so after a
+// miss it asks the API server whether someone else's object has the name.
 func Current(ctx context.Context, cache Cache, api client.Reader, like client.Object) (client.Object, error) {
 	child := keyOf(like)
 	if cached := cache.Lookup(child.kind, child.key); cached != nil {

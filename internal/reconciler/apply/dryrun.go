@@ -33,9 +33,10 @@ func Preview[T client.Object](ctx context.Context, dryRun DryRunner, desired T) 
 	return preview, convert(manifest, preview)
 }
 
-// HoldTemplate keeps a workload's pods from restarting over differences that can wait: the tool keys
-// on an adopted pod template, and whatever keep copies from it. While the template would not change
-// for another reason, desired is given those leftovers. live is nil if there is no workload yet.
+// HoldTemplate keeps a workload's pods from restarting over differences that can wait: the labels and
+// annotations that GitOps tools left on an adopted pod template, and whatever keep copies from it.
+// Unless the template has to change for another reason, desired is given those leftovers. live is nil if
+// there is no workload yet.
 func HoldTemplate[T client.Object](
 	ctx context.Context, dryRun DryRunner, desired, live T,
 	templateOf func(T) *corev1.PodTemplateSpec, keep func(held, live *corev1.PodTemplateSpec),
@@ -47,7 +48,8 @@ func HoldTemplate[T client.Object](
 		return nil
 	}
 
-	running, candidate := templateOf(live), desired.DeepCopyObject().(T)
+	running := templateOf(live)
+	candidate := desired.DeepCopyObject().(T)
 	held := templateOf(candidate)
 	held.Labels = inherit.Merge(inherit.ToolKeys(running.Labels), held.Labels)
 	held.Annotations = inherit.Merge(inherit.ToolKeys(running.Annotations), held.Annotations)

@@ -20,13 +20,14 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// Create creates a child. If a stranger's object has its name, the error says so.
+// Create creates a child. If someone else's object has its name, the error says so.
 func (w *Writer) Create(ctx context.Context, desired client.Object) error {
 	created := desired.DeepCopyObject().(client.Object)
 	err := w.client.Create(ctx, created, client.FieldOwner(meta.Operator))
 	if apierrors.IsAlreadyExists(err) {
-		// One that the cache will come to hold is the child itself.
-		if other, _ := w.Current(ctx, desired); other != nil && !w.cache.Covers(other) {
+		// If the existing object matches the cache's selector, it is the child itself and the cache is behind.
+		other, _ := w.Current(ctx, desired)
+		if other != nil && !w.cache.Covers(other) {
 			return kube.Conflict(other)
 		}
 	}
@@ -40,7 +41,7 @@ func (w *Writer) Create(ctx context.Context, desired client.Object) error {
 // Patch sends the difference between two states of an object, and returns the object as it then is.
 // It never reaches a successor of the same name. If it is locked, it fails after any other change too.
 func (w *Writer) Patch(ctx context.Context, before, after client.Object, locked bool) (client.Object, error) {
-	// What the base lacks ends up in the patch, where it is a precondition.
+	// Clearing a field in the base puts it into the patch, where the API server treats it as a precondition.
 	base := before.DeepCopyObject().(client.Object)
 	base.SetUID("")
 	if locked {
@@ -51,7 +52,8 @@ func (w *Writer) Patch(ctx context.Context, before, after client.Object, locked 
 		return nil, err
 	}
 	reply := blank(before)
-	err = w.client.Patch(ctx, reply, client.RawPatch(types.MergePatchType, difference), client.FieldOwner(meta.Operator))
+	patch := client.RawPatch(types.MergePatchType, difference)
+	err = w.client.Patch(ctx, reply, patch, client.FieldOwner(meta.Operator))
 	if err != nil {
 		return nil, fmt.Errorf("changing %s: %w", kube.Describe(before), replaced(err, before))
 	}
@@ -73,7 +75,7 @@ func PatchLocked[T client.Object](ctx context.Context, w *Writer, live T, change
 	return reply.(T), nil
 }
 
-// replaced turns the refusal to change a UID into a lost race. It means that the object was replaced
+// replaced turns the refusal to change a UID into a conflict. It means that the object was replaced
 // since it was read, and not that anything is wrong with the write.
 func replaced(err error, live client.Object) error {
 	refusal, ok := errors.AsType[*apierrors.StatusError](err)
@@ -89,10 +91,13 @@ func replaced(err error, live client.Object) error {
 }
 
 // PatchStatus sends a merge patch to this very object's status, and returns the object as it then is.
-func (w *Writer) PatchStatus(ctx context.Context, live client.Object, status json.RawMessage) (*unstructured.Unstructured, error) {
+func (w *Writer) PatchStatus(
+	ctx context.Context, live client.Object, status json.RawMessage,
+) (*unstructured.Unstructured, error) {
 	reply := identity(live)
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, live.GetUID(), status)
-	if err := w.client.Status().Patch(ctx, reply, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(meta.Operator)); err != nil {
+	data := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, live.GetUID(), status)
+	patch := client.RawPatch(types.MergePatchType, data)
+	if err := w.client.Status().Patch(ctx, reply, patch, client.FieldOwner(meta.Operator)); err != nil {
 		return nil, err
 	}
 	w.log.WroteAt(w.owner, reply)
@@ -136,7 +141,8 @@ func (w *Writer) Scale(ctx context.Context, live client.Object, manager string, 
 	if err != nil {
 		return err
 	}
-	scaled, reply := live.DeepCopyObject().(client.Object), &autoscalingv1.Scale{}
+	scaled := live.DeepCopyObject().(client.Object)
+	reply := &autoscalingv1.Scale{}
 	err = w.client.SubResource("scale").Patch(ctx, scaled, client.RawPatch(types.ApplyPatchType, body),
 		client.WithSubResourceBody(reply), client.FieldOwner(manager), client.ForceOwnership)
 	if err != nil {
@@ -153,11 +159,16 @@ func (w *Writer) Delete(ctx context.Context, live client.Object, propagation met
 }
 
 // DeleteUnchanged is Delete for an object that must still be as it was read.
-func (w *Writer) DeleteUnchanged(ctx context.Context, live client.Object, propagation metav1.DeletionPropagation) error {
-	return w.delete(ctx, live, client.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}, propagation)
+func (w *Writer) DeleteUnchanged(
+	ctx context.Context, live client.Object, propagation metav1.DeletionPropagation,
+) error {
+	unchanged := client.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}
+	return w.delete(ctx, live, unchanged, propagation)
 }
 
-func (w *Writer) delete(ctx context.Context, live client.Object, only client.Preconditions, propagation metav1.DeletionPropagation) error {
+func (w *Writer) delete(
+	ctx context.Context, live client.Object, only client.Preconditions, propagation metav1.DeletionPropagation,
+) error {
 	if live.GetDeletionTimestamp() != nil {
 		return nil
 	}

@@ -16,15 +16,16 @@ import (
 )
 
 // exchange is the client that Flux's ssa gets for one apply. It answers the read from what is
-// already known, skips a dry run whose verdict is known, and keeps the result, which ssa drops.
+// already known, skips a dry run whose answer is known, and keeps the written object, which ssa drops.
+// It depends on the order of ssa's calls and on how ssa detects drift. The tests of this package pin both.
 type exchange struct {
 	client.Client
 	live    client.Object
 	manager string
-	// gentle drops the option to force, which ssa always sets.
-	gentle bool
-	// differs is true if a write is certainly needed.
-	differs bool
+	// noForce drops the option to force, which ssa always sets.
+	noForce bool
+	// mustWrite is true if a write is certainly needed.
+	mustWrite bool
 
 	written *unstructured.Unstructured
 	// err is the API server's own error, whose type ssa does not always keep.
@@ -43,16 +44,21 @@ func (e *exchange) Get(_ context.Context, key client.ObjectKey, into client.Obje
 	return nil
 }
 
-// Patch tells ssa that a write is needed by leaving a dry run's result without a resource version.
-func (e *exchange) Patch(ctx context.Context, object client.Object, patch client.Patch, opts ...client.PatchOption) error {
-	dryRun := len(new(client.PatchOptions).ApplyOptions(opts).DryRun) > 0
-	if dryRun && e.differs {
+// Patch sends ssa's dry run and its apply.
+func (e *exchange) Patch(
+	ctx context.Context, object client.Object, patch client.Patch, opts ...client.PatchOption,
+) error {
+	patchOptions := new(client.PatchOptions).ApplyOptions(opts)
+	dryRun := len(patchOptions.DryRun) > 0
+	if dryRun && e.mustWrite {
+		// The object is left without a resource version, which ssa takes as drift.
 		return nil
 	}
-	if e.gentle {
+	if e.noForce {
 		opts = slices.DeleteFunc(opts, func(option client.PatchOption) bool { return option == client.ForceOwnership })
 	}
-	if e.err = e.Client.Patch(ctx, object, patch, opts...); e.err != nil {
+	e.err = e.Client.Patch(ctx, object, patch, opts...)
+	if e.err != nil {
 		return e.err
 	}
 	if !dryRun {
@@ -67,7 +73,7 @@ func (e *exchange) correctDryRun(preview *unstructured.Unstructured) error {
 	sameOwners := reflect.DeepEqual(preview.GetOwnerReferences(), e.live.GetOwnerReferences())
 	sameFields := bytes.Equal(kube.AppliedFields(preview, e.manager), kube.AppliedFields(e.live, e.manager))
 	if !sameOwners || !sameFields {
-		// ssa overlooks both. Without the fields, a later edit would go unnoticed.
+		// ssa compares neither, so make it write. Drift is noticed only in fields that the operator owns.
 		preview.SetResourceVersion("")
 		return nil
 	}

@@ -1,9 +1,16 @@
 // Package cache keeps one controller's view of the Kubernetes API.
 //
-// controller-runtime's cache has one selector per kind and hides how far each namespace's informer
-// has come. Here each controller selects its own children, and the stale-cache check can see
-// every informer's position. controller-runtime's own EnableReadYourWritesConsistency is experimental,
-// and wrong for a cache of several namespaces.
+// A reconcile must not act on a cache that lacks the writes of the one before it. controller-runtime offers
+// that guarantee as the client option EnableReadYourWritesConsistency, but as of v0.25 it does not fit:
+//   - Its documentation calls it experimental, and says that it does not work correctly for a resource
+//     with more than one namespace configured. The operator can be confined to a list of namespaces.
+//   - A write holds back only reads of the same representation. The operator applies children as
+//     unstructured objects and reads them as typed ones.
+//   - It blocks the read, and so a worker. Here the reconcile is skipped, and enqueued again when the
+//     cache has caught up. See [Writes].
+//
+// This cache also lets each controller select its own children of a kind, and keeps one object that
+// cannot be decoded from stopping the informer of all others.
 package cache
 
 import (
@@ -29,7 +36,7 @@ const ParentIndex = "parent"
 // Indexes gives, for the name of each index, the values under which an object is found in it.
 type Indexes map[string]func(client.Object) []string
 
-// Source describes what to cache of one kind, and whom its changes concern.
+// Source describes what to cache of one kind, and which objects to enqueue when one of them changes.
 type Source struct {
 	// Object is an empty object of the kind. An unstructured one must name its kind.
 	Object client.Object
@@ -37,29 +44,29 @@ type Source struct {
 	Namespaces []string
 	// Selector limits the cache to labelled objects. Nil means all.
 	Selector labels.Selector
-	// Parent names the object that a child belongs to. It fills ParentIndex, and is woken by changes.
+	// Parent names the object that a child belongs to. It fills ParentIndex, and is enqueued on a change.
 	Parent func(client.Object) (types.NamespacedName, bool)
 	// Indexes are further ways to find objects.
 	Indexes Indexes
-	// MapFunc names further objects to wake on a change.
+	// MapFunc names further objects to enqueue on a change.
 	MapFunc func(client.Object) []types.NamespacedName
-	// UpdatePredicate tells the updates that wake anyone from those that do not. Nil means all do.
+	// UpdatePredicate reports whether an update enqueues anything. Nil means that every update does.
 	UpdatePredicate func(before, after client.Object) bool
-	// IgnoreAdds and IgnoreDeletes keep those changes from waking anyone.
+	// IgnoreAdds and IgnoreDeletes keep those changes from enqueuing anything.
 	IgnoreAdds, IgnoreDeletes bool
 }
 
-// Listener hears of a cache's changes.
+// Listener is notified of a cache's changes.
 type Listener struct {
-	// Enqueue asks for a pass of an object.
+	// Enqueue asks for a reconcile of an object.
 	Enqueue func(types.NamespacedName)
-	// Advanced is called after each change, whether or not it matters.
+	// Advanced is called after each change, even one that enqueues nothing.
 	Advanced func()
 }
 
 // Cache holds the objects that one controller watches. Its objects are shared: copy before changing one.
 type Cache struct {
-	// lifetime ends the informers, which outlive the pass that may start them.
+	// lifetime ends the informers, which outlive the reconcile that may start them.
 	lifetime context.Context //nolint:containedctx // See above.
 	client   client.WithWatch
 	listener Listener
@@ -90,7 +97,7 @@ func New(lifetime context.Context, c client.WithWatch, listener Listener) *Cache
 	}
 }
 
-// Lifetime ends with the cache.
+// Lifetime returns the context that the informers run in.
 func (c *Cache) Lifetime() context.Context { return c.lifetime }
 
 // Lookup returns a cached object, or nil.
@@ -125,7 +132,10 @@ func (c *Cache) Find(kind schema.GroupVersionKind, index, value string) []client
 // Covers reports whether the cache will come to hold an object.
 func (c *Cache) Covers(object client.Object) bool {
 	kind := scheme.KindOf(object)
-	return c.informer(kind, object.GetNamespace()) != nil && c.kind(kind).selector.Matches(labels.Set(object.GetLabels()))
+	if c.informer(kind, object.GetNamespace()) == nil {
+		return false
+	}
+	return c.kind(kind).selector.Matches(labels.Set(object.GetLabels()))
 }
 
 // Reached returns the resource version up to which the cache shows a kind in a namespace.
@@ -133,7 +143,7 @@ func (c *Cache) Reached(kind schema.GroupVersionKind, namespace string) string {
 	return reached(c.informer(kind, namespace))
 }
 
-// Positions reports how far each informer has come.
+// Positions reports the resource version that each informer has reached.
 func (c *Cache) Positions(report func(resource schema.GroupVersionResource, namespace, resourceVersion string)) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -145,7 +155,8 @@ func (c *Cache) Positions(report func(resource schema.GroupVersionResource, name
 }
 
 func reached(informer toolscache.SharedIndexInformer) string {
-	// Without client-go's AtomicFIFO the store has no position. The reflector's is slightly ahead of it.
+	// The store knows its resource version only with client-go's AtomicFIFO feature. The fallback is the
+	// reflector's, which can be slightly ahead of what the store holds.
 	return cmp.Or(informer.GetStore().LastStoreSyncResourceVersion(), informer.LastSyncResourceVersion())
 }
 

@@ -29,12 +29,14 @@ func decodeLeniently(item any) (any, error) {
 	object, err := decode(raw)
 	if err != nil {
 		delete(raw.Object, "spec")
-		raw.SetAnnotations(inherit.Merge(raw.GetAnnotations(), map[string]string{unreadableAnnotation: err.Error()}))
-		if object, err = decode(raw); err != nil {
+		cause := map[string]string{unreadableAnnotation: err.Error()}
+		raw.SetAnnotations(inherit.Merge(raw.GetAnnotations(), cause))
+		object, err = decode(raw)
+		if err != nil {
 			return nil, err
 		}
 	}
-	// Of who wrote these objects, only an autoscaler's use of the scale subresource is of interest.
+	// Managed fields are large. Only the entries that show an autoscaler's use of the scale subresource are read.
 	object.SetManagedFields(slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Subresource != "scale"
 	}))

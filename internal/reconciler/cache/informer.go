@@ -28,7 +28,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// RecheckInterval is how long a kind that could not be watched is taken to stay so.
+// RecheckInterval is how often to try again to watch a kind that is not installed or not allowed.
 const RecheckInterval = 10 * time.Second
 
 type absence struct {
@@ -37,19 +37,22 @@ type absence struct {
 }
 
 // Watch starts caching a kind, unless it has already, and waits until the cache is filled.
-// Passes call it for optional APIs, which are so found whenever they appear.
+// A reconcile calls it for an optional API, so that one installed after the operator's start is found.
 func (c *Cache) Watch(ctx context.Context, source Source) error {
 	kind := scheme.KindOf(source.Object)
 	if c.kind(kind).informers != nil {
 		return nil
 	}
-	_, err, _ := c.starting.Do(kind.String(), func() (any, error) { return nil, c.startOnce(ctx, kind, source) })
+	_, err, _ := c.starting.Do(kind.String(), func() (any, error) {
+		return nil, c.startOnce(ctx, kind, source)
+	})
 	return err
 }
 
 func (c *Cache) startOnce(ctx context.Context, kind schema.GroupVersionKind, source Source) error {
 	c.mu.RLock()
-	started, known := c.kinds[kind] != nil, c.absent[kind]
+	started := c.kinds[kind] != nil
+	known := c.absent[kind]
 	c.mu.RUnlock()
 	if started {
 		return nil
@@ -96,9 +99,10 @@ func (c *Cache) start(ctx context.Context, kind schema.GroupVersionKind, source 
 		namespaces = []string{metav1.NamespaceAll}
 	}
 
+	selector := client.MatchingLabelsSelector{Selector: started.selector}
 	running, stop := context.WithCancel(c.lifetime)
 	for _, namespace := range namespaces {
-		informer := newInformer(c.client, source, namespace, client.MatchingLabelsSelector{Selector: started.selector})
+		informer := newInformer(c.client, source, namespace, selector)
 		if err := run(ctx, running, informer, mapping.Resource); err != nil {
 			stop()
 			return err
@@ -118,8 +122,11 @@ func (c *Cache) start(ctx context.Context, kind schema.GroupVersionKind, source 
 	return nil
 }
 
-// run starts an informer and waits for its first list. It gives up on the first error until then.
-func run(ctx, running context.Context, informer toolscache.SharedIndexInformer, resource schema.GroupVersionResource) error {
+// run starts an informer and waits for its first list. An error before that list is returned, and not
+// retried. ctx limits the wait, and running limits the life of the informer.
+func run(
+	ctx, running context.Context, informer toolscache.SharedIndexInformer, resource schema.GroupVersionResource,
+) error {
 	failed := make(chan error, 1)
 	err := informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
 		if errors.Is(err, io.EOF) || apierrors.IsResourceExpired(err) || ctx.Err() != nil {
@@ -148,10 +155,14 @@ func run(ctx, running context.Context, informer toolscache.SharedIndexInformer, 
 	}
 }
 
-func newInformer(c client.WithWatch, source Source, namespace string, selector client.ListOption) toolscache.SharedIndexInformer {
+func newInformer(
+	c client.WithWatch, source Source, namespace string, selector client.ListOption,
+) toolscache.SharedIndexInformer {
 	kind := scheme.KindOf(source.Object)
 	_, untyped := source.Object.(*unstructured.Unstructured)
-	wire, lenient := source.Object, !untyped && strings.HasSuffix(kind.Group, "restate.dev")
+	// The operator's own kinds are fetched unstructured, and then decoded one by one.
+	lenient := !untyped && strings.HasSuffix(kind.Group, "restate.dev")
+	wire := source.Object
 	if lenient {
 		wire = Unstructured(kind)
 	}
@@ -160,7 +171,7 @@ func newInformer(c client.WithWatch, source Source, namespace string, selector c
 			&client.ListOptions{Raw: raw, Namespace: namespace, Limit: raw.Limit, Continue: raw.Continue}, selector,
 		}
 	}
-	informer := toolscache.NewSharedIndexInformerWithOptions(&toolscache.ListWatch{
+	listWatch := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
 			list := newList(wire)
 			return list, c.List(ctx, list, options(&raw)...)
@@ -168,7 +179,9 @@ func newInformer(c client.WithWatch, source Source, namespace string, selector c
 		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (apiwatch.Interface, error) {
 			return c.Watch(ctx, newList(wire), options(&raw)...)
 		},
-	}, wire, toolscache.SharedIndexInformerOptions{Indexers: indexers(source), ObjectDescription: kind.Kind})
+	}
+	informerOptions := toolscache.SharedIndexInformerOptions{Indexers: indexers(source), ObjectDescription: kind.Kind}
+	informer := toolscache.NewSharedIndexInformerWithOptions(listWatch, wire, informerOptions)
 	if lenient {
 		_ = informer.SetTransform(decodeLeniently) // It fails only on a running informer.
 	}
@@ -211,7 +224,7 @@ func indexers(source Source) toolscache.Indexers {
 }
 
 func (c *Cache) handler(source Source) toolscache.ResourceEventHandler {
-	wake := func(item any) {
+	enqueue := func(item any) {
 		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
 			item = tombstone.Obj
 		}
@@ -227,10 +240,10 @@ func (c *Cache) handler(source Source) toolscache.ResourceEventHandler {
 			}
 		}
 	}
-	changed := func(wakes bool) func(any) {
+	changed := func(enqueues bool) func(any) {
 		return func(item any) {
-			if wakes {
-				wake(item)
+			if enqueues {
+				enqueue(item)
 			}
 			c.listener.Advanced()
 		}
@@ -240,8 +253,8 @@ func (c *Cache) handler(source Source) toolscache.ResourceEventHandler {
 		DeleteFunc: changed(!source.IgnoreDeletes),
 		UpdateFunc: func(before, after any) {
 			if source.UpdatePredicate == nil || source.UpdatePredicate(before.(client.Object), after.(client.Object)) {
-				wake(before)
-				wake(after)
+				enqueue(before)
+				enqueue(after)
 			}
 			c.listener.Advanced()
 		},

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Lease notes the named objects that one reconcile reads, so that the watches on all others can end.
+// Lease records the named objects that one reconcile reads, so that the watches on all others can end.
 type Lease[T any, P Object[T]] struct {
 	named  *Named[T, P]
 	reader types.NamespacedName

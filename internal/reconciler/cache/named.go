@@ -16,7 +16,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 )
 
-// Named watches each object of a kind that some reader names, and no other.
+// Named watches each object of a kind that some reader names, and no other. A watch is shared by
+// its readers, and ends when the last of them releases it.
 type Named[T any, P Object[T]] struct {
 	cache *Cache
 
@@ -41,12 +42,12 @@ type namedWatch struct {
 	err    error
 }
 
-// NewNamed returns watches that wake their readers through the cache's listener.
+// NewNamed returns watches that enqueue their readers through the cache's listener.
 func NewNamed[T any, P Object[T]](cache *Cache) *Named[T, P] {
 	return &Named[T, P]{cache: cache, watches: map[types.NamespacedName]*namedWatch{}}
 }
 
-// Get returns an object, or nil if there is none. The reader is woken when it changes.
+// Get returns an object, or nil if there is none. The reader is enqueued when it changes.
 // It holds no lock while it waits for the first list, so a slow one delays only the readers of that object.
 func (n *Named[T, P]) Get(ctx context.Context, reader, name types.NamespacedName) (P, error) {
 	w := n.join(reader, name)
@@ -95,14 +96,17 @@ func (n *Named[T, P]) Release(reader types.NamespacedName, except ...types.Names
 // start runs a watch until its first list has ended. One that fails is dropped, so that the next Get tries again.
 func (n *Named[T, P]) start(running context.Context, name types.NamespacedName, w *namedWatch) {
 	defer close(w.listed)
-	source := Source{Object: P(new(T)), MapFunc: func(client.Object) []types.NamespacedName {
+	readers := func(client.Object) []types.NamespacedName {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		return w.readers.UnsortedList()
-	}}
-	informer := newInformer(n.cache.client, source, name.Namespace, client.MatchingFields{"metadata.name": name.Name})
+	}
+	source := Source{Object: P(new(T)), MapFunc: readers}
+	byName := client.MatchingFields{"metadata.name": name.Name}
+	informer := newInformer(n.cache.client, source, name.Namespace, byName)
 	w.store = informer.GetStore()
-	if _, w.err = informer.AddEventHandler(n.cache.handler(source)); w.err == nil {
+	_, w.err = informer.AddEventHandler(n.cache.handler(source))
+	if w.err == nil {
 		resource, _ := apimeta.UnsafeGuessKindToResource(scheme.KindOf(source.Object))
 		w.err = run(running, running, informer, resource)
 	}

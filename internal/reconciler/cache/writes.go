@@ -23,8 +23,8 @@ type Progress interface {
 // Writes remembers the writes that were made for each object until the cache shows them. That keeps a
 // reconcile from acting on a cache that has not seen the writes of the last one.
 type Writes struct {
-	cache Progress
-	wake  func(types.NamespacedName)
+	cache   Progress
+	enqueue func(types.NamespacedName)
 
 	mu     sync.Mutex
 	unseen map[types.NamespacedName][]write
@@ -40,99 +40,101 @@ type write struct {
 	deleted types.UID
 }
 
-// NewWrites returns a Writes that calls wake when a skipped object may run again.
-func NewWrites(cache Progress, wake func(types.NamespacedName)) *Writes {
+// NewWrites returns a Writes that calls enqueue when a skipped object may run again.
+func NewWrites(cache Progress, enqueue func(types.NamespacedName)) *Writes {
 	return &Writes{
 		cache:   cache,
-		wake:    wake,
+		enqueue: enqueue,
 		unseen:  map[types.NamespacedName][]write{},
 		skipped: map[types.NamespacedName]time.Time{},
 	}
 }
 
-// WroteAt records that a pass of owner left written at its resource version.
-func (s *Writes) WroteAt(owner types.NamespacedName, written client.Object) {
-	s.record(owner, written, write{resourceVersion: written.GetResourceVersion()})
+// WroteAt records that a reconcile of owner wrote an object. written must have the new resource version.
+func (ws *Writes) WroteAt(owner types.NamespacedName, written client.Object) {
+	ws.record(owner, written, write{resourceVersion: written.GetResourceVersion()})
 }
 
-// Deleted records that a pass of owner deleted an object.
-func (s *Writes) Deleted(owner types.NamespacedName, deleted client.Object) {
-	s.record(owner, deleted, write{deleted: deleted.GetUID()})
+// Deleted records that a reconcile of owner deleted an object.
+func (ws *Writes) Deleted(owner types.NamespacedName, deleted client.Object) {
+	ws.record(owner, deleted, write{deleted: deleted.GetUID()})
 }
 
-func (s *Writes) record(owner types.NamespacedName, object client.Object, w write) {
+func (ws *Writes) record(owner types.NamespacedName, object client.Object, w write) {
 	// Waiting for a write that the cache will never show would block the owner for good.
-	if !s.cache.Covers(object) {
+	if !ws.cache.Covers(object) {
 		return
 	}
-	w.kind, w.key = scheme.KindOf(object), client.ObjectKeyFromObject(object)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unseen[owner] = append(s.unseen[owner], w)
+	w.kind = scheme.KindOf(object)
+	w.key = client.ObjectKeyFromObject(object)
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.unseen[owner] = append(ws.unseen[owner], w)
 }
 
-// EnsureReady reports whether the cache shows all of owner's writes. If not, owner is woken once it does.
-func (s *Writes) EnsureReady(owner types.NamespacedName) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.caughtUp(owner) {
-		s.skipped[owner] = cmp.Or(s.skipped[owner], time.Now())
+// EnsureReady reports whether the cache shows all of owner's writes. If not, owner is enqueued once it does.
+func (ws *Writes) EnsureReady(owner types.NamespacedName) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if !ws.caughtUp(owner) {
+		ws.skipped[owner] = cmp.Or(ws.skipped[owner], time.Now())
 		return false
 	}
-	s.forget(owner)
+	ws.forget(owner)
 	return true
 }
 
 // Clear forgets an object's writes.
-func (s *Writes) Clear(owner types.NamespacedName) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.forget(owner)
+func (ws *Writes) Clear(owner types.NamespacedName) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.forget(owner)
 }
 
-// Advanced wakes the skipped objects whose writes the cache now shows.
-func (s *Writes) Advanced() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for owner := range s.skipped {
-		if s.caughtUp(owner) {
-			s.forget(owner)
-			s.wake(owner)
+// Advanced enqueues the skipped objects whose writes the cache now shows.
+func (ws *Writes) Advanced() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for owner := range ws.skipped {
+		if ws.caughtUp(owner) {
+			ws.forget(owner)
+			ws.enqueue(owner)
 		}
 	}
 }
 
 // LongestWait returns how long the object that was skipped first has been waiting.
-func (s *Writes) LongestWait() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (ws *Writes) LongestWait() time.Duration {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
 	var longest time.Duration
-	for _, since := range s.skipped {
+	for _, since := range ws.skipped {
 		longest = max(longest, time.Since(since))
 	}
 	return longest
 }
 
-func (s *Writes) forget(owner types.NamespacedName) {
-	delete(s.unseen, owner)
-	delete(s.skipped, owner)
+func (ws *Writes) forget(owner types.NamespacedName) {
+	delete(ws.unseen, owner)
+	delete(ws.skipped, owner)
 }
 
-func (s *Writes) caughtUp(owner types.NamespacedName) bool {
-	for _, w := range s.unseen[owner] {
-		if !s.shows(w) {
+func (ws *Writes) caughtUp(owner types.NamespacedName) bool {
+	for _, w := range ws.unseen[owner] {
+		if !ws.shows(w) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *Writes) shows(w write) bool {
+func (ws *Writes) shows(w write) bool {
 	if w.deleted != "" {
-		cached := s.cache.Lookup(w.kind, w.key)
+		cached := ws.cache.Lookup(w.kind, w.key)
 		return cached == nil || cached.GetUID() != w.deleted || cached.GetDeletionTimestamp() != nil
 	}
-	order, err := resourceversion.CompareResourceVersion(s.cache.Reached(w.kind, w.key.Namespace), w.resourceVersion)
-	// An API server whose versions do not compare gives nothing to wait for.
+	reached := ws.cache.Reached(w.kind, w.key.Namespace)
+	order, err := resourceversion.CompareResourceVersion(reached, w.resourceVersion)
+	// If an API server's resource versions are not numbers, waiting for one would never end.
 	return err != nil || order >= 0
 }

@@ -23,14 +23,14 @@ func (c *fakeCache) Lookup(schema.GroupVersionKind, types.NamespacedName) client
 }
 
 func TestAReconcileWaitsForItsOwnWritesOnly(t *testing.T) {
-	cache, owner, wakes := &fakeCache{reached: "9"}, types.NamespacedName{Name: "owner"}, 0
-	store := NewWrites(cache, func(types.NamespacedName) { wakes++ })
+	cache, owner, enqueues := &fakeCache{reached: "9"}, types.NamespacedName{Name: "owner"}, 0
+	store := NewWrites(cache, func(types.NamespacedName) { enqueues++ })
 	child := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "watched", UID: "a", ResourceVersion: "10"}}
-	expect := func(step string, ready bool, woken int) {
+	expect := func(step string, ready bool, wantEnqueues int) {
 		t.Helper()
 		store.Advanced()
-		if got := store.EnsureReady(owner); got != ready || wakes != woken {
-			t.Fatalf("%s: ready is %v after %d wakes", step, got, wakes)
+		if got := store.EnsureReady(owner); got != ready || enqueues != wantEnqueues {
+			t.Fatalf("%s: ready is %v after %d enqueues", step, got, enqueues)
 		}
 	}
 

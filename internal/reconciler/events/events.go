@@ -1,4 +1,4 @@
-// Package events records Kubernetes events. Recording is best effort and never holds up a pass.
+// Package events records Kubernetes events. Recording is best effort and never blocks a reconcile.
 package events
 
 import (
@@ -120,9 +120,13 @@ func (r *Recorder) write(ctx context.Context, event Event) error {
 
 	object.Name = fmt.Sprintf("%.200s.%x", event.Regarding.Name, now.UnixNano())
 	object.EventTime = now
-	object.ReportingController, object.ReportingInstance = meta.Operator, r.instance
+	object.ReportingController = meta.Operator
+	object.ReportingInstance = r.instance
 	object.Regarding = event.Regarding
-	object.Type, object.Reason, object.Action, object.Note = event.Type, string(event.Reason), event.Action, event.Note
+	object.Type = event.Type
+	object.Reason = string(event.Reason)
+	object.Action = event.Action
+	object.Note = event.Note
 	if err := r.client.Create(ctx, object); err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package preflight checks what a controller needs before it may touch anything: current CRDs, and its rights.
+// Package preflight checks what a controller needs before it may touch anything: current CRDs, and its permissions.
 package preflight
 
 import (
@@ -58,8 +58,11 @@ func LoadCRD(plural string) (CRD, error) {
 	}
 	spec := definition.Spec
 	return CRD{
-		Name: definition.Metadata.Name, group: spec.Group, version: spec.Versions[0].Name, kind: spec.Names.Kind,
-		shape: spec.Versions[0].Schema.OpenAPIV3Schema,
+		Name:    definition.Metadata.Name,
+		group:   spec.Group,
+		version: spec.Versions[0].Name,
+		kind:    spec.Names.Kind,
+		shape:   spec.Versions[0].Schema.OpenAPIV3Schema,
 	}, nil
 }
 
@@ -70,7 +73,8 @@ func (c CRD) Check(ctx context.Context, api rest.Interface) error {
 	if err := c.get(ctx, api, "/apis", &resources); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool { return r.Name+"."+c.group == c.Name }) {
+	isThisCRD := func(r metav1.APIResource) bool { return r.Name+"."+c.group == c.Name }
+	if !slices.ContainsFunc(resources.APIResources, isThisCRD) {
 		return errNotInstalled
 	}
 
@@ -80,9 +84,7 @@ func (c CRD) Check(ctx context.Context, api rest.Interface) error {
 	if err := c.get(ctx, api, "/openapi/v3/apis", &document); err != nil {
 		return err
 	}
-	reversed := strings.Split(c.group, ".")
-	slices.Reverse(reversed)
-	served, published := document.Components.Schemas[strings.Join(append(reversed, c.version, c.kind), ".")]
+	served, published := document.Components.Schemas[c.schemaName()]
 	if !published {
 		return errNotInstalled
 	}
@@ -92,6 +94,14 @@ func (c CRD) Check(ctx context.Context, api rest.Interface) error {
 		}
 	}
 	return nil
+}
+
+// schemaName returns the CRD's name in OpenAPI, such as dev.restate.v1.RestateCluster.
+func (c CRD) schemaName() string {
+	parts := strings.Split(c.group, ".")
+	slices.Reverse(parts)
+	parts = append(parts, c.version, c.kind)
+	return strings.Join(parts, ".")
 }
 
 var errNotInstalled = errors.New("not installed")
@@ -115,7 +125,7 @@ func (c CRD) get(ctx context.Context, api rest.Interface, root string, into any)
 // lacking returns the first field or enum value of s that served does not have.
 func (s shape) lacking(served shape, path string) string {
 	for _, value := range s.Enum {
-		if len(served.Enum) > 0 && !slices.ContainsFunc(served.Enum, func(other json.RawMessage) bool { return string(other) == string(value) }) {
+		if !served.allows(value) {
 			return path + ": " + string(value)
 		}
 	}
@@ -132,6 +142,12 @@ func (s shape) lacking(served shape, path string) string {
 		}
 	}
 	return ""
+}
+
+// allows reports whether the enum has a value. A schema without an enum allows any.
+func (s shape) allows(value json.RawMessage) bool {
+	isValue := func(other json.RawMessage) bool { return string(other) == string(value) }
+	return len(s.Enum) == 0 || slices.ContainsFunc(s.Enum, isValue)
 }
 
 // CRDsOf returns the plurals of the CRDs that a kind's controller needs.

@@ -27,16 +27,21 @@ type Need struct{ Rules, Namespace string }
 
 // Scope is where an operator acts.
 type Scope struct {
-	// Namespace is its own, and Watched are those that it is confined to.
-	Namespace   string
+	// Namespace is the operator's namespace.
+	Namespace string
+	// Watched are the namespaces that it is confined to. None means all.
 	Watched     []string
 	LeaderElect bool
 }
 
-// Needs places the sets of RBAC rules that the markers of a kind's controller name.
+// Needs returns the sets of RBAC rules that a kind's controller needs, each with the namespace it needs them
+// in. The sets are named by the roleName of the controller's kubebuilder markers.
 func (s Scope) Needs(kind string) []Need {
 	rules := map[string]string{
-		v1.ClusterKind: "cluster", v1beta1.CloudEnvironmentKind: "cloudenv", v1beta1.DeploymentKind: "deployment", v1alpha1.RemoteKind: "remote",
+		v1.ClusterKind:               "cluster",
+		v1beta1.CloudEnvironmentKind: "cloudenv",
+		v1beta1.DeploymentKind:       "deployment",
+		v1alpha1.RemoteKind:          "remote",
 	}[kind]
 	needs := []Need{{Rules: rules + "-global"}, {Rules: rules + "-home", Namespace: s.Namespace}}
 	if s.LeaderElect {
@@ -54,86 +59,99 @@ func (s Scope) Needs(kind string) []Need {
 // Permission is one verb on one resource.
 type Permission = authorizationv1.ResourceAttributes
 
-// Permissions lists what needs ask for.
+// Permissions expands sets of rules into single permissions.
 func Permissions(needs []Need) ([]Permission, error) {
 	var sets map[string][]rbacv1.PolicyRule
 	err := yaml.Unmarshal(rulesYAML, &sets)
-	var rights []Permission
+	var permissions []Permission
 	for _, need := range needs {
-		rights = append(rights, Expand(sets[need.Rules], need.Namespace)...)
+		permissions = append(permissions, Expand(sets[need.Rules], need.Namespace)...)
 	}
-	return rights, err
+	return permissions, err
 }
 
-// MissingPermissions returns each of the rights that the client lacks, in words.
-func MissingPermissions(ctx context.Context, c client.Client, rights []Permission) ([]string, error) {
+// MissingPermissions returns each of the permissions that the client lacks, in words.
+func MissingPermissions(ctx context.Context, c client.Client, permissions []Permission) ([]string, error) {
 	granted := map[string][]authorizationv1.ResourceRule{}
 	var missing []string
-	for _, right := range rights {
-		if _, asked := granted[right.Namespace]; !asked {
-			// In a namespace that nobody has, only cluster-wide rules apply. A dry run is no write in an audit log.
+	for _, permission := range permissions {
+		if _, asked := granted[permission.Namespace]; !asked {
+			// A rules review needs a namespace. In one that does not exist, only cluster-wide rules apply.
+			// The dry run keeps the review from looking like a write in an audit log.
 			review := &authorizationv1.SelfSubjectRulesReview{}
-			review.Spec.Namespace = cmp.Or(right.Namespace, "restate-operator-no-such-namespace")
+			review.Spec.Namespace = cmp.Or(permission.Namespace, "restate-operator-no-such-namespace")
 			if err := c.Create(ctx, review, client.DryRunAll); err != nil {
 				return nil, err
 			}
-			granted[right.Namespace] = review.Status.ResourceRules
+			granted[permission.Namespace] = review.Status.ResourceRules
 		}
-		if slices.ContainsFunc(granted[right.Namespace], func(rule authorizationv1.ResourceRule) bool { return covers(rule, right) }) {
+		grantsIt := func(rule authorizationv1.ResourceRule) bool { return covers(rule, permission) }
+		if slices.ContainsFunc(granted[permission.Namespace], grantsIt) {
 			continue
 		}
-		// The list is incomplete where an authorizer besides RBAC grants rights.
+		// The list is incomplete where an authorizer besides RBAC grants permissions.
 		review := &authorizationv1.SelfSubjectAccessReview{}
-		review.Spec.ResourceAttributes = &right
+		review.Spec.ResourceAttributes = &permission
 		if err := c.Create(ctx, review, client.DryRunAll); err != nil {
 			return nil, err
 		}
 		if !review.Status.Allowed {
-			missing = append(missing, Describe(right))
+			missing = append(missing, Describe(permission))
 		}
 	}
 	slices.Sort(missing)
 	return slices.Compact(missing), nil
 }
 
-// Expand lists the rights that rules grant in a namespace.
+// Expand lists the permissions that rules grant in a namespace.
 func Expand(rules []rbacv1.PolicyRule, namespace string) []Permission {
-	var rights []Permission
+	var permissions []Permission
 	for _, rule := range rules {
 		for _, group := range rule.APIGroups {
 			for _, name := range rule.Resources {
 				resource, subresource, _ := strings.Cut(name, "/")
 				for _, verb := range rule.Verbs {
-					right := Permission{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource}
-					if len(rule.ResourceNames) == 0 {
-						rights = append(rights, right)
+					permission := Permission{
+						Namespace:   namespace,
+						Verb:        verb,
+						Group:       group,
+						Resource:    resource,
+						Subresource: subresource,
 					}
-					for _, right.Name = range rule.ResourceNames {
-						rights = append(rights, right)
+					if len(rule.ResourceNames) == 0 {
+						permissions = append(permissions, permission)
+					}
+					for _, resourceName := range rule.ResourceNames {
+						permission.Name = resourceName
+						permissions = append(permissions, permission)
 					}
 				}
 			}
 		}
 	}
-	return rights
+	return permissions
 }
 
-func covers(rule authorizationv1.ResourceRule, right Permission) bool {
+func covers(rule authorizationv1.ResourceRule, permission Permission) bool {
 	has := func(values []string, wanted string) bool {
 		return slices.Contains(values, wanted) || slices.Contains(values, "*")
 	}
-	return (len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, right.Name)) && has(rule.Verbs, right.Verb) && has(rule.APIGroups, right.Group) &&
-		has(rule.Resources, path.Join(right.Resource, right.Subresource))
+	coversName := len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, permission.Name)
+	return coversName &&
+		has(rule.Verbs, permission.Verb) &&
+		has(rule.APIGroups, permission.Group) &&
+		has(rule.Resources, path.Join(permission.Resource, permission.Subresource))
 }
 
-// Describe puts a right in words.
-func Describe(right Permission) string {
-	words := fmt.Sprintf("%s %s", right.Verb, path.Join(strings.TrimSuffix(right.Resource+"."+right.Group, "."), right.Subresource))
-	if right.Name != "" {
-		words += " " + right.Name
+// Describe puts a permission in words, such as "patch deployments.apps/scale in shop".
+func Describe(permission Permission) string {
+	resource := strings.TrimSuffix(permission.Resource+"."+permission.Group, ".")
+	words := fmt.Sprintf("%s %s", permission.Verb, path.Join(resource, permission.Subresource))
+	if permission.Name != "" {
+		words += " " + permission.Name
 	}
-	if right.Namespace != "" {
-		words += " in " + right.Namespace
+	if permission.Namespace != "" {
+		words += " in " + permission.Namespace
 	}
 	return words
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	firstRetry = 250 * time.Millisecond
-	// retryInterval is the slowest pace of retries, and the pace of events.
+	// retryInterval is the longest pause between two checks, and the interval at which events are recorded.
 	retryInterval = 10 * time.Second
 	// recheckInterval is how often a running controller's CRDs are checked.
 	recheckInterval = time.Minute
@@ -51,73 +51,80 @@ type Starter struct {
 
 type state struct {
 	started bool
-	// crds and rights say what is lacking, in words.
-	crds, rights []string
+	// crds and permissions say what is lacking, in words.
+	crds, permissions []string
 }
 
+func (s state) lacking() []string { return slices.Concat(s.crds, s.permissions) }
+
 // Pending returns the kinds whose controllers are not running on current CRDs.
-func (g *Starter) Pending() []string {
+func (st *Starter) Pending() []string {
 	pending := []string{}
-	for _, c := range g.Controllers {
-		if s := g.state(c.Kind); !s.started || len(s.crds) > 0 {
+	for _, c := range st.Controllers {
+		if s := st.state(c.Kind); !s.started || len(s.crds) > 0 {
 			pending = append(pending, c.Kind)
 		}
 	}
 	return pending
 }
 
-// NeedLeaderElection is false, so that a standby is warm.
-func (g *Starter) NeedLeaderElection() bool { return false }
+// NeedLeaderElection is false, so that a standby fills its caches and can take over at once.
+func (st *Starter) NeedLeaderElection() bool { return false }
 
 // Start runs until ctx ends, or an error that waiting cannot cure.
-func (g *Starter) Start(ctx context.Context) error {
-	failed := make(chan error, len(g.Controllers))
-	for _, c := range g.Controllers {
+func (st *Starter) Start(ctx context.Context) error {
+	failed := make(chan error, len(st.Controllers))
+	for _, c := range st.Controllers {
 		go func() {
-			if err := g.run(ctx, c); ctx.Err() == nil {
+			if err := st.run(ctx, c); ctx.Err() == nil {
 				failed <- fmt.Errorf("%s controller: %w", c.Kind, err)
 			}
 		}()
 	}
 	ticker := time.NewTicker(retryInterval)
 	defer ticker.Stop()
-	for warned := false; ; {
+	warned := false
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case err := <-failed:
 			return err
 		case <-ticker.C:
-			warned = g.announce(warned)
+			warned = st.announce(warned)
 		}
 	}
 }
 
-func (g *Starter) run(ctx context.Context, c Controller) error {
+func (st *Starter) run(ctx context.Context, c Controller) error {
 	logger := log.FromContext(ctx).WithValues("kind", c.Kind)
-	for pause := firstRetry; ; {
-		before := g.state(c.Kind)
-		s, err := g.check(ctx, c, before.started)
+	pause := firstRetry
+	for {
+		before := st.state(c.Kind)
+		s, err := st.check(ctx, c, before.started)
 		if err != nil {
 			return err
 		}
-		lacking := slices.Concat(s.crds, s.rights)
-		if len(lacking) > 0 && (pause == retryInterval || !slices.Equal(lacking, slices.Concat(before.crds, before.rights))) {
+		lacking := s.lacking()
+		changed := !slices.Equal(lacking, before.lacking())
+		// The first retries come quickly, and would flood the log with the same line.
+		if len(lacking) > 0 && (changed || pause == retryInterval) {
 			logger.Info("Waiting. Apply the CRDs and the RBAC of this operator's release", "lacking", lacking)
 		}
 		if len(lacking) == 0 && !s.started {
-			g.setState(c.Kind, s)
+			st.setState(c.Kind, s)
 			if err := c.Start(ctx); err != nil {
 				return err
 			}
 			s.started = true
 			logger.Info("Caches are filled")
 		}
-		g.setState(c.Kind, s)
+		st.setState(c.Kind, s)
 
 		wait := recheckInterval
 		if len(lacking) > 0 {
-			wait, pause = pause, min(2*pause, retryInterval)
+			wait = pause
+			pause = min(2*pause, retryInterval)
 		}
 		select {
 		case <-ctx.Done():
@@ -127,12 +134,12 @@ func (g *Starter) run(ctx context.Context, c Controller) error {
 	}
 }
 
-func (g *Starter) check(ctx context.Context, c Controller, started bool) (state, error) {
+func (st *Starter) check(ctx context.Context, c Controller, started bool) (state, error) {
 	ctx, cancel := context.WithTimeout(ctx, recheckInterval)
 	defer cancel()
 	s := state{started: started}
 	for _, definition := range c.CRDs {
-		err := definition.Check(ctx, g.Discovery)
+		err := definition.Check(ctx, st.Discovery)
 		if errors.Is(err, ErrFatal) && !started {
 			return s, err
 		}
@@ -146,49 +153,54 @@ func (g *Starter) check(ctx context.Context, c Controller, started bool) (state,
 		if err != nil {
 			return s, err
 		}
-		if s.rights, err = MissingPermissions(ctx, g.Client, needed); err != nil {
-			s.rights = []string{fmt.Sprintf("unknown (%v)", err)}
+		s.permissions, err = MissingPermissions(ctx, st.Client, needed)
+		if err != nil {
+			s.permissions = []string{fmt.Sprintf("unknown (%v)", err)}
 		}
-		metrics.RightsMissing.WithLabelValues(c.Kind).Set(float64(len(s.rights)))
+		metrics.RightsMissing.WithLabelValues(c.Kind).Set(float64(len(s.permissions)))
 	}
 	return s, nil
 }
 
-// announce reports on the operator's pod what is lacking, and returns whether CRDs are.
-func (g *Starter) announce(warned bool) bool {
-	var crds, rights []string
-	for _, c := range g.Controllers {
-		s := g.state(c.Kind)
-		crds, rights = append(crds, s.crds...), append(rights, s.rights...)
+// announce records what is lacking as events on the operator's pod. It returns whether it has warned of
+// CRDs, which the next call gets as warned.
+func (st *Starter) announce(warned bool) bool {
+	var crds, permissions []string
+	for _, c := range st.Controllers {
+		s := st.state(c.Kind)
+		crds = append(crds, s.crds...)
+		permissions = append(permissions, s.permissions...)
 	}
 	record := func(eventType string, reason meta.Reason, action, note string) {
-		if g.Pod.Name != "" {
-			g.Events.Record(events.Event{Regarding: g.Pod, Type: eventType, Reason: reason, Action: action, Note: note})
+		if st.Pod.Name != "" {
+			event := events.Event{Regarding: st.Pod, Type: eventType, Reason: reason, Action: action, Note: note}
+			st.Events.Record(event)
 		}
 	}
 	if len(crds) > 0 {
-		record(corev1.EventTypeWarning, meta.WaitingForCRD, "WaitForCRD", "Apply the CRDs of this operator's release. Waiting for "+strings.Join(crds, ", "))
+		note := "Apply the CRDs of this operator's release. Waiting for " + strings.Join(crds, ", ")
+		record(corev1.EventTypeWarning, meta.WaitingForCRD, "WaitForCRD", note)
 	} else if warned {
 		record(corev1.EventTypeNormal, meta.CRDsAvailable, "WaitForCRD", "All CRDs are installed and current")
 	}
-	if len(rights) > 0 {
-		record(corev1.EventTypeWarning, meta.WaitingForRBAC, "WaitForRBAC",
-			"Apply the RBAC of this operator's release. Waiting for the rights to "+strings.Join(rights, ", "))
+	if len(permissions) > 0 {
+		note := "Apply the RBAC of this operator's release. Waiting for the rights to " + strings.Join(permissions, ", ")
+		record(corev1.EventTypeWarning, meta.WaitingForRBAC, "WaitForRBAC", note)
 	}
 	return len(crds) > 0
 }
 
-func (g *Starter) state(kind string) state {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.states[kind]
+func (st *Starter) state(kind string) state {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.states[kind]
 }
 
-func (g *Starter) setState(kind string, s state) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.states == nil {
-		g.states = map[string]state{}
+func (st *Starter) setState(kind string, s state) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.states == nil {
+		st.states = map[string]state{}
 	}
-	g.states[kind] = s
+	st.states[kind] = s
 }

@@ -52,7 +52,8 @@ func AsProblem(err error) *Problem {
 	return problem
 }
 
-// Problem returns a result that blocks as an error, for the plugin, which has no status to put it in.
+// Problem converts a blocking result to an error, and any other to nil. The kubectl plugin needs that,
+// because it has no status to report a result in.
 func (r Result) Problem() error {
 	if !r.Blocks() {
 		return nil

@@ -15,15 +15,15 @@ type Class int
 const (
 	// Proceed is the zero value. It lets the reconcile go on to its next step.
 	Proceed Class = iota
-	// Done is Ready, or the end of a deletion.
+	// Done sets Ready to true. During a deletion, it lets the finalizer be removed.
 	Done
-	// Unchanged leaves status alone, because an answer is moments away.
+	// Unchanged leaves status as it is, because what the reconcile waits for is expected within moments.
 	Unchanged
-	// Waiting is Reconciling until an awaited change.
+	// Waiting sets Reconciling, until a watched object changes or After has passed.
 	Waiting
-	// Fault is Reconciling, and is retried with back-off.
+	// Fault sets Reconciling, and is retried with back-off.
 	Fault
-	// Stalled needs a person.
+	// Stalled sets Stalled. Retrying does not help until a person has changed something.
 	Stalled
 )
 
@@ -36,7 +36,7 @@ type Result struct {
 	After time.Duration
 	// ErrorName, if set, counts the reconcile in the error metrics.
 	ErrorName string
-	// LostRace marks a fault that a fresh look is likely to cure. Status shows it only if it repeats.
+	// LostRace marks a fault that came from a stale read, such as a conflict. Status shows it only if it repeats.
 	LostRace bool
 }
 

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// restingInterval is the pace of routing reads while nobody waits for one.
-	restingInterval = 30 * time.Second
+	// idleInterval is the pace of routing reads while nobody waits for one.
+	idleInterval = 30 * time.Second
 	// promptInterval lets one read answer many objects that have just written.
 	promptInterval = 25 * time.Millisecond
 	// fastInterval is the least time between two scans, and so between the two that prove a version idle.
@@ -20,7 +20,7 @@ const (
 	slowInterval = 5 * time.Second
 	// scanShare keeps scans to a tenth of the time, and readShare routing reads to a third.
 	scanShare, readShare = 10, 3
-	// outageAfter is how long reads must fail before objects hear of it. One lost packet is no outage.
+	// outageAfter is how long reads must fail before it is reported to objects. One lost packet is no outage.
 	outageAfter = time.Second
 )
 
@@ -53,10 +53,11 @@ type endpoint struct {
 
 // loop is the state of one repeated call.
 type loop struct {
-	nudge chan struct{}
-	began time.Time
-	took  time.Duration
-	// err is the last call's, and failingFor how long calls had been failing by then.
+	// reschedule makes the loop work out again when its next call is due.
+	reschedule chan struct{}
+	began      time.Time
+	took       time.Duration
+	// err is the error of the last call. failingFor is how long calls had been failing when it ended.
 	err          error
 	failingSince time.Time
 	failingFor   time.Duration
@@ -68,19 +69,25 @@ func (l *loop) record(began, ended time.Time, err error) {
 	if l.err == nil {
 		l.failingSince = began
 	}
-	l.began, l.took, l.err, l.failingFor = began, ended.Sub(began), err, ended.Sub(l.failingSince)
+	l.began = began
+	l.took = ended.Sub(began)
+	l.err = err
+	l.failingFor = ended.Sub(l.failingSince)
 }
 
 // retryAt backs off, but never far: objects must go on within seconds of the endpoint's return.
 func (l *loop) retryAt() time.Time {
-	pause := max(min(max(l.failingFor/2, fastInterval), slowInterval), restate.RetryAfter(l.err))
+	pause := min(max(l.failingFor/2, fastInterval), slowInterval)
+	pause = max(pause, restate.RetryAfter(l.err))
 	return l.began.Add(l.took + pause)
 }
 
-func (e *endpoint) nudge() {
-	for _, l := range []*loop{&e.routing, &e.scans, &e.tallies} {
+func (e *endpoint) loops() []*loop { return []*loop{&e.routing, &e.scans, &e.tallies} }
+
+func (e *endpoint) reschedule() {
+	for _, l := range e.loops() {
 		select {
-		case l.nudge <- struct{}{}:
+		case l.reschedule <- struct{}{}:
 		default:
 		}
 	}
@@ -102,7 +109,7 @@ func (e *endpoint) run(ctx context.Context, l *loop, due func() (time.Time, bool
 		}
 		select {
 		case <-ctx.Done():
-		case <-l.nudge:
+		case <-l.reschedule:
 		case <-timer:
 		}
 	}
@@ -113,7 +120,7 @@ func (e *endpoint) routingDue() (time.Time, bool) {
 	if l.err != nil {
 		return l.retryAt(), true
 	}
-	gap, waiting := restingInterval, len(e.waiting)
+	gap, waiting := idleInterval, len(e.waiting)
 	if waiting > 0 {
 		gap = fastInterval
 	}
@@ -121,7 +128,9 @@ func (e *endpoint) routingDue() (time.Time, bool) {
 		switch {
 		case s.routing == nil:
 			// The longer our write fails to show, the less often it is looked for.
-			gap = min(gap, max(promptInterval, l.began.Sub(s.routingAfter)/2, s.routingAfter.Sub(l.began)))
+			backOff := l.began.Sub(s.routingAfter) / 2
+			untilAnswersCount := s.routingAfter.Sub(l.began)
+			gap = min(gap, max(promptInterval, backOff, untilAnswersCount))
 			waiting++
 		case s.awaitsRouting(), s.waitsForCompleteAnswer(l.began), e.contradicts(s):
 			gap = min(gap, fastInterval)
@@ -138,7 +147,7 @@ func (e *endpoint) contradicts(s *subscription) bool {
 	if e.last == nil || !e.last.began.After(s.routing.began) || !e.last.began.After(s.scansAfter) {
 		return false
 	}
-	for i, facts := range s.told {
+	for i, facts := range s.reported {
 		if s.Targets[i].Drains && facts.Fresh && !facts.Counted {
 			return true
 		}
@@ -151,7 +160,7 @@ func (e *endpoint) scanDue() (time.Time, bool) {
 	gap, wanted := slowInterval, false
 	for _, s := range e.subscriptions {
 		wanted = wanted || s.rechecking || !s.scanning.IsZero()
-		if s.inAHurry() {
+		if s.needsPromptScan() {
 			gap = fastInterval
 		}
 	}
@@ -175,18 +184,18 @@ func (e *endpoint) readRouting(ctx context.Context) {
 		answer := newRouting(reply, began)
 		for key, s := range e.subscriptions {
 			if recovered {
-				// This answer is the first from after the absence, so it counts.
-				s.mayBeRestored(began.Add(-time.Nanosecond))
+				// Only answers from before this one are discarded. It is the first after the outage.
+				s.recheckAfterOutage(began.Add(-time.Nanosecond))
 			}
 			s.accept(answer)
 			if recovered && len(s.failures) > 0 {
 				clear(s.failures)
-				e.pool.wake(key)
+				e.pool.enqueue(key)
 			}
 		}
 	}
-	e.offerTurn()
-	e.tell()
+	e.enqueueNextWriter()
+	e.enqueueChanged()
 }
 
 func (e *endpoint) scan(ctx context.Context) {
@@ -199,18 +208,19 @@ func (e *endpoint) scan(ctx context.Context) {
 	if err != nil {
 		e.last, e.previous = nil, nil
 	} else {
-		e.last, e.previous = &scan{Scan: reply, began: began, ended: time.Now()}, e.last
+		e.previous = e.last
+		e.last = &scan{Scan: reply, began: began, ended: time.Now()}
 	}
-	e.tell()
+	e.enqueueChanged()
 }
 
-// tell wakes the objects whose facts have changed.
-func (e *endpoint) tell() {
+// enqueueChanged enqueues the objects whose facts have changed.
+func (e *endpoint) enqueueChanged() {
 	now := time.Now()
 	for key, s := range e.subscriptions {
 		if s.refresh(e, now) {
-			e.pool.wake(key)
+			e.pool.enqueue(key)
 		}
 	}
-	e.nudge()
+	e.reschedule()
 }

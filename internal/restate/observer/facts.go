@@ -14,7 +14,7 @@ type Target struct {
 	Version string
 	// ID and URL identify it. Either may be empty.
 	ID, URL string
-	// Drains is true if its work is of interest.
+	// Drains is true if its unfinished invocations must be counted.
 	Drains bool
 	// Retired is true if it has no pods. Its work is looked for whenever Restate may have been restored.
 	Retired bool
@@ -24,12 +24,18 @@ type Target struct {
 
 // differs reports whether other could lead to another decision or report.
 func differs(f, other restate.Facts, exact bool) bool {
-	return errorText(f.Err) != errorText(other.Err) || errorText(f.ScanErr) != errorText(other.ScanErr) ||
-		f.Fresh != other.Fresh || f.Lagging != other.Lagging ||
-		f.ID != other.ID || f.Absent != other.Absent || !slices.Equal(f.Routes, other.Routes) ||
-		f.Counted != other.Counted || f.Idle != other.Idle || f.Work.Magnitude() != other.Work.Magnitude() ||
-		!f.Tallies.At.Equal(other.Tallies.At) || errorText(f.Tallies.Err) != errorText(other.Tallies.Err) ||
-		(exact && f.Work != other.Work)
+	sameErrors := errorText(f.Err) == errorText(other.Err) &&
+		errorText(f.ScanErr) == errorText(other.ScanErr) &&
+		errorText(f.Tallies.Err) == errorText(other.Tallies.Err)
+	sameFreshness := f.Fresh == other.Fresh && f.Lagging == other.Lagging
+	sameRouting := f.ID == other.ID && f.Absent == other.Absent && slices.Equal(f.Routes, other.Routes)
+	sameScan := f.Counted == other.Counted && f.Idle == other.Idle
+	sameWork := f.Work.Magnitude() == other.Work.Magnitude()
+	if exact {
+		sameWork = f.Work == other.Work
+	}
+	sameTallies := f.Tallies.At.Equal(other.Tallies.At)
+	return !sameErrors || !sameFreshness || !sameRouting || !sameScan || !sameWork || !sameTallies
 }
 
 func errorText(err error) string {
@@ -57,7 +63,8 @@ func newRouting(answer *restate.Routing, began time.Time) *routing {
 // find prefers the URL, which is what Restate calls, to an id that may be out of date or miscopied.
 func (r *routing) find(target Target) (restate.Deployment, bool) {
 	byID, known := r.Deployments[target.ID]
-	if id, ok := r.byURL[target.URL]; ok && target.URL != "" && byID.URL != target.URL {
+	id, knownByURL := r.byURL[target.URL]
+	if knownByURL && target.URL != "" && byID.URL != target.URL {
 		return r.Deployments[id], true
 	}
 	return byID, known

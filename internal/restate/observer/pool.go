@@ -1,8 +1,11 @@
-// Package observer watches Restate, which has no watch of its own.
+// Package observer polls Restate's admin API, which has no watch, and enqueues the objects whose facts change.
 //
-// There is one observer per admin endpoint, shared by all objects and outside their passes. Admin
-// nodes lag, so freshness is judged per object: an answer counts only if it began after that
-// object's last write, and shows it.
+// There is one observer per admin endpoint. All objects share it, and it runs outside their reconciles.
+// It makes three calls: it reads the routing (which deployment serves which service), it scans the
+// unfinished invocations, and it tallies the failures of the versions that are being analysed.
+//
+// Admin nodes lag behind each other, so freshness is judged per object: an answer counts only if its
+// request began after that object's last write, and if it shows that write.
 package observer
 
 import (
@@ -19,19 +22,19 @@ import (
 
 // Pool holds the observers of all endpoints that some object asks about.
 type Pool struct {
-	lifetime context.Context //nolint:containedctx // Observers outlive the pass that starts them.
-	wake     func(types.NamespacedName)
+	lifetime context.Context //nolint:containedctx // Observers outlive the reconcile that starts them.
+	enqueue  func(types.NamespacedName)
 
 	mu        sync.Mutex
 	endpoints map[Admin]*endpoint
 }
 
-// NewPool returns a pool whose observers end with lifetime. wake must not block.
-func NewPool(lifetime context.Context, wake func(types.NamespacedName)) *Pool {
-	return &Pool{lifetime: lifetime, wake: wake, endpoints: map[Admin]*endpoint{}}
+// NewPool returns a pool whose observers end with lifetime. enqueue must not block.
+func NewPool(lifetime context.Context, enqueue func(types.NamespacedName)) *Pool {
+	return &Pool{lifetime: lifetime, enqueue: enqueue, endpoints: map[Admin]*endpoint{}}
 }
 
-// Ask returns what is known about each target, without waiting. The object is woken when that changes.
+// Ask returns what is known about each target, without waiting. The object is enqueued when that changes.
 func (p *Pool) Ask(object types.NamespacedName, admin Admin, question Question) []restate.Facts {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -47,26 +50,28 @@ func (p *Pool) Ask(object types.NamespacedName, admin Admin, question Question) 
 	}
 	isFirst := s.routingAfter.IsZero()
 	isNew := isFirst || s.Epoch != question.Epoch
-	// A new process cannot know what happened to Restate while none was running.
+	// On the first question, Restate may have been restored from a backup while the operator was not running.
 	if isFirst || s.Incarnation != question.Incarnation || (isNew && question.Recheck) {
-		s.mayBeRestored(now)
+		s.recheckAfterOutage(now)
 		isNew = true
 	}
 	if isNew {
-		s.distrustEarlierAnswers(now)
+		s.discardAnswersBefore(now)
 		e.burst.add(object, now)
 		clear(s.failures)
 	}
 	isNew = isNew || !slices.Equal(s.Targets, question.Targets)
 	s.Question = question
-	// Each nudge makes the loops look at every subscription.
-	if changed := s.refresh(e, now); changed || isNew {
-		e.nudge()
+	changed := s.refresh(e, now)
+	// Rescheduling makes the loops look at every subscription, which is too costly to do on each call.
+	if changed || isNew {
+		e.reschedule()
 	}
-	return slices.Clone(s.told)
+	return slices.Clone(s.reported)
 }
 
-// Follow ends an object's questions to all endpoints but those in scans, and says which to scan for it.
+// Follow unsubscribes an object from every endpoint that is not a key of scans. For the others, the value
+// says whether the object needs scans. An observer stops when its last object has unsubscribed.
 func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -75,7 +80,8 @@ func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]bool) {
 		if s == nil {
 			continue
 		}
-		switch scan, followed := scans[admin]; {
+		scan, followed := scans[admin]
+		switch {
 		case !followed:
 			delete(e.subscriptions, object)
 			e.stopWaiting(object)
@@ -83,7 +89,7 @@ func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]bool) {
 			s.scanning = time.Time{}
 		case s.scanning.IsZero():
 			s.scanning = time.Now()
-			e.nudge()
+			e.reschedule()
 		}
 		if len(e.subscriptions) == 0 {
 			e.stop()
@@ -100,7 +106,7 @@ func (p *Pool) Rescan(object types.NamespacedName) {
 		if s := e.subscriptions[object]; s != nil && !s.scanning.IsZero() {
 			s.scanning = time.Now()
 			s.refresh(e, s.scanning)
-			e.nudge()
+			e.reschedule()
 		}
 	}
 }
@@ -111,9 +117,9 @@ func (p *Pool) Reread(object types.NamespacedName) {
 	defer p.mu.Unlock()
 	for _, e := range p.endpoints {
 		if s := e.subscriptions[object]; s != nil {
-			s.distrustEarlierAnswers(time.Now())
+			s.discardAnswersBefore(time.Now())
 			s.refresh(e, time.Now())
-			e.nudge()
+			e.reschedule()
 		}
 	}
 }
@@ -121,7 +127,9 @@ func (p *Pool) Reread(object types.NamespacedName) {
 func (p *Pool) start(admin Admin) *endpoint {
 	ctx, stop := context.WithCancel(p.lifetime)
 	e := &endpoint{pool: p, admin: admin, stop: stop, subscriptions: map[types.NamespacedName]*subscription{}}
-	e.routing.nudge, e.scans.nudge, e.tallies.nudge = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	for _, l := range e.loops() {
+		l.reschedule = make(chan struct{}, 1)
+	}
 	p.endpoints[admin] = e
 	go e.run(ctx, &e.routing, e.routingDue, e.readRouting)
 	go e.run(ctx, &e.scans, e.scanDue, e.scan)
@@ -136,13 +144,15 @@ func (p *Pool) Collect(gauge metrics.Gauge) {
 		name   string
 	}
 	// One URL can have several tokens, and one version several registrations.
-	broken, counts := map[string]bool{}, map[version]restate.Work{}
+	broken := map[string]bool{}
+	counts := map[version]restate.Work{}
 	p.mu.Lock()
 	for admin, e := range p.endpoints {
 		broken[admin.String()] = broken[admin.String()] || e.routing.broken()
 		for object, s := range e.subscriptions {
-			for i, facts := range s.told {
-				if key := (version{object, s.Targets[i].Version}); facts.Counted {
+			for i, facts := range s.reported {
+				if facts.Counted {
+					key := version{object, s.Targets[i].Version}
 					counts[key] = counts[key].Plus(facts.Work)
 				}
 			}
@@ -154,7 +164,8 @@ func (p *Pool) Collect(gauge metrics.Gauge) {
 		gauge(metrics.RestateReachable, metrics.Bool(!down), admin)
 	}
 	for key, work := range counts {
-		for state, count := range map[string]int64{"pinned": work.Pinned, "unpinned": work.Unpinned, "running": work.Running} {
+		byState := map[string]int64{"pinned": work.Pinned, "unpinned": work.Unpinned, "running": work.Running}
+		for state, count := range byState {
 			gauge(metrics.PendingInvocations, float64(count), key.object.Namespace, key.object.Name, key.name, state)
 		}
 	}

@@ -73,9 +73,9 @@ func (f *fakeAdmin) Scan(context.Context) (*restate.Scan, error) {
 type scene struct {
 	*testing.T
 	*fakeAdmin
-	pool   *Pool
-	object types.NamespacedName
-	wakes  atomic.Int32
+	pool     *Pool
+	object   types.NamespacedName
+	enqueues atomic.Int32
 }
 
 func play(t *testing.T, script func(*scene)) {
@@ -83,7 +83,7 @@ func play(t *testing.T, script func(*scene)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &scene{T: t, fakeAdmin: &fakeAdmin{known: []string{"v1", "v2"}, latest: "v2", pinned: map[string]int64{}}}
 		ctx, stop := context.WithCancel(t.Context())
-		s.pool = NewPool(ctx, func(types.NamespacedName) { s.wakes.Add(1) })
+		s.pool = NewPool(ctx, func(types.NamespacedName) { s.enqueues.Add(1) })
 		s.facts()
 		script(s)
 		stop()
@@ -113,7 +113,7 @@ func (s *scene) expect(holds bool, what string) {
 func TestAtRestItOnlyReadsTheRoutingSlowly(t *testing.T) {
 	play(t, func(s *scene) {
 		s.after(5 * time.Minute)
-		s.expect(s.scans.Load() == 0 && s.reads.Load() <= 12 && s.wakes.Load() == 1, "no scan, few reads and one wake")
+		s.expect(s.scans.Load() == 0 && s.reads.Load() <= 12 && s.enqueues.Load() == 1, "no scan, few reads and one enqueue")
 	})
 }
 
@@ -135,12 +135,12 @@ func TestALongDrainIsScannedSlowlyAndEndsPromptly(t *testing.T) {
 		s.change(func() { s.pinned["v1"] = 99 })
 		s.scan(true)
 		s.after(3 * time.Second)
-		scans, wakes := s.scans.Load(), s.wakes.Load()
+		scans, enqueues := s.scans.Load(), s.enqueues.Load()
 		for range 30 {
 			s.change(func() { s.pinned["v1"]-- })
 			s.after(time.Second)
 		}
-		s.expect(s.scans.Load()-scans <= 6 && s.wakes.Load() == wakes, "a scan in 5 s, and no wake for a count")
+		s.expect(s.scans.Load()-scans <= 6 && s.enqueues.Load() == enqueues, "a scan in 5 s, and no enqueue for a count")
 		s.change(func() { s.pinned["v1"] = 0 })
 		s.expect(s.after(6100*time.Millisecond).Idle, "a verdict within 6 s")
 	})
@@ -242,11 +242,11 @@ func TestWritesThatHangTakeOnlyTheirEndpointsSlots(t *testing.T) {
 			s.after(slowWrite / 2)
 		}
 		s.after(time.Second)
-		healthy, wakes := &fakeAdmin{}, s.wakes.Load()
+		healthy, enqueues := &fakeAdmin{}, s.enqueues.Load()
 		s.pool.Ask(s.object, healthy, Question{})
 		s.expect(errors.Is(write(s.fakeAdmin, 0), restate.ErrBusy) && write(healthy, 0) == nil, "only that endpoint to be busy")
 		s.after(time.Minute)
-		s.expect(s.wakes.Load() > wakes && write(s.fakeAdmin, 0) == nil, "a wake when a slot is free")
+		s.expect(s.enqueues.Load() > enqueues && write(s.fakeAdmin, 0) == nil, "an enqueue when a slot is free")
 	})
 }
 

@@ -25,19 +25,19 @@ type Question struct {
 	// Epoch changes when older answers no longer count, such as with the object's generation.
 	Epoch   string
 	Targets []Target
-	// Exact wakes the object on every change of a count.
+	// Exact enqueues the object on every change of a count.
 	Exact bool
 	// Recheck asks for a scan for the retired targets at the start of this epoch.
 	Recheck bool
-	// Incarnation, where it is known, changes each time that this Restate has been away.
+	// Incarnation, where it is known, changes each time that this Restate has been down.
 	Incarnation string
 }
 
 // subscription is one object's standing question to one endpoint.
 type subscription struct {
 	Question
-	// told is what the object has seen or been woken for.
-	told []restate.Facts
+	// reported is what the object has seen or been enqueued for.
+	reported []restate.Facts
 
 	// Only answers that began after these times count.
 	routingAfter, scansAfter time.Time
@@ -56,17 +56,17 @@ type subscription struct {
 	failures   map[string]*failure
 }
 
-func (s *subscription) distrustEarlierAnswers(than time.Time) {
-	if than.After(s.routingAfter) {
-		s.routingAfter, s.scansAfter = than, than
+func (s *subscription) discardAnswersBefore(cutoff time.Time) {
+	if cutoff.After(s.routingAfter) {
+		s.routingAfter, s.scansAfter = cutoff, cutoff
 	}
 	s.routing = nil
 }
 
-// mayBeRestored discards all evidence from before now. A Restate that was away may have come back from a
-// backup, in which a retired version has work again.
-func (s *subscription) mayBeRestored(now time.Time) {
-	s.distrustEarlierAnswers(now)
+// recheckAfterOutage discards all evidence from before now. A Restate that was down may have come back
+// from a backup, in which a retired version has work again.
+func (s *subscription) recheckAfterOutage(now time.Time) {
+	s.discardAnswersBefore(now)
 	s.rechecking = true
 }
 
@@ -75,7 +75,8 @@ func (s *subscription) accept(answer *routing) {
 	if !answer.began.After(s.routingAfter) {
 		return
 	}
-	if s.shows != nil && !s.shows(answer.Routing) && answer.began.Sub(s.routingAfter) < lagTimeout {
+	lacksOurWrite := s.shows != nil && !s.shows(answer.Routing)
+	if lacksOurWrite && answer.began.Sub(s.routingAfter) < lagTimeout {
 		return
 	}
 	s.incompleteSince = cmp.Or(s.incompleteSince, answer.began)
@@ -95,14 +96,16 @@ func (s *subscription) accept(answer *routing) {
 	s.absentSince = absentSince
 }
 
-// waitsForCompleteAnswer gives up in the end, since a server may really list a service that it does not route.
+// waitsForCompleteAnswer reports whether answers that lack a target's routes are still ignored. The wait has
+// a timeout, since a server may really list a service that it does not route.
 func (s *subscription) waitsForCompleteAnswer(now time.Time) bool {
 	return !s.incompleteSince.IsZero() && now.Sub(s.incompleteSince) < emptyTimeout
 }
 
-// awaitsRouting reports whether only another read can settle something.
+// awaitsRouting reports whether Restate does not know a draining target, but has not said so for long
+// enough to be believed.
 func (s *subscription) awaitsRouting() bool {
-	for i, facts := range s.told {
+	for i, facts := range s.reported {
 		if s.Targets[i].Drains && facts.ID == "" && !facts.Absent {
 			return true
 		}
@@ -157,7 +160,9 @@ func (s *subscription) count(e *endpoint, target Target, facts *restate.Facts, n
 		return
 	}
 	facts.Work, facts.Counted = e.last.work(target, *facts)
-	if !facts.Counted || facts.Work.Total() > 0 || s.scanning.IsZero() || now.Sub(e.last.ended) > evidenceLifetime {
+	foundNoWork := facts.Counted && facts.Work.Total() == 0
+	isRecent := now.Sub(e.last.ended) <= evidenceLifetime
+	if !foundNoWork || !isRecent || s.scanning.IsZero() {
 		return
 	}
 	if e.previous != nil && e.previous.began.After(s.scansAfter) && e.previous.began.After(s.scanning) {
@@ -166,17 +171,18 @@ func (s *subscription) count(e *endpoint, target Target, facts *restate.Facts, n
 	}
 }
 
-// refresh reports whether the facts have changed since the object was last told.
+// refresh reports whether the facts have changed since they were last reported to the object.
 func (s *subscription) refresh(e *endpoint, now time.Time) bool {
 	facts := s.facts(e, now)
-	changed := !slices.EqualFunc(facts, s.told, func(a, b restate.Facts) bool { return !differs(a, b, s.Exact) })
-	s.told = facts
+	same := func(a, b restate.Facts) bool { return !differs(a, b, s.Exact) }
+	changed := !slices.EqualFunc(facts, s.reported, same)
+	s.reported = facts
 	s.rechecking = s.rechecking && !s.retiredTargetsAreIdle()
 	return changed
 }
 
 func (s *subscription) retiredTargetsAreIdle() bool {
-	for i, facts := range s.told {
+	for i, facts := range s.reported {
 		// A node that has only just started knows no deployment, and so no work.
 		isEvidence := facts.Counted && (facts.ID != "" || facts.Absent)
 		if s.Targets[i].Retired && (!isEvidence || facts.Work.Total() > 0) {
@@ -186,13 +192,14 @@ func (s *subscription) retiredTargetsAreIdle() bool {
 	return true
 }
 
-// inAHurry reports whether a prompt scan could settle something: a first count, or a confirmation.
-func (s *subscription) inAHurry() bool {
+// needsPromptScan reports whether a prompt scan could settle something: a first count, or a confirmation.
+func (s *subscription) needsPromptScan() bool {
 	if s.rechecking {
 		return true
 	}
-	for i, facts := range s.told {
-		if !s.scanning.IsZero() && s.Targets[i].Drains && facts.Fresh && facts.Work.Total() == 0 && !facts.Idle {
+	for i, facts := range s.reported {
+		mayBeIdle := facts.Fresh && facts.Work.Total() == 0 && !facts.Idle
+		if mayBeIdle && s.Targets[i].Drains && !s.scanning.IsZero() {
 			return true
 		}
 	}

@@ -11,7 +11,8 @@ import (
 const tallyInterval = 2 * time.Second
 
 func (e *endpoint) tallyDue() (time.Time, bool) {
-	l, wanted := &e.tallies, len(e.cohorts()) > 0
+	l := &e.tallies
+	wanted := len(e.cohorts()) > 0
 	if !wanted {
 		e.tallied = nil
 	}
@@ -29,9 +30,11 @@ type analysed struct {
 func (e *endpoint) cohorts() map[analysed]restate.Cohort {
 	cohorts := map[analysed]restate.Cohort{}
 	for _, s := range e.subscriptions {
-		for i, facts := range s.told {
-			if target := s.Targets[i]; target.AnalysedSince > 0 && facts.ID != "" {
-				cohorts[analysed{s, target}] = restate.Cohort{ID: facts.ID, Services: facts.Serves(), Since: time.Unix(target.AnalysedSince, 0)}
+		for i, facts := range s.reported {
+			target := s.Targets[i]
+			if target.AnalysedSince > 0 && facts.ID != "" {
+				since := time.Unix(target.AnalysedSince, 0)
+				cohorts[analysed{s, target}] = restate.Cohort{ID: facts.ID, Services: facts.Serves(), Since: since}
 			}
 		}
 	}
@@ -43,7 +46,8 @@ func (e *endpoint) tally(ctx context.Context) {
 	var cohorts []restate.Cohort
 	e.pool.mu.Lock()
 	for key, cohort := range e.cohorts() {
-		asked, cohorts = append(asked, key), append(cohorts, cohort)
+		asked = append(asked, key)
+		cohorts = append(cohorts, cohort)
 	}
 	e.pool.mu.Unlock()
 	if len(asked) == 0 {
@@ -58,11 +62,12 @@ func (e *endpoint) tally(ctx context.Context) {
 	earlier := e.tallied
 	e.tallied = map[analysed]restate.Tallies{}
 	for i, key := range asked {
+		// A nil tally comes from a node that does not know the deployment. It is not a count of zero.
 		if err == nil && tallies[i] != nil {
 			e.tallied[key] = restate.Tallies{Last: *tallies[i], Previous: earlier[key].Last, At: began}
 		}
 	}
-	e.tell()
+	e.enqueueChanged()
 }
 
 func (s *subscription) talliesOf(e *endpoint, target Target) restate.Tallies {

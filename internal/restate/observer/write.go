@@ -43,15 +43,17 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	defer p.mu.Unlock()
 	now := time.Now()
 	e.writing--
-	e.offerTurn()
-	s.distrustEarlierAnswers(now)
+	e.enqueueNextWriter()
+	s.discardAnswersBefore(now)
 	e.burst.add(object, now)
-	if _, answered := errors.AsType[*restate.RejectedError](err); err != nil && !answered {
-		// Nothing says what an answer must show of a write whose reply was lost, so lag is waited out.
-		s.distrustEarlierAnswers(now.Add(absenceTimeout))
+	_, rejected := errors.AsType[*restate.RejectedError](err)
+	if err != nil && !rejected {
+		// Without a reply there is no way to tell whether an answer shows the write. So ignore all answers
+		// for long enough that a lagging admin node catches up.
+		s.discardAnswersBefore(now.Add(absenceTimeout))
 	}
 	s.refresh(e, now)
-	e.nudge()
+	e.reschedule()
 	if err == nil {
 		s.expect(shows)
 		delete(s.failures, name)
@@ -66,7 +68,8 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	if restate.IsRefusal(err) {
 		pause = max(pause, writeBackoff.Max)
 	}
-	failed.WriteError = restate.WriteError{Cause: err, RetryAt: now.Add(max(pause, restate.RetryAfter(err)))}
+	pause = max(pause, restate.RetryAfter(err))
+	failed.WriteError = restate.WriteError{Cause: err, RetryAt: now.Add(pause)}
 	s.failures[name] = failed
 	return &failed.WriteError
 }
@@ -75,11 +78,11 @@ func (e *endpoint) admitsWrite() bool {
 	return e.writing == 0 || (e.writing < writeSlots && time.Since(e.lastAdmitted) >= slowWrite)
 }
 
-// offerTurn wakes the object that has waited longest. It may have lost interest, so each read of
-// the routing offers again.
-func (e *endpoint) offerTurn() {
+// enqueueNextWriter enqueues the object that has waited longest. That object may no longer want to
+// write, so each read of the routing calls this again and the others are not left waiting.
+func (e *endpoint) enqueueNextWriter() {
 	if len(e.waiting) > 0 && e.admitsWrite() {
-		e.pool.wake(e.waiting[0])
+		e.pool.enqueue(e.waiting[0])
 		e.waiting = e.waiting[1:]
 	}
 }
@@ -88,9 +91,10 @@ func (e *endpoint) stopWaiting(object types.NamespacedName) {
 	e.waiting = slices.DeleteFunc(e.waiting, func(waiter types.NamespacedName) bool { return waiter == object })
 }
 
-// expect adds to what an answer must show, since one pass can write several times.
+// expect adds to what an answer must show, since one reconcile can write several times.
 func (s *subscription) expect(shows Shows) {
-	if earlier := s.shows; earlier != nil && shows != nil {
+	earlier := s.shows
+	if earlier != nil && shows != nil {
 		s.shows = func(routing *restate.Routing) bool { return earlier(routing) && shows(routing) }
 	} else if shows != nil {
 		s.shows = shows
@@ -108,11 +112,12 @@ func (p *Pool) admit(object types.NamespacedName, admin Admin, name string) (*en
 	if !e.admitsWrite() {
 		if !slices.Contains(e.waiting, object) {
 			e.waiting = append(e.waiting, object)
-			e.nudge()
+			e.reschedule()
 		}
 		return nil, nil, restate.ErrBusy
 	}
-	e.writing, e.lastAdmitted = e.writing+1, time.Now()
+	e.writing++
+	e.lastAdmitted = time.Now()
 	e.stopWaiting(object)
 	return e, s, nil
 }
