@@ -53,7 +53,7 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	}
 	c.secrets.Release(r.Key, name)
 
-	// The tunnel is looked after even without a token, since its pods may still have a good one.
+	// The tunnel is reconciled even if the token cannot be read, because its pods may still have a valid one.
 	token, tokenErr := cloud.Token(secret, name.Namespace)
 	tunnel := c.ensureTunnel(ctx, r, token)
 	if tunnel.Failed() || tunnel.Class == result.Unchanged {
@@ -62,7 +62,7 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	if tokenErr != nil {
 		return result.Of(tokenErr)
 	}
-	advise(r)
+	warnAboutSpec(r)
 	return result.First(tunnel, result.Ready(meta.Reconciled, "The token is there, and the tunnel is available"))
 }
 
@@ -74,10 +74,12 @@ func availability(tunnel *appsv1.Deployment) result.Result {
 		return result.Result{}
 	}
 	return result.Wait(meta.TunnelNotAvailable,
-		"Waiting for the %d pods of Deployment %s/%s to be up to date and available", desired, tunnel.Namespace, tunnel.Name)
+		"Waiting for the %d pods of Deployment %s/%s to be up to date and available",
+		desired, tunnel.Namespace, tunnel.Name)
 }
 
-func advise(r *request) {
+// warnAboutSpec records, once per generation, the settings that are unsafe or have no effect.
+func warnAboutSpec(r *request) {
 	spec := r.Object.Spec.Tunnel
 	if !r.NewGeneration() {
 		return
@@ -86,7 +88,9 @@ func advise(r *request) {
 		r.Warn(meta.RemoteProxyOpen, "Every pod can use the environment's admin API through the remote proxy. "+
 			"Limit that with spec.tunnel.remoteProxyPeers")
 	}
-	renamesTunnel := func(v corev1.EnvVar) bool { return v.Name == "RESTATE_TUNNEL_NAME" && v.Value != r.Object.TunnelName() }
+	renamesTunnel := func(v corev1.EnvVar) bool {
+		return v.Name == "RESTATE_TUNNEL_NAME" && v.Value != r.Object.TunnelName()
+	}
 	if slices.ContainsFunc(spec.Env, renamesTunnel) {
 		r.Warn(meta.SettingIgnored, "Registered URLs do not follow RESTATE_TUNNEL_NAME. Set spec.tunnel.name instead")
 	}

@@ -17,7 +17,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// usersRecheck is a timer, so that this controller need not cache every deployment for a rare event.
+// usersRecheck is how often a blocked deletion looks for users again. Polling saves this controller from
+// caching every RestateDeployment for such a rare event.
 const usersRecheck = 5 * time.Second
 
 // Finalize keeps the environment and its tunnel for as long as a deployment uses them.
@@ -27,10 +28,11 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 		return result.Of(err)
 	}
 	if len(users) == 0 {
-		return result.First(result.Of(c.deleteUnowned(ctx, r)), result.Ready(meta.DeleteRequested, "Nothing uses the environment"))
+		err := c.deleteUnowned(ctx, r)
+		return result.First(result.Of(err), result.Ready(meta.DeleteRequested, "Nothing uses the environment"))
 	}
-	// A foreground deletion takes the tunnel away, and this brings it back. A tunnel error must not hide why
-	// the deletion waits.
+	// A foreground deletion removes the tunnel while it is still in use, so it is reconciled again here. A tunnel
+	// error only becomes an event, because it must not hide why the deletion waits.
 	if tunnel := c.Reconcile(ctx, r); tunnel.ErrorName != "" && !tunnel.LostRace {
 		r.Warn(meta.TunnelNotAvailable, "%s", tunnel.Message)
 	}

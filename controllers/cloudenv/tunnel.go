@@ -25,7 +25,7 @@ func (c *controller) ensureTunnel(ctx context.Context, r *request, token string)
 	live := cache.Get[appsv1.Deployment](r.Cache, desired.Namespace, desired.Name)
 	builder.FollowToken(desired, live, token)
 	if adoption := adoptRestored(r, live, desired); len(adoption) > 0 {
-		// The applies must see the new owners.
+		// The reconcile ends here, because the applies below must see the new owners in the cache.
 		return result.First(result.Of(r.Act(ctx, adoption, nil)), result.KeepStatus())
 	}
 
@@ -47,7 +47,8 @@ func (c *controller) ensureTunnel(ctx context.Context, r *request, token string)
 	if err != nil {
 		return result.Of(err)
 	}
-	return result.First(result.Of(r.Writer.Ensure(ctx, builder.Service(), claimingOurs(r))), availability(applied))
+	err = r.Writer.Ensure(ctx, builder.Service(), claimingOurs(r))
+	return result.First(result.Of(err), availability(applied))
 }
 
 func ensureOptional(ctx context.Context, r *request, child client.Object, wanted bool) error {
@@ -61,7 +62,8 @@ func claimingOurs(r *request) apply.Option {
 	return apply.Claiming(func(live client.Object) bool { return isOurs(r, live) })
 }
 
-// isOurs also holds while the environment terminates, when the builder names no owner.
+// isOurs reports whether a child belongs to the environment. It builds its own owner reference, because the
+// builder sets none while the environment is being deleted.
 func isOurs(r *request, live client.Object) bool {
 	owned := &metav1.PartialObjectMetadata{}
 	owned.OwnerReferences = []metav1.OwnerReference{kube.OwnerReference(r.Object, true)}

@@ -23,14 +23,16 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// grant returns what a controller works with, all of it as the RemoteOperator's ServiceAccount. It blocks
-// while a kind or a permission is missing.
-func (c *controller) grant(ctx context.Context, r *request, spec *remote.Spec) (target.Access, result.Result) {
+// checkAccess returns the clients of a controller, which impersonate the RemoteOperator's ServiceAccount. It
+// blocks while a kind or a permission is missing.
+func (c *controller) checkAccess(ctx context.Context, r *request, spec *remote.Spec) (target.Access, result.Result) {
 	var access target.Access
 	account := spec.Account
-	impersonate := preflight.Permission{Verb: "impersonate", Resource: "serviceaccounts", Namespace: account.Namespace, Name: account.Name}
-	if obstacle := checkPermissions(ctx, r, c.shared.Client, "The operator", []preflight.Permission{impersonate}); obstacle.Blocks() {
-		return access, obstacle
+	impersonate := []preflight.Permission{
+		{Verb: "impersonate", Resource: "serviceaccounts", Namespace: account.Namespace, Name: account.Name},
+	}
+	if res := checkPermissions(ctx, r, c.shared.Client, "The operator", impersonate); res.Blocks() {
+		return access, res
 	}
 
 	config := rest.CopyConfig(c.shared.Runtime.GetConfig())
@@ -39,8 +41,8 @@ func (c *controller) grant(ctx context.Context, r *request, spec *remote.Spec) (
 	if err != nil {
 		return access, result.Of(err)
 	}
-	if obstacle := discover(ctx, api.RESTClient(), spec, &access); obstacle.Blocks() {
-		return access, obstacle
+	if res := discover(ctx, api.RESTClient(), spec, &access); res.Blocks() {
+		return access, res
 	}
 	impersonated, err := client.NewWithWatch(config, client.Options{Scheme: scheme.Scheme})
 	if err != nil {
@@ -59,25 +61,29 @@ func (c *controller) grant(ctx context.Context, r *request, spec *remote.Spec) (
 	for namespace, rules := range spec.Rules(access.Reach, c.shared.Namespace) {
 		needed = append(needed, preflight.Expand(rules, namespace)...)
 	}
-	// Few API servers ask for the permission to update finalizers.
+	// Few API servers require the permission to update finalizers, so its absence must not block the controller.
 	needed = slices.DeleteFunc(needed, func(p preflight.Permission) bool { return p.Subresource == "finalizers" })
-	return access, checkPermissions(ctx, r, impersonated, "The ServiceAccount "+account.Namespace+"/"+account.Name, needed)
+	who := "The ServiceAccount " + account.Namespace + "/" + account.Name
+	return access, checkPermissions(ctx, r, impersonated, who, needed)
 }
 
-// checkPermissions blocks while a client lacks some, and lists those in status.
-func checkPermissions(ctx context.Context, r *request, as client.Client, who string, needed []preflight.Permission) result.Result {
+// checkPermissions blocks while a client lacks any of the needed permissions, and lists those in status.
+func checkPermissions(
+	ctx context.Context, r *request, as client.Client, who string, needed []preflight.Permission,
+) result.Result {
 	missing, err := preflight.MissingPermissions(ctx, as, needed)
 	if err != nil || len(missing) == 0 {
 		return result.Of(err)
 	}
 	r.Object.Status.MissingRights = missing
-	// It waits, because a GitOps tool may apply the roles later.
+	// This waits instead of stalling, because a GitOps tool may apply the roles later.
 	waiting := result.Wait(meta.RightsMissing,
 		"%s may not %s. Apply what kubectl restate remote rbac prints", who, strings.Join(missing, ", "))
 	return waiting.RequeueAfter(waitingRecheck)
 }
 
-// discover asks the API server about each kind, past any cache, and corrects the plurals that were guessed.
+// discover looks up each kind in the API server's discovery, uncached so that a new CRD is seen at once. It
+// also corrects the plurals that Parse has guessed.
 func discover(ctx context.Context, api rest.Interface, spec *remote.Spec, access *target.Access) result.Result {
 	access.Namespaced = map[schema.GroupKind]bool{}
 	for _, resource := range spec.Resources() {
@@ -86,13 +92,17 @@ func discover(ctx context.Context, api rest.Interface, spec *remote.Spec, access
 		if err != nil {
 			return result.Of(err)
 		}
-		at := slices.IndexFunc(served, func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") })
+		at := slices.IndexFunc(served, func(r metav1.APIResource) bool {
+			isSubresource := strings.Contains(r.Name, "/")
+			return r.Kind == kind.Kind && !isSubresource
+		})
 		if at < 0 {
 			missing := result.Wait(meta.TargetNotFound,
 				"The API server does not serve %s in %s. Apply its CRD", kind.Kind, kind.GroupVersion())
 			return missing.RequeueAfter(waitingRecheck)
 		}
-		resource.Plural, access.Namespaced[kind.GroupKind()] = served[at].Name, served[at].Namespaced
+		resource.Plural = served[at].Name
+		access.Namespaced[kind.GroupKind()] = served[at].Namespaced
 		if resource == &spec.Target {
 			isStatus := func(r metav1.APIResource) bool { return r.Name == resource.Plural+"/status" }
 			access.HasStatus = slices.ContainsFunc(served, isStatus)
@@ -105,7 +115,9 @@ func discover(ctx context.Context, api rest.Interface, spec *remote.Spec, access
 	return result.Result{}
 }
 
-func servedResources(ctx context.Context, api rest.Interface, version schema.GroupVersion) ([]metav1.APIResource, error) {
+func servedResources(
+	ctx context.Context, api rest.Interface, version schema.GroupVersion,
+) ([]metav1.APIResource, error) {
 	path := "/apis"
 	if version.Group == "" {
 		path = "/api"

@@ -26,7 +26,8 @@ import (
 
 const (
 	targetIndex = "target"
-	// Neither CRDs nor roles are watched. waitingRecheck looks for them to appear, and runningRecheck for them to go.
+	// CRDs and roles are polled, not watched. waitingRecheck is the interval while one is missing, and
+	// runningRecheck is the interval at which a running controller checks that they are still there.
 	waitingRecheck = 3 * time.Second
 	runningRecheck = time.Minute
 )
@@ -61,7 +62,7 @@ func kindOf(operator client.Object) string {
 	return operator.(*v1alpha1.RemoteOperator).Spec.Target.GroupVersionKind().GroupKind().String()
 }
 
-// rivals returns all RemoteOperators for one's kind.
+// rivals returns all RemoteOperators that have the same target kind as the given one.
 func (c *controller) rivals(operator client.Object) []*v1alpha1.RemoteOperator {
 	return cache.Find[v1alpha1.RemoteOperator](c.cache, targetIndex, kindOf(operator))
 }
@@ -70,16 +71,17 @@ func (c *controller) rivals(operator client.Object) []*v1alpha1.RemoteOperator {
 func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	status := &r.Object.Status
 	*status = v1alpha1.RemoteOperatorStatus{Status: status.Status, Health: v1alpha1.HealthNotStarted}
-	obstacle := c.ensureRunning(ctx, r)
-	// A failed request leaves a controller that runs as it is.
-	if obstacle.Blocks() && obstacle.Class != result.Fault {
+	res := c.ensureRunning(ctx, r)
+	// A failed API request says nothing about the spec or the permissions, so it does not stop the controller.
+	if res.Blocks() && res.Class != result.Fault {
 		c.Forget(r.Key)
-		return obstacle
+		return res
 	}
 	if runner := c.directory.runner(r.Key.Name); runner != nil {
 		status.Health, status.LastError, status.Targets = runner.Report()
 	}
-	return result.First(obstacle, result.Ready(meta.Running, "Reconciles %s", kindOf(r.Object)).RequeueAfter(runningRecheck))
+	running := result.Ready(meta.Running, "Reconciles %s", kindOf(r.Object))
+	return result.First(res, running.RequeueAfter(runningRecheck))
 }
 
 // ensureRunning blocks unless the directory has a controller for the object as it is now.
@@ -95,7 +97,8 @@ func (c *controller) ensureRunning(ctx context.Context, r *request) result.Resul
 	if len(problems) > 0 {
 		return result.Stall(meta.InvalidSpec, "%v", problems)
 	}
-	kind, running := spec.Target.GroupVersionKind().GroupKind(), c.directory.runner(r.Key.Name)
+	kind := spec.Target.GroupVersionKind().GroupKind()
+	running := c.directory.runner(r.Key.Name)
 	if running != nil && running.Target() != kind {
 		c.releaseTargets(ctx, r, running)
 	}
@@ -104,30 +107,33 @@ func (c *controller) ensureRunning(ctx context.Context, r *request) result.Resul
 		return result.Result{}
 	}
 
-	access, obstacle := c.grant(ctx, r, spec)
-	if isCurrent || obstacle.Blocks() {
-		return obstacle
+	access, res := c.checkAccess(ctx, r, spec)
+	if isCurrent || res.Blocks() {
+		return res
 	}
 	if r.NewGeneration() {
 		for _, warning := range slices.Concat(spec.Warnings, access.Warnings) {
 			r.Warn(meta.SpecAdvice, "%s", warning)
 		}
 	}
-	return result.Of(c.directory.replace(r.Key.Name, kind, func() (*target.Runner, error) {
-		return target.Start(ctx, c.cache.Lifetime(), r.Object, spec, access, c.settings, func() { c.enqueue(r.Key) })
-	}))
+	enqueue := func() { c.enqueue(r.Key) }
+	err := c.directory.replace(r.Key.Name, kind, func() (targetRunner, error) {
+		return target.Start(ctx, c.cache.Lifetime(), r.Object, spec, access, c.settings, enqueue)
+	})
+	return result.Of(err)
 }
 
-// Finalize lets the targets that are being deleted finish. It frees the others, whose deletion nothing
-// could finish later.
+// Finalize waits for the targets that are being deleted. It then removes its finalizers from the other targets,
+// because no controller would be left to remove them later.
 func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
-	obstacle, runner := c.ensureRunning(ctx, r), c.directory.runner(r.Key.Name)
+	res := c.ensureRunning(ctx, r)
+	runner := c.directory.runner(r.Key.Name)
 	switch {
-	case obstacle.Class == result.Fault:
-		return obstacle
-	case obstacle.Reason == meta.RightsMissing || obstacle.Reason == meta.InvalidSpec:
-		r.Warn(meta.TargetsInUse, "Finalizers that it set stay on its targets, because it cannot run: %s", obstacle.Message)
-	case obstacle.Blocks(), runner == nil:
+	case res.Class == result.Fault:
+		return res
+	case res.Reason == meta.RightsMissing || res.Reason == meta.InvalidSpec:
+		r.Warn(meta.TargetsInUse, "Finalizers that it set stay on its targets, because it cannot run: %s", res.Message)
+	case res.Blocks(), runner == nil:
 	case len(runner.Finalizing()) > 0:
 		waiting := result.Wait(meta.TargetsInUse, "Waiting for the deletion of %s", strings.Join(runner.Finalizing(), ", "))
 		return waiting.RequeueAfter(waitingRecheck)
@@ -137,7 +143,7 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 	return result.Ready(meta.DeleteRequested, "Nothing holds the deletion")
 }
 
-func (c *controller) releaseTargets(ctx context.Context, r *request, runner *target.Runner) {
+func (c *controller) releaseTargets(ctx context.Context, r *request, runner targetRunner) {
 	c.Forget(r.Key)
 	if err := runner.Release(ctx); err != nil {
 		r.Warn(meta.TargetsInUse, "Finalizers that it set stay on some targets: %v", err)

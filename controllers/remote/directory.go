@@ -1,16 +1,28 @@
 package remote
 
 import (
+	"context"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/controllers/remote/target"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 )
 
-// Directory holds the controllers that run, by the names of their RemoteOperators.
+// targetRunner is the running controller of one RemoteOperator. It is a *target.Runner, except in tests.
+type targetRunner interface {
+	Target() schema.GroupKind
+	Runs(operator *v1alpha1.RemoteOperator) bool
+	DueForCheck(interval time.Duration) bool
+	Report() (state v1alpha1.Health, lastError string, counts v1alpha1.TargetCounts)
+	Finalizing() []string
+	Stop()
+	Release(ctx context.Context) error
+}
+
+// Directory holds the running controllers, by the names of their RemoteOperators.
 type Directory struct {
 	runners sync.Map
 	// kindLocks keeps two controllers from ever running for one kind. It has a mutex for each, so that a
@@ -18,9 +30,9 @@ type Directory struct {
 	kindLocks sync.Map
 }
 
-func (d *Directory) runner(name string) *target.Runner {
+func (d *Directory) runner(name string) targetRunner {
 	stored, _ := d.runners.Load(name)
-	runner, _ := stored.(*target.Runner)
+	runner, _ := stored.(targetRunner)
 	return runner
 }
 
@@ -37,20 +49,27 @@ func (d *Directory) Health(name string) v1alpha1.Health {
 // stop returns once the controller's last reconcile has ended.
 func (d *Directory) stop(name string) {
 	if runner := d.runner(name); runner != nil {
-		runner.Stop()
-		d.runners.CompareAndDelete(name, runner)
+		d.stopRunner(name, runner)
 	}
 }
 
-// replace stops the controllers that have a name or a kind, and starts another in their place.
-func (d *Directory) replace(name string, kind schema.GroupKind, start func() (*target.Runner, error)) error {
+// stopRunner keeps the controller listed until it has stopped, so that replace finds it and waits for it too.
+func (d *Directory) stopRunner(name string, runner targetRunner) {
+	runner.Stop()
+	d.runners.CompareAndDelete(name, runner)
+}
+
+// replace stops the controllers that have the given name or kind, and starts another in their place.
+func (d *Directory) replace(name string, kind schema.GroupKind, start func() (targetRunner, error)) error {
 	stored, _ := d.kindLocks.LoadOrStore(kind, &sync.Mutex{})
 	lock := stored.(*sync.Mutex)
 	lock.Lock()
 	defer lock.Unlock()
-	for other, runner := range d.runners.Range {
-		if other == name || runner.(*target.Runner).Target() == kind {
-			d.stop(other.(string))
+	for other, listed := range d.runners.Range {
+		runner := listed.(targetRunner)
+		if other == name || runner.Target() == kind {
+			// A second lookup by name could find a successor that reconciles another kind.
+			d.stopRunner(other.(string), runner)
 		}
 	}
 	runner, err := start()

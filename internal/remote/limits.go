@@ -9,15 +9,15 @@ import (
 	"time"
 )
 
-// The data that a template works on comes from a target, and so from anyone who may create one.
+// Templates have limits because their data comes from a target, and so from anyone who may create one.
 const (
-	// OutputLimit is the most bytes that a template, or a function in one, may give.
+	// OutputLimit is the most bytes that a template may print, and that repeat or replace may produce.
 	OutputLimit = 256 << 10
-	// valueLimit bounds a variable, which a loop could double each time round. Any object's JSON fits.
+	// valueLimit bounds a variable, which a loop could double in each iteration. The JSON of any object fits.
 	valueLimit = 4 << 20
-	// timeLimit is how long a template may run, with the notes that it calls.
+	// timeLimit is how long a template may run, including the functions of spec.notes that it calls.
 	timeLimit = 2 * time.Second
-	// callLimit bounds the notes that one template calls, and so ends a circle of them.
+	// callLimit bounds how often one template calls the functions of spec.notes, which ends a recursion among them.
 	callLimit = 256
 )
 
@@ -47,7 +47,8 @@ type budget struct {
 	calls    int
 }
 
-// limitedText is the output of a template. A running template cannot be interrupted but by a write that fails.
+// limitedText collects the output of a template. It also enforces the deadline, because a failing write is the
+// only way to interrupt a running template.
 type limitedText struct {
 	strings.Builder
 	budget *budget
@@ -63,15 +64,33 @@ func (l *limitedText) Write(data []byte) (int, error) {
 	return l.Builder.Write(data)
 }
 
-// checkTimeIn makes a list write nothing each time that it runs, so that even a silent loop meets the time limit.
+// checkTimeIn starts a block with an empty write, so that a loop without output also checks the deadline.
 func checkTimeIn(list *parse.ListNode) {
 	list.Nodes = append([]parse.Node{&parse.TextNode{NodeType: parse.NodeText}}, list.Nodes...)
 }
 
-// checkSize passes a value on as it is. It takes a reflect.Value, so that a missing one stays missing.
+// checkSize returns a value unchanged unless it is too large. It takes a reflect.Value, so that a missing value
+// stays missing and does not turn into a nil, whose fields cannot be read.
 func checkSize(value reflect.Value) (reflect.Value, error) {
-	if value.Kind() == reflect.String && value.Len() > valueLimit {
+	if sizeOf(value) > valueLimit {
 		return value, errTooLarge
 	}
 	return value, nil
+}
+
+// sizeOf measures the two types that a template can make larger: text, and the lists that split returns.
+func sizeOf(value reflect.Value) int {
+	if value.Kind() == reflect.String {
+		return value.Len()
+	}
+	if !value.IsValid() {
+		return 0
+	}
+	items, _ := reflect.TypeAssert[[]string](value)
+	// Each item counts one byte more, for its separator, so that empty items count too.
+	size := len(items)
+	for _, item := range items {
+		size += len(item)
+	}
+	return size
 }

@@ -45,7 +45,8 @@ var flatKeys = map[string]string{
 	"finalizers": "runtime.finalizers", "autoscale": "runtime.autoscale", "rollback": "runtime.rollback",
 }
 
-// unflatten moves keys to their new places, and returns a warning for each. One whose place is taken stays, and so is refused.
+// unflatten moves keys to their new places, and returns a warning for each. A key whose new place is taken stays
+// where it is, and is later refused as unknown.
 func unflatten(fields map[string]any, moves map[string]string) (warnings []string) {
 	for _, old := range slices.Sorted(maps.Keys(moves)) {
 		if value, found := fields[old]; found && lookup(fields, moves[old]) == nil {
@@ -61,8 +62,10 @@ func unflatten(fields map[string]any, moves map[string]string) (warnings []strin
 func Parse(operator *v1alpha1.RemoteOperator) (*Spec, Problems) {
 	target := operator.Spec.Target
 	s := &Spec{
-		Name: operator.Name, ManagedBy: cmp.Or(operator.Spec.ManagedBy, operator.Name), Account: operator.Spec.ServiceAccount,
-		Target: Resource{APIVersion: target.APIVersion, Kind: target.Kind, Plural: target.Plural},
+		Name:      operator.Name,
+		ManagedBy: cmp.Or(operator.Spec.ManagedBy, operator.Name),
+		Account:   operator.Spec.ServiceAccount,
+		Target:    Resource{APIVersion: target.APIVersion, Kind: target.Kind, Plural: target.Plural},
 	}
 	s.Reconcile = Reconcile{Workers: 3, Resync: Duration{15 * time.Second}, ForceConflict: true}
 	s.Reconcile.Queue.FailureThreshold = 5
@@ -76,8 +79,11 @@ func Parse(operator *v1alpha1.RemoteOperator) (*Spec, Problems) {
 		problems.add("spec.target", errors.New("this operator reconciles that kind itself"))
 	}
 	for i, note := range s.Notes.Functions {
-		if !identifier.MatchString(note.Name) || note.Name == printer {
-			return nil, Problems{{fmt.Sprintf("spec.notes.functions[%d].name", i), fmt.Sprintf("%q cannot name a function", note.Name)}}
+		// A function with one of these names would replace the one that instrument adds to every template.
+		isReserved := note.Name == printer || note.Name == sizeChecker
+		if isReserved || !identifier.MatchString(note.Name) {
+			field := fmt.Sprintf("spec.notes.functions[%d].name", i)
+			return nil, Problems{{Field: field, Message: fmt.Sprintf("%q cannot name a function", note.Name)}}
 		}
 	}
 	s.visit("spec", reflect.ValueOf(s), &problems)
@@ -157,7 +163,9 @@ func (s *Spec) visitParts(path string, value reflect.Value, problems *Problems) 
 			s.visit(fmt.Sprintf("%s[%d]", path, i), value.Index(i), problems)
 		}
 	case reflect.Map:
-		for _, key := range slices.SortedFunc(slices.Values(value.MapKeys()), func(a, b reflect.Value) int { return cmp.Compare(a.String(), b.String()) }) {
+		keys := value.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return cmp.Compare(a.String(), b.String()) })
+		for _, key := range keys {
 			entry := reflect.New(value.Type().Elem()).Elem()
 			entry.Set(value.MapIndex(key))
 			s.visit(path+"."+key.String(), entry, problems)

@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	// printer ends each action, so that what is missing prints as nothing.
+	// printer is the function appended to each action, so that a missing value prints as nothing.
 	printer = "toString"
-	// sizeChecker ends each pipeline whose value is kept.
+	// sizeChecker is the function appended to each pipeline whose value becomes a variable or the dot.
 	sizeChecker = "_checkSize"
 )
 
-// Template is text with Go template actions. A number or a boolean counts as its text, and a list as its items with commas.
+// Template is text with Go template actions. A number or a boolean counts as its text, and a list as its items
+// joined by commas.
 type Template struct {
 	source   string
 	set      bool
@@ -49,7 +50,8 @@ func (t *Template) compile(name string, notes []Note) (err error) {
 	if t.isLiteral() {
 		return nil
 	}
-	t.compiled, err = template.New(name).Funcs(functions).Funcs(Scope{notes: notes}.noteFunctions(nil)).Parse(t.source)
+	notesByName := Scope{notes: notes}.noteFunctions(nil)
+	t.compiled, err = template.New(name).Funcs(functions).Funcs(notesByName).Parse(t.source)
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "template: "+name+":"))
 	}
@@ -62,31 +64,56 @@ func (t *Template) compile(name string, notes []Note) (err error) {
 	return nil
 }
 
-// instrument rewrites a parsed template so that it prints plainly, and keeps to the limits.
+// instrument rewrites a parsed template so that missing values print as nothing, and the limits are checked.
 func instrument(list *parse.ListNode) {
 	if list == nil {
 		return
 	}
 	for _, node := range list.Nodes {
-		var branch parse.BranchNode
 		switch node := node.(type) {
 		case *parse.ActionNode:
-			pipeInto(node.Pipe, choose(len(node.Pipe.Decl) == 0, printer, sizeChecker))
+			checkVariablesIn(node.Pipe)
+			if len(node.Pipe.Decl) == 0 {
+				pipeInto(node.Pipe, printer)
+			}
 		case *parse.TemplateNode:
+			checkVariablesIn(node.Pipe)
 			pipeInto(node.Pipe, sizeChecker)
 		case *parse.IfNode:
-			branch = node.BranchNode
+			instrumentBranch(node.BranchNode)
 		case *parse.RangeNode:
-			branch = node.BranchNode
-			checkTimeIn(branch.List)
+			instrumentBranch(node.BranchNode)
+			checkTimeIn(node.List)
 		case *parse.WithNode:
-			branch = node.BranchNode
+			instrumentBranch(node.BranchNode)
+			pipeInto(node.Pipe, sizeChecker)
 		}
-		if branch.Pipe != nil && branch.Pipe.IsAssign {
-			pipeInto(branch.Pipe, sizeChecker)
+	}
+}
+
+func instrumentBranch(branch parse.BranchNode) {
+	checkVariablesIn(branch.Pipe)
+	instrument(branch.List)
+	instrument(branch.ElseList)
+}
+
+// checkVariablesIn adds a size check wherever a pipeline sets a variable, which it can also do in parentheses.
+func checkVariablesIn(node parse.Node) {
+	switch node := node.(type) {
+	case *parse.ChainNode:
+		checkVariablesIn(node.Node)
+	case *parse.PipeNode:
+		if node == nil {
+			return
 		}
-		instrument(branch.List)
-		instrument(branch.ElseList)
+		for _, command := range node.Cmds {
+			for _, argument := range command.Args {
+				checkVariablesIn(argument)
+			}
+		}
+		if len(node.Decl) > 0 {
+			pipeInto(node, sizeChecker)
+		}
 	}
 }
 
@@ -116,11 +143,16 @@ type Process struct {
 // Scope returns the scope of a target.
 func (s *Spec) Scope(object map[string]any, process Process, now time.Time) Scope {
 	data := withoutNulls(object)
-	data["ork"] = map[string]any{"namespace": process.Namespace, "version": process.Version, "inCluster": process.InCluster, "inPod": process.InCluster}
+	data["ork"] = map[string]any{
+		"namespace": process.Namespace,
+		"version":   process.Version,
+		"inCluster": process.InCluster,
+		"inPod":     process.InCluster,
+	}
 	return Scope{Now: now, data: data, notes: s.Notes.Functions}
 }
 
-// withoutNulls makes a null parent a missing one, whose fields render empty.
+// withoutNulls drops null fields. A template fails on a field of null, but renders a field of a missing value as empty.
 func withoutNulls(fields map[string]any) map[string]any {
 	kept := make(map[string]any, len(fields))
 	for key, value := range fields {

@@ -44,7 +44,7 @@ type response struct {
 	header http.Header
 	body   []byte
 	err    error
-	// heldOpen is true if the server got the request, and time ran out before its reply.
+	// heldOpen is true if the server received the request, but did not reply within the timeout.
 	heldOpen bool
 }
 
@@ -59,7 +59,12 @@ func (c *cycle) call(ctx context.Context, request remote.Request) (answer, error
 		return answer{}, err
 	}
 	retry := cmp.Or(c.spec.Reconcile.Queue.RetryBackoff, &remote.RetryBackoff{})
-	backoff := wait.Backoff{Duration: retry.Initial.Duration, Factor: retry.Multiplier, Cap: retry.Max.Duration, Steps: retry.MaxAttempts}
+	backoff := wait.Backoff{
+		Duration: retry.Initial.Duration,
+		Factor:   retry.Multiplier,
+		Cap:      retry.Max.Duration,
+		Steps:    retry.MaxAttempts,
+	}
 	for attempt := 1; ; attempt++ {
 		got := send()
 		if got.err == nil && got.status != http.StatusOK {
@@ -78,8 +83,11 @@ func (c *cycle) call(ctx context.Context, request remote.Request) (answer, error
 	}
 }
 
-// sender prepares a request, and returns the function that sends it. That can outlast the pass, but not the runner.
-func (c *cycle) sender(ctx context.Context, endpoint *url.URL, request remote.Request, idempotencyKey string) (func() response, error) {
+// sender prepares a request, and returns the function that sends it. The function may be called after the
+// reconcile has ended. Stopping the runner cancels it.
+func (c *cycle) sender(
+	ctx context.Context, endpoint *url.URL, request remote.Request, idempotencyKey string,
+) (func() response, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
@@ -96,13 +104,11 @@ func (c *cycle) sender(ctx context.Context, endpoint *url.URL, request remote.Re
 		return nil, err
 	}
 	server, lifetime := c.server, c.Cache.Lifetime()
-	client := &http.Client{Transport: transport, Timeout: server.Timeout.Duration, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		const limit = 5
-		if len(via) > limit || next.Method != http.MethodPost || (remote.Origin(next.URL) != remote.Origin(endpoint) && !server.AllowsHost(next.URL)) {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
+	client := &http.Client{
+		Transport:     transport,
+		Timeout:       server.Timeout.Duration,
+		CheckRedirect: redirectPolicy(server, endpoint),
+	}
 	return func() response {
 		outgoing, err := http.NewRequestWithContext(lifetime, http.MethodPost, endpoint.String(), bytes.NewReader(body))
 		if err != nil {
@@ -113,19 +119,39 @@ func (c *cycle) sender(ctx context.Context, endpoint *url.URL, request remote.Re
 	}, nil
 }
 
+// redirectPolicy follows a redirect only if it stays a POST, and leads to the endpoint's own origin or to one of
+// allowedHosts. Any other would drop the request's body, or send it to a host that nobody has approved.
+func redirectPolicy(server *remote.Server, endpoint *url.URL) func(*http.Request, []*http.Request) error {
+	const limit = 5
+	return func(next *http.Request, via []*http.Request) error {
+		isAllowed := remote.Origin(next.URL) == remote.Origin(endpoint) || server.AllowsHost(next.URL)
+		if len(via) > limit || next.Method != http.MethodPost || !isAllowed {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}
+}
+
 func exchange(client *http.Client, request *http.Request, limit int64) response {
 	var sent atomic.Bool
-	trace := &httptrace.ClientTrace{WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) }}
-	failed := func(err error) response {
-		return response{err: &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err}, heldOpen: sent.Load() && os.IsTimeout(err)}
+	trace := &httptrace.ClientTrace{
+		WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) },
 	}
-	incoming, err := client.Do(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	failed := func(err error) response {
+		return response{
+			err:      &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err},
+			heldOpen: sent.Load() && os.IsTimeout(err),
+		}
+	}
+	traced := request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
+	incoming, err := client.Do(traced)
 	if err != nil {
 		return failed(err)
 	}
 	defer incoming.Body.Close()
 	got := response{status: incoming.StatusCode, header: incoming.Header}
-	if got.body, err = io.ReadAll(io.LimitReader(incoming.Body, limit+1)); err != nil {
+	got.body, err = io.ReadAll(io.LimitReader(incoming.Body, limit+1))
+	if err != nil {
 		return failed(err)
 	}
 	if int64(len(got.body)) > limit {
@@ -149,7 +175,8 @@ func (c *cycle) header(ctx context.Context) (http.Header, error) {
 	default:
 		return header, nil
 	}
-	if token = strings.TrimSpace(token); token == "" || !httpguts.ValidHeaderFieldValue(token) {
+	token = strings.TrimSpace(token)
+	if token == "" || !httpguts.ValidHeaderFieldValue(token) {
 		return nil, fmt.Errorf("the token in %s is empty, or has characters that a header cannot", source)
 	}
 	header.Set(auth.Header, "Bearer "+token)
@@ -213,8 +240,10 @@ func (c *cycle) transport(ctx context.Context) (*http.Transport, error) {
 		c.caller.transport.CloseIdleConnections()
 	}
 	transport := c.settings.Policy.Transport()
-	// Small servers know neither HTTP/2 nor compression.
-	transport.TLSClientConfig, transport.DisableCompression, transport.Protocols = config, true, new(http.Protocols)
+	transport.TLSClientConfig = config
+	// A server can be a small script, which may support neither HTTP/2 nor compression.
+	transport.DisableCompression = true
+	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(true)
 	c.caller.digest, c.caller.transport = digest, transport
 	return transport, nil
@@ -223,7 +252,8 @@ func (c *cycle) transport(ctx context.Context) (*http.Transport, error) {
 func tlsConfig(authority, certificate, key []byte) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if authority != nil {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authority) {
 			return nil, errors.New("remote.tls.caSecretRef holds no PEM certificate")
 		}
 	}

@@ -20,8 +20,9 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// strangerRecheck is needed because a stranger's object is outside the cache, so its removal wakes nobody.
-const strangerRecheck = 15 * time.Second
+// conflictRecheck is how often a name conflict is checked again. The object that has the name is not in the
+// cache, so its removal enqueues nothing.
+const conflictRecheck = 15 * time.Second
 
 // ownedChildren returns the cached objects that have the target as an owner.
 func (c *cycle) ownedChildren() (children []*unstructured.Unstructured) {
@@ -43,7 +44,7 @@ func (c *cycle) applyAll(ctx context.Context, resources []remote.Fields, complet
 		managed[kind] = c.access.Namespaced[kind]
 	}
 	children, warnings, err := c.spec.Children(c.Object.Unstructured, resources, managed)
-	// The garbage collector is removing the children, and would wait for new ones too.
+	// In a foreground deletion the garbage collector is removing the children, and would wait for new ones too.
 	if err != nil || slices.Contains(c.Object.GetFinalizers(), metav1.FinalizerDeleteDependents) {
 		return err
 	}
@@ -57,9 +58,10 @@ func (c *cycle) applyAll(ctx context.Context, resources []remote.Fields, complet
 			return err
 		}
 	}
+	mayChange := func(live client.Object) bool { return c.spec.MayChange(c.Object, live) }
 	for _, child := range children {
-		err := c.Writer.Ensure(ctx, child.Unstructured, apply.As(remote.FieldManager), apply.Forcing(child.Force),
-			apply.Claiming(func(live client.Object) bool { return c.spec.MayChange(c.Object, live) }))
+		err := c.Writer.Ensure(ctx, child.Unstructured,
+			apply.As(remote.FieldManager), apply.Forcing(child.Force), apply.Claiming(mayChange))
 		if err != nil {
 			return err
 		}
@@ -70,23 +72,26 @@ func (c *cycle) applyAll(ctx context.Context, resources []remote.Fields, complet
 	return nil
 }
 
-// prepare refuses a child whose name is a stranger's, and gives it its stamp.
+// prepare refuses a child whose name is taken by an object that the target may not change. It also sets the
+// child's managed-since annotation.
 func (c *cycle) prepare(ctx context.Context, child remote.Child) error {
 	live, err := c.Writer.Current(ctx, child.Unstructured)
 	if err != nil {
 		return fmt.Errorf("reading %s %s: %w", child.GetKind(), child.GetName(), err)
 	}
-	kube.SetAnnotation(child.Unstructured, remote.ManagedSinceAnnotation, c.since(live))
+	kube.SetAnnotation(child.Unstructured, remote.ManagedSinceAnnotation, c.managedSince(live))
 	if live == nil {
 		return nil
 	}
 	if !c.spec.MayChange(c.Object, live) {
-		return result.Invalid(meta.ChildConflict, "%s %s exists and is not this object's child. Remove it, or set remote.adopt",
-			child.GetKind(), child.GetName()).RecheckAfter(strangerRecheck)
+		conflict := result.Invalid(meta.ChildConflict,
+			"%s %s exists and is not this object's child. Remove it, or set remote.adopt", child.GetKind(), child.GetName())
+		return conflict.RecheckAfter(conflictRecheck)
 	}
-	if other := metav1.GetControllerOf(live); other != nil && other.UID != c.Object.GetUID() && len(child.GetOwnerReferences()) > 0 {
-		// An object has one controller at most.
-		owners := child.GetOwnerReferences()
+	controller := metav1.GetControllerOf(live)
+	owners := child.GetOwnerReferences()
+	if controller != nil && controller.UID != c.Object.GetUID() && len(owners) > 0 {
+		// An object can have only one controller, so the target becomes a plain owner.
 		owners[0].Controller = nil
 		child.SetOwnerReferences(owners)
 	}
@@ -97,9 +102,12 @@ func (c *cycle) prepare(ctx context.Context, child remote.Child) error {
 func (c *cycle) prune(ctx context.Context, wanted []remote.Child) error {
 	for _, managed := range c.spec.Managed() {
 		for _, child := range c.Cache.Find(managed.GroupVersionKind(), cache.ParentIndex, c.Key.String()) {
-			ours := metav1.IsControlledBy(child, c.Object) || child.GetAnnotations()[v1alpha1.TargetAnnotation] == c.spec.Mark(c.Object)
-			if !ours || managed.Keep || child.GetAnnotations()[v1alpha1.PruneAnnotation] == "disabled" ||
-				slices.ContainsFunc(wanted, func(other remote.Child) bool { return remote.Same(other, child) }) {
+			annotations := child.GetAnnotations()
+			isMarked := annotations[v1alpha1.TargetAnnotation] == c.spec.Mark(c.Object)
+			isOurs := isMarked || metav1.IsControlledBy(child, c.Object)
+			isExempt := managed.Keep || annotations[v1alpha1.PruneAnnotation] == "disabled"
+			isSame := func(other remote.Child) bool { return remote.Same(other, child) }
+			if !isOurs || isExempt || slices.ContainsFunc(wanted, isSame) {
 				continue
 			}
 			if err := c.Confirm(ctx); err != nil {

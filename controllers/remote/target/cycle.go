@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/kube"
@@ -18,7 +19,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// cycle is one pass of one target.
+// cycle is one reconcile of one target. docs/remote-protocol.md describes its steps.
 type cycle struct {
 	*reconciler.Request[*Target]
 	*Runner
@@ -31,7 +32,7 @@ type cycle struct {
 	requeued bool
 }
 
-// A step ends the cycle with any outcome but Proceed.
+// step is one part of a cycle. Any result but Proceed ends the cycle.
 type step func(context.Context) result.Result
 
 func (r *Runner) begin(request *reconciler.Request[*Target]) *cycle {
@@ -41,20 +42,20 @@ func (r *Runner) begin(request *reconciler.Request[*Target]) *cycle {
 // Reconcile runs one cycle.
 func (r *Runner) Reconcile(ctx context.Context, request *reconciler.Request[*Target]) result.Result {
 	c := r.begin(request)
-	return c.run(ctx, c.checkGates, c.admit, c.cleanUp, c.mark, c.checkDenials, c.consult)
+	return c.run(ctx, c.checkGates, c.admit, c.cleanUp, c.mark, c.checkDenials, c.callServer)
 }
 
-func (c *cycle) run(ctx context.Context, steps ...step) (outcome result.Result) {
+func (c *cycle) run(ctx context.Context, steps ...step) (res result.Result) {
 	for _, next := range steps {
-		outcome = next(ctx)
-		if outcome.Class != result.Proceed {
+		res = next(ctx)
+		if res.Class != result.Proceed {
 			break
 		}
 	}
-	if outcome.Class == result.Fault {
-		return outcome
+	if res.Class == result.Fault {
+		return res
 	}
-	return outcome.RequeueAfter(c.spec.Reconcile.Resync.Duration)
+	return res.RequeueAfter(c.spec.Reconcile.Resync.Duration)
 }
 
 func (c *cycle) scope() remote.Scope {
@@ -69,8 +70,8 @@ func (c *cycle) scope() remote.Scope {
 	return scope
 }
 
-// edit changes the target itself, if that changes anything.
-func (c *cycle) edit(ctx context.Context, change func(*unstructured.Unstructured)) error {
+// patchLocked patches the target with an optimistic lock. It sends nothing if change changes nothing.
+func (c *cycle) patchLocked(ctx context.Context, change func(*unstructured.Unstructured)) error {
 	edited, err := apply.PatchLocked(ctx, c.Writer, c.Object.Unstructured, change)
 	if err == nil {
 		c.Object.Unstructured = edited
@@ -89,14 +90,15 @@ func (c *cycle) checkGates(context.Context) result.Result {
 	return result.KeepStatus()
 }
 
-// admit mutates, and validates the result. A denial stops the cycle only after cleanup has had its turn.
+// admit applies the mutation rules, and then the validation rules. It only records a denial, which checkDenials
+// acts on later, so that a denied target is still cleaned up.
 func (c *cycle) admit(ctx context.Context) result.Result {
-	judged := c.scope()
-	changes, err := c.spec.Admission.Mutate(judged)
+	scope := c.scope()
+	changes, err := c.spec.Admission.Mutate(scope)
 	if err != nil {
 		return c.fail(err, nil)
 	}
-	err = c.edit(ctx, func(object *unstructured.Unstructured) {
+	err = c.patchLocked(ctx, func(object *unstructured.Unstructured) {
 		for _, change := range changes {
 			change.Apply(object.Object)
 		}
@@ -104,24 +106,30 @@ func (c *cycle) admit(ctx context.Context) result.Result {
 	if err != nil {
 		return c.fail(err, nil)
 	}
-	if first := c.spec.Admission.Mutation.MutateFirst; len(changes) > 0 && (first == nil || *first) {
-		judged = c.scope()
+	mutateFirst := ptr.Deref(c.spec.Admission.Mutation.MutateFirst, true)
+	if len(changes) > 0 && mutateFirst {
+		scope = c.scope()
 	}
 
 	var warnings []string
-	if c.denials, warnings, err = c.spec.Admission.Validate(judged); err != nil {
+	c.denials, warnings, err = c.spec.Admission.Validate(scope)
+	if err != nil {
 		return c.fail(err, nil)
 	}
-	verdict := func(conditionType string, messages []string, violated, passed meta.Reason) {
+	setCondition := func(conditionType string, messages []string, violated, passed meta.Reason) {
 		reason := passed
 		if len(messages) > 0 {
 			reason = violated
 		}
-		message := brief(strings.Join(messages, "; "))
-		kube.SetCondition(c.Object, kube.Condition{Type: conditionType, Holds: len(messages) > 0, Reason: reason, Message: message}, c.Now)
+		kube.SetCondition(c.Object, kube.Condition{
+			Type:    conditionType,
+			Holds:   len(messages) > 0,
+			Reason:  reason,
+			Message: brief(strings.Join(messages, "; ")),
+		}, c.Now)
 	}
-	verdict(meta.ValidationFailedCondition, c.denials, meta.DenyRuleViolation, meta.ValidationPassed)
-	verdict(meta.ValidationWarningCondition, warnings, meta.WarnRuleViolation, meta.NoWarnings)
+	setCondition(meta.ValidationFailedCondition, c.denials, meta.DenyRuleViolation, meta.ValidationPassed)
+	setCondition(meta.ValidationWarningCondition, warnings, meta.WarnRuleViolation, meta.NoWarnings)
 	return result.Result{}
 }
 
@@ -132,7 +140,8 @@ func (c *cycle) checkDenials(context.Context) result.Result {
 	return c.fail(result.Invalid(meta.ReconcileError, "%s", strings.Join(c.denials, "; ")), nil)
 }
 
-// cleanUp deletes a target once the conditions of runtime.cleanup have held for its delay. The server is not called meanwhile.
+// cleanUp deletes a target once the conditions of runtime.cleanup have held for its delay. The server is not
+// called during that delay.
 func (c *cycle) cleanUp(ctx context.Context) result.Result {
 	rule := c.spec.Runtime.Cleanup
 	due, err := rule.Holds(c.scope())
@@ -140,45 +149,48 @@ func (c *cycle) cleanUp(ctx context.Context) result.Result {
 		return c.fail(err, nil)
 	}
 	if !due || !rule.IsSet() {
-		return c.check(c.noteCleanup(ctx, ""))
+		return c.check(c.saveCleanupStart(ctx, ""))
 	}
 	since, err := time.Parse(time.RFC3339, c.Object.GetAnnotations()[remote.CleanupAnnotation])
 	if err != nil {
-		// An unreadable stamp starts the clock again.
+		// The annotation is missing or unreadable, so the delay starts now.
 		since = c.Now
 	}
 	if left := since.Add(rule.DeleteAfter.Duration).Sub(c.Now); left > 0 {
-		err := c.noteCleanup(ctx, since.UTC().Format(time.RFC3339))
+		err := c.saveCleanupStart(ctx, since.UTC().Format(time.RFC3339))
 		return result.First(c.check(err), result.KeepStatus().RequeueAfter(left))
 	}
-	err = c.edit(ctx, func(object *unstructured.Unstructured) {
+	err = c.patchLocked(ctx, func(object *unstructured.Unstructured) {
 		unstructured.RemoveNestedField(object.Object, "metadata", "labels", remote.DeletionProtectionLabel)
 	})
 	if err != nil {
 		return c.fail(err, nil)
 	}
-	// The conditions were judged on this very state of it.
+	// The conditions were evaluated on this resourceVersion, so a target that has changed since must not be deleted.
 	err = c.Writer.DeleteUnchanged(ctx, c.Object, metav1.DeletePropagationForeground)
 	return result.First(c.check(err), result.KeepStatus())
 }
 
-func (c *cycle) noteCleanup(ctx context.Context, since string) error {
-	return c.edit(ctx, func(object *unstructured.Unstructured) { kube.SetAnnotation(object, remote.CleanupAnnotation, since) })
+func (c *cycle) saveCleanupStart(ctx context.Context, since string) error {
+	return c.patchLocked(ctx, func(object *unstructured.Unstructured) {
+		kube.SetAnnotation(object, remote.CleanupAnnotation, since)
+	})
 }
 
-// since returns the time that an object was first managed, which never changes.
-func (c *cycle) since(live metav1.Object) string {
+// managedSince returns the time that an object was first managed, which never changes.
+func (c *cycle) managedSince(live metav1.Object) string {
 	if live != nil && live.GetAnnotations()[remote.ManagedSinceAnnotation] != "" {
 		return live.GetAnnotations()[remote.ManagedSinceAnnotation]
 	}
 	return c.Now.UTC().Format(time.RFC3339)
 }
 
+// mark gives the target the label and the annotations that Orkestra puts on what it manages.
 func (c *cycle) mark(ctx context.Context) result.Result {
-	err := c.edit(ctx, func(object *unstructured.Unstructured) {
+	err := c.patchLocked(ctx, func(object *unstructured.Unstructured) {
 		object.SetLabels(inherit.Merge(object.GetLabels(), map[string]string{remote.ManagedLabel: "true"}))
-		kube.SetAnnotation(object, remote.ManagedSinceAnnotation, c.since(object))
-		// A target that is another's child has that one's mark.
+		kube.SetAnnotation(object, remote.ManagedSinceAnnotation, c.managedSince(object))
+		// A target that is the child of another keeps its parent's annotation, or the two would overwrite each other.
 		if len(object.GetOwnerReferences()) == 0 || object.GetAnnotations()[remote.ManagedByAnnotation] == "" {
 			kube.SetAnnotation(object, remote.ManagedByAnnotation, c.spec.ManagedBy)
 		}
@@ -186,8 +198,8 @@ func (c *cycle) mark(ctx context.Context) result.Result {
 	return c.check(err)
 }
 
-// consult calls the server, and carries out its reply.
-func (c *cycle) consult(ctx context.Context) result.Result {
+// callServer calls the server, and carries out its reply.
+func (c *cycle) callServer(ctx context.Context) result.Result {
 	if c.server == nil {
 		return c.succeed(nil, 0)
 	}
@@ -213,13 +225,15 @@ func (c *cycle) consult(ctx context.Context) result.Result {
 		return c.fail(err, nil)
 	}
 	after, failure := reply.Verdict()
-	if err := c.applyAll(ctx, reply.Resources, failure == nil && !got.outdated); err != nil {
+	isComplete := failure == nil && !got.outdated
+	if err := c.applyAll(ctx, reply.Resources, isComplete); err != nil {
 		return c.fail(err, nil)
 	}
 	switch {
 	case got.outdated:
 		c.Object.patch = reply.Status
-		return result.Wait(meta.HandlerRunning, "The handler has answered for an earlier generation, and is called again").Requeue()
+		waiting := result.Wait(meta.HandlerRunning, "The handler has answered for an earlier generation, and is called again")
+		return waiting.Requeue()
 	case failure != nil && c.server.StatusOnError:
 		return c.fail(failure, reply.Status)
 	case failure != nil:
@@ -227,7 +241,7 @@ func (c *cycle) consult(ctx context.Context) result.Result {
 	}
 	c.requeued = reply.Result == remote.Requeue
 	if c.requeued && c.finalizing {
-		// Even with no delay it is no ok, and nothing else may come to wake the deletion.
+		// A requeue without a delay still holds the deletion, and no event may come to enqueue the target again.
 		after = cmp.Or(after, time.Second)
 	}
 	return c.succeed(reply.Status, after)

@@ -19,20 +19,22 @@ import (
 
 var released = result.Ready(meta.DeleteRequested, "Nothing holds the deletion")
 
-// Finalize holds a deletion until the server has answered ok. While only others hold it, the server gets ordinary calls.
+// Finalize holds a deletion until the server has answered ok. If the target has only other controllers'
+// finalizers, the server gets ordinary calls.
 func (r *Runner) Finalize(ctx context.Context, request *reconciler.Request[*Target]) result.Result {
 	c := r.begin(request)
 	if !slices.ContainsFunc(c.Object.GetFinalizers(), r.isOurs) {
 		if r.server == nil || len(r.finalizers) > 0 {
 			return result.KeepStatus()
 		}
-		return c.run(ctx, c.checkGates, c.consult)
+		return c.run(ctx, c.checkGates, c.callServer)
 	}
 	if r.server == nil || len(r.finalizers) == 0 {
 		return released
 	}
-	policy := cmp.Or(r.server.Finalize, &remote.Finalize{Deadline: remote.Duration{Duration: remote.DefaultDeadline}})
-	// What the server then destroys cannot be brought back, and the spec may just have asked to retain it.
+	defaultPolicy := &remote.Finalize{Deadline: remote.Duration{Duration: remote.DefaultDeadline}}
+	policy := cmp.Or(r.server.Finalize, defaultPolicy)
+	// The cached target may be stale, and a newer spec may ask to retain what the server would destroy for good.
 	if err := c.Confirm(ctx); err != nil {
 		return result.Of(err)
 	}
@@ -45,40 +47,43 @@ func (r *Runner) Finalize(ctx context.Context, request *reconciler.Request[*Targ
 	}
 
 	c.finalizing = true
-	outcome := c.run(ctx, c.consult)
-	if outcome.Class == result.Done && !c.requeued {
+	res := c.run(ctx, c.callServer)
+	if res.Class == result.Done && !c.requeued {
 		return released
 	}
-	if outcome.Class == result.Done {
-		outcome = result.Wait(meta.Finalizing, "The server has not finished cleaning up").RequeueAfter(outcome.After)
+	if res.Class == result.Done {
+		res = result.Wait(meta.Finalizing, "The server has not finished cleaning up").RequeueAfter(res.After)
 	}
-	return c.atDeadline(policy, outcome)
+	return c.atDeadline(policy, res)
 }
 
-func (c *cycle) atDeadline(policy *remote.Finalize, outcome result.Result) result.Result {
+func (c *cycle) atDeadline(policy *remote.Finalize, res result.Result) result.Result {
 	const retryOverdue = 10 * time.Second
 	left := c.Object.GetDeletionTimestamp().Add(policy.Deadline.Duration).Sub(c.Now)
 	switch {
-	case left > 0 && outcome.Class == result.Fault:
-		// The frame's back-off comes back soon enough.
-		return outcome
+	case left > 0 && res.Class == result.Fault:
+		// The reconciler retries a fault with a back-off, which is soon enough to notice the deadline.
+		return res
 	case left > 0:
-		return outcome.RequeueAfter(left)
+		return res.RequeueAfter(left)
 	case policy.OnDeadline == remote.ReleaseWhenLate:
-		c.Warn(meta.FinalizeOverdue, "Released after %v, although the server has not finished cleaning up. %s", policy.Deadline, outcome.Message)
+		c.Warn(meta.FinalizeOverdue,
+			"Released after %v, although the server has not finished cleaning up. %s", policy.Deadline, res.Message)
 		return released
-	case outcome.Class == result.Unchanged:
-		return outcome
+	case res.Class == result.Unchanged:
+		return res
 	}
-	overdue := result.Stall(meta.FinalizeOverdue, "%s", brief(fmt.Sprintf("The cleanup outlasts its deadline of %v: %s", policy.Deadline, outcome.Message)))
-	return overdue.RequeueAfter(outcome.After).RequeueAfter(retryOverdue)
+	message := fmt.Sprintf("The cleanup outlasts its deadline of %v: %s", policy.Deadline, res.Message)
+	overdue := result.Stall(meta.FinalizeOverdue, "%s", brief(message))
+	return overdue.RequeueAfter(res.After).RequeueAfter(retryOverdue)
 }
 
 // orphanChildren takes the target off its children's owners, so that they outlive it.
 func (c *cycle) orphanChildren(ctx context.Context) error {
+	isTarget := func(owner metav1.OwnerReference) bool { return owner.UID == c.Object.GetUID() }
 	for _, child := range c.ownedChildren() {
 		_, err := apply.PatchLocked(ctx, c.Writer, child, func(child *unstructured.Unstructured) {
-			child.SetOwnerReferences(slices.DeleteFunc(child.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == c.Object.GetUID() }))
+			child.SetOwnerReferences(slices.DeleteFunc(child.GetOwnerReferences(), isTarget))
 		})
 		if err != nil {
 			return err

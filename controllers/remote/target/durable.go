@@ -22,33 +22,34 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// slowCall is how long a call may run before status says so, and before even a routine one is noted.
+// slowCall is how long a call may run before status reports it, and before the key of a routine call is saved.
 const slowCall = 5 * time.Second
 
 // durable is the state of a target's calls to a Restate handler.
 //
-// A call's idempotency key is noted on the target before it is sent, and removed once its result is
-// in status. Sending the same key again attaches to the call. A routine call, which repeats the last
-// one for a ready target, is noted only if it is slow: otherwise idle targets would cause writes.
+// A call's idempotency key is saved in an annotation on the target before the call is sent, and removed once its
+// result is in status. Sending the same key again attaches to the running call. A routine call is one that repeats
+// the last call for a ready target. Its key is saved only if it is slow, so that idle targets cause no writes.
 type durable struct {
-	// key is that of the call whose outcome is unknown.
+	// key is the idempotency key of the call whose result is not known yet.
 	key string
-	// attempted is when it was first sent, or first after a failure.
+	// attempted is when the call was first sent, or first sent again after a failure.
 	attempted time.Time
 	// reply is where the attempt in flight will put its response.
 	reply chan response
-	// asked is a digest of what the last call was about, and terminal its terminal error.
+	// asked is the digest of the last call's inputs, and terminal is the terminal error that it ended with, if any.
 	asked    [sha256.Size]byte
 	terminal error
 }
 
-// callDurably never waits for the handler. The target is woken when an attempt ends.
+// callDurably calls a Restate handler without waiting for it. The target is enqueued when an attempt ends.
 func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer, error) {
-	d, noted := &c.memory.durable, c.Object.GetAnnotations()[v1alpha1.CallAnnotation]
+	d := &c.memory.durable
+	savedKey := c.Object.GetAnnotations()[v1alpha1.CallAnnotation]
 	select {
 	case got := <-d.reply:
 		d.reply = nil
-		// A slow handler just holds the request open.
+		// A timeout only means that the handler is slow, so the next attempt attaches to the same call.
 		if !got.heldOpen {
 			d.attempted = time.Time{}
 			return c.conclude(got)
@@ -62,16 +63,20 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 		if d.terminal != nil && asked == d.asked {
 			return answer{}, d.terminal
 		}
-		routine = kube.IsReady(c.Stored) && !c.finalizing && (asked == d.asked || d.asked == [sha256.Size]byte{})
+		isRepeat := asked == d.asked || d.asked == [sha256.Size]byte{}
+		routine = isRepeat && kube.IsReady(c.Stored) && !c.finalizing
 		*d = durable{key: c.keyPrefix() + rand.Text(), asked: asked}
-		if strings.HasPrefix(noted, string(c.Object.GetUID())) {
-			d.key = noted
+		if strings.HasPrefix(savedKey, string(c.Object.GetUID())) {
+			d.key = savedKey
 		}
 	} else {
 		routine = d.reply != nil && c.Now.Sub(d.attempted) < slowCall
 	}
-	if !routine && noted != d.key {
-		if err := c.edit(ctx, func(object *unstructured.Unstructured) { kube.SetAnnotation(object, v1alpha1.CallAnnotation, d.key) }); err != nil {
+	if !routine && savedKey != d.key {
+		err := c.patchLocked(ctx, func(object *unstructured.Unstructured) {
+			kube.SetAnnotation(object, v1alpha1.CallAnnotation, d.key)
+		})
+		if err != nil {
 			return answer{}, err
 		}
 	}
@@ -80,26 +85,30 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 			return answer{}, err
 		}
 	}
-	// An attempt that is about to fail again must not hide the last one's cause.
+	// Status stays as it is at first, so that an attempt which is about to fail again does not hide the last error.
 	if left := d.attempted.Add(slowCall).Sub(c.Now); left > 0 {
 		return answer{pending: result.KeepStatus().RequeueAfter(left)}, nil
 	}
 	handler := c.server.Restate
-	return answer{pending: result.Wait(meta.HandlerRunning, "Waiting for %s/%s in Restate, which retries it if it fails", handler.Object, handler.Handler)}, nil
+	waiting := result.Wait(meta.HandlerRunning,
+		"Waiting for %s/%s in Restate, which retries it if it fails", handler.Object, handler.Handler)
+	return answer{pending: waiting}, nil
 }
 
-// keyPrefix tells a call of this generation from one of an earlier one, or of an object that this one was copied from.
+// keyPrefix starts each idempotency key of this generation. It tells those from the keys of an earlier
+// generation, and from a key that was copied along with another object's annotations.
 func (c *cycle) keyPrefix() string {
 	return fmt.Sprintf("%s.%d.", c.Object.GetUID(), c.Object.GetGeneration())
 }
 
-// digest covers everything that a call is about, but for what this controller writes itself.
+// digest covers the inputs of a call, except for what this controller writes itself.
 func (c *cycle) digest() [sha256.Size]byte {
 	var versions []string
 	for _, child := range c.ownedChildren() {
 		versions = append(versions, child.GetResourceVersion())
 	}
-	return sha256.Sum256(fmt.Append(nil, c.Object.GetGeneration(), c.theirs(c.Object).Labels, c.theirs(c.Object).Annotations, versions))
+	metadata := c.foreignMetadata(c.Object)
+	return sha256.Sum256(fmt.Append(nil, c.Object.GetGeneration(), metadata.Labels, metadata.Annotations, versions))
 }
 
 func (c *cycle) attempt(ctx context.Context, request remote.Request) error {
@@ -112,16 +121,19 @@ func (c *cycle) attempt(ctx context.Context, request remote.Request) error {
 	if err != nil {
 		return err
 	}
-	reply, key, wake := make(chan response, 1), c.Key, c.reconciler.Enqueue
-	d.reply, d.attempted = reply, cmp.Or(d.attempted, c.Now)
+	reply := make(chan response, 1)
+	key, enqueue := c.Key, c.reconciler.Enqueue
+	d.reply = reply
+	d.attempted = cmp.Or(d.attempted, c.Now)
 	c.running.Go(func() {
 		reply <- send()
-		wake(key)
+		enqueue(key)
 	})
 	return nil
 }
 
-// conclude ends the call if the response is the handler's. Any other leaves its outcome unknown, and so keeps its key.
+// conclude ends the call if the response comes from the handler. After any other response the call may still be
+// running, so its key is kept for the next attempt.
 func (c *cycle) conclude(got response) (answer, error) {
 	d := &c.memory.durable
 	var failure struct{ Message string }
@@ -130,26 +142,29 @@ func (c *cycle) conclude(got response) (answer, error) {
 	}
 	terminal := got.header.Get("X-Restate-Error-Source") == "invocation"
 	if got.status != http.StatusOK && !terminal {
-		return answer{}, cmp.Or(got.err, fmt.Errorf("the ingress of Restate answered with %d: %s", got.status, failure.Message))
+		refusal := fmt.Errorf("the ingress of Restate answered with %d: %s", got.status, failure.Message)
+		return answer{}, cmp.Or(got.err, refusal)
 	}
 
 	outdated := !strings.HasPrefix(d.key, c.keyPrefix())
-	d.key, c.Object.settles = "", true
+	d.key = ""
+	c.Object.endsCall = true
 	switch {
 	case outdated && (terminal || got.err != nil):
 		return answer{body: []byte("{}"), outdated: true}, nil
 	case terminal:
-		d.terminal = result.Invalid(meta.HandlerFailed, "%s", cmp.Or(failure.Message, "The handler ended with a terminal error"))
+		message := cmp.Or(failure.Message, "The handler ended with a terminal error")
+		d.terminal = result.Invalid(meta.HandlerFailed, "%s", message)
 		return answer{}, d.terminal
 	}
 	if d.asked != c.digest() {
-		// What has woken the target meanwhile still needs its call.
+		// The target or a child has changed during the call, and the handler has not seen that change yet.
 		c.reconciler.Enqueue(c.Key)
 	}
 	return answer{body: got.body, outdated: outdated}, got.err
 }
 
-// settle removes the note of a call whose result is in status.
-func (r *Runner) settle(ctx context.Context, request *reconciler.Request[*Target]) error {
+// removeCallKey removes the saved idempotency key of a call whose result is in status.
+func (r *Runner) removeCallKey(ctx context.Context, request *reconciler.Request[*Target]) error {
 	return request.Act(ctx, action.SetAnnotation(request.Object.Unstructured, v1alpha1.CallAnnotation, ""), nil)
 }

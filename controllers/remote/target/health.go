@@ -12,8 +12,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// reportGap lets one write of the RemoteOperator's status cover many cycles.
-const reportGap = time.Second
+// reportDebounce delays a report, so that one write of the RemoteOperator's status covers many cycles.
+const reportDebounce = time.Second
 
 // streak counts failures in a row. Its lastError stays after a recovery.
 type streak struct {
@@ -39,13 +39,18 @@ type health struct {
 	targets       map[types.NamespacedName]streak
 	total, failed int64
 	last          time.Time
-	// overThreshold counts the targets whose own streak has reached it.
+	// overThreshold counts the targets whose own streak has reached the threshold.
 	overThreshold int
 	reportDue     bool
 }
 
 func newHealth(threshold int, changed func()) *health {
-	return &health{threshold: threshold, changed: changed, started: time.Now(), targets: map[types.NamespacedName]streak{}}
+	return &health{
+		threshold: threshold,
+		changed:   changed,
+		started:   time.Now(),
+		targets:   map[types.NamespacedName]streak{},
+	}
 }
 
 // record counts a cycle, and returns what the templates of status fields and events see besides the target.
@@ -55,7 +60,9 @@ func (h *health) record(key types.NamespacedName, failure string) map[string]any
 	stateBefore := h.state()
 	before, known := h.targets[key]
 	after := before.after(failure)
-	h.kind, h.total, h.last = h.kind.after(failure), h.total+1, time.Now()
+	h.kind = h.kind.after(failure)
+	h.total++
+	h.last = time.Now()
 	if failure != "" {
 		h.failed++
 	}
@@ -65,21 +72,36 @@ func (h *health) record(key types.NamespacedName, failure string) map[string]any
 	}
 
 	state := h.state()
-	totals := map[string]any{"totalReconciles": h.total, "failedReconciles": h.failed, "errorRatePercent": float64(100*h.failed) / float64(h.total)}
+	totals := map[string]any{
+		"totalReconciles":  h.total,
+		"failedReconciles": h.failed,
+		"errorRatePercent": float64(100*h.failed) / float64(h.total),
+	}
 	all := map[string]any{
-		"state": string(state), "healthy": state == v1alpha1.Healthy, "degraded": state == v1alpha1.Degraded,
-		"consecutiveFails": h.kind.fails, "lastError": h.kind.lastError,
-		"lastReconcile": h.last.UTC().Format(time.RFC3339), "uptime": time.Since(h.started).Truncate(time.Second).String(),
+		"state":            string(state),
+		"healthy":          state == v1alpha1.Healthy,
+		"degraded":         state == v1alpha1.Degraded,
+		"consecutiveFails": h.kind.fails,
+		"lastError":        h.kind.lastError,
+		"lastReconcile":    h.last.UTC().Format(time.RFC3339),
+		"uptime":           time.Since(h.started).Truncate(time.Second).String(),
 	}
 	maps.Copy(all, totals)
-	return map[string]any{"name": key.Name, "lastError": after.lastError, "consecutiveFails": after.fails, "health": all, "metrics": totals}
+	return map[string]any{
+		"name":             key.Name,
+		"lastError":        after.lastError,
+		"consecutiveFails": after.fails,
+		"health":           all,
+		"metrics":          totals,
+	}
 }
 
 func (h *health) set(key types.NamespacedName, before, after streak) {
 	h.targets[key] = after
-	if was, is := before.fails >= h.threshold, after.fails >= h.threshold; is && !was {
+	wasOver, isOver := before.fails >= h.threshold, after.fails >= h.threshold
+	if isOver && !wasOver {
 		h.overThreshold++
-	} else if was && !is {
+	} else if wasOver && !isOver {
 		h.overThreshold--
 	}
 }
@@ -91,7 +113,8 @@ func (h *health) forget(key types.NamespacedName) {
 	before, known := h.targets[key]
 	h.kind.fails = max(h.kind.fails-before.fails, 0)
 	h.set(key, before, streak{})
-	if delete(h.targets, key); known {
+	delete(h.targets, key)
+	if known {
 		h.announce()
 	}
 }
@@ -108,7 +131,7 @@ func (h *health) announce() {
 		return
 	}
 	h.reportDue = true
-	time.AfterFunc(reportGap, func() {
+	time.AfterFunc(reportDebounce, func() {
 		h.mu.Lock()
 		h.reportDue = false
 		h.mu.Unlock()
@@ -138,8 +161,9 @@ func (h *health) report() (state v1alpha1.Health, lastError string, counts v1alp
 		counts.Failing++
 		failures = append(failures, remote.KeyOf(key)+": "+target.lastError)
 	}
-	if state = h.state(); state == v1alpha1.Degraded && len(failures) > 0 {
-		// The same one each time, so that status stays still.
+	state = h.state()
+	if state == v1alpha1.Degraded && len(failures) > 0 {
+		// Map order is random. Always picking the same failure keeps status from changing with each report.
 		lastError = slices.Min(failures)
 	}
 	return state, lastError, counts

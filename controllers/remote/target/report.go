@@ -28,33 +28,34 @@ func (c *cycle) succeed(status remote.Fields, after time.Duration) result.Result
 		}
 	}
 	c.emit("", status)
-	return serversVerdict(status).RequeueAfter(after)
+	return resultFromStatus(status).RequeueAfter(after)
 }
 
 var validReason = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,200}[A-Za-z0-9_])?$`)
 
-// serversVerdict lets a server's own Ready or Stalled condition stand, in the form that kstatus reads.
-func serversVerdict(status remote.Fields) result.Result {
-	outcome := result.Ready(meta.ReconcileSucceeded, "Reconciled")
+// resultFromStatus turns the Ready, Reconciling and Stalled conditions in a server's status into the result of the
+// reconcile, so that the server decides what kstatus reads. Stalled wins over the other two.
+func resultFromStatus(status remote.Fields) result.Result {
+	res := result.Ready(meta.ReconcileSucceeded, "Reconciled")
 	for _, condition := range conditionsIn(status) {
 		holds := condition["status"] == string(metav1.ConditionTrue)
 		switch {
-		case outcome.Class == result.Stalled:
+		case res.Class == result.Stalled:
 			continue
 		case condition["type"] == meta.StalledCondition && holds:
-			outcome.Class = result.Stalled
+			res.Class = result.Stalled
 		case condition["type"] == meta.ReadyCondition && !holds, condition["type"] == meta.ReconcilingCondition && holds:
-			outcome.Class = result.Waiting
-		case condition["type"] != meta.ReadyCondition || outcome.Class != result.Done:
+			res.Class = result.Waiting
+		case condition["type"] != meta.ReadyCondition || res.Class != result.Done:
 			continue
 		}
 		message, _ := condition["message"].(string)
-		outcome.Message = brief(message)
+		res.Message = brief(message)
 		if reason, _ := condition["reason"].(string); validReason.MatchString(reason) {
-			outcome.Reason = meta.Reason(reason)
+			res.Reason = meta.Reason(reason)
 		}
 	}
-	return outcome
+	return res
 }
 
 // check lets the cycle go on unless there is an error.
@@ -69,28 +70,31 @@ func (c *cycle) fail(err error, status remote.Fields) result.Result {
 	isStopping := c.reconciler.Cache.Lifetime().Err() != nil
 	lostRace := apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 	if isStopping || lostRace {
-		// Neither is the server's failure.
+		// Neither a shutdown nor a stale resourceVersion is the server's fault, so neither counts against its health.
 		return result.KeepStatus().RequeueAfter(raceRetry)
 	}
-	outcome := result.Retry(meta.ReconcileError, "%v", err)
+	res := result.Retry(meta.ReconcileError, "%v", err)
 	if problem := result.AsProblem(err); problem != nil && problem.Permanent {
-		outcome.Class, outcome.After = result.Stalled, problem.Recheck
+		res.Class, res.After = result.Stalled, problem.Recheck
 		if problem.Reason == meta.HandlerFailed {
-			outcome.Reason = problem.Reason
+			res.Reason = problem.Reason
 		}
 	}
-	outcome.Message = brief(outcome.Message)
-	c.emit(outcome.Message, status)
-	return outcome
+	res.Message = brief(res.Message)
+	c.emit(res.Message, status)
+	return res
 }
 
 const raceRetry = 250 * time.Millisecond
 
 // emit counts the cycle, and gives it its status fields and events. failure is empty for a success.
 func (c *cycle) emit(failure string, status remote.Fields) {
-	scope, succeeded := c.scope().With(c.health.record(c.Key, failure)), failure == ""
+	succeeded := failure == ""
+	counters := c.health.record(c.Key, failure)
+	scope := c.scope().With(counters)
 	var err error
-	if c.Object.patch, err = c.spec.StatusPatch(scope, succeeded, status); err != nil {
+	c.Object.patch, err = c.spec.StatusPatch(scope, succeeded, status)
+	if err != nil {
 		c.Warn(meta.ReplyAdvice, "%v", err)
 	}
 
@@ -98,22 +102,29 @@ func (c *cycle) emit(failure string, status remote.Fields) {
 	if !succeeded {
 		builtIn = remote.Notice{Type: corev1.EventTypeWarning, Reason: c.kind.Kind + "ReconcileError", Message: failure}
 	}
-	notices, earlier := append(c.spec.Notices(scope, succeeded), builtIn), c.memory.notices
+	notices := append(c.spec.Notices(scope, succeeded), builtIn)
+	earlier := c.memory.notices
 	if earlier == nil && c.repeatsStored(failure) {
-		// The last process has recorded them.
+		// These events were recorded before the controller restarted.
 		earlier = notices
 	}
-	sameOutcome := len(earlier) > 0 && earlier[len(earlier)-1].Type == builtIn.Type
+	sameResult := len(earlier) > 0 && earlier[len(earlier)-1].Type == builtIn.Type
 	for _, notice := range notices {
-		if !sameOutcome || !slices.Contains(earlier, notice) {
+		if !sameResult || !slices.Contains(earlier, notice) {
 			c.Record(notice.Type, meta.Reason(text.Cut(notice.Reason, 128)), notice.Message)
 		}
 	}
 	c.memory.notices = notices
 }
 
-// repeatsStored reports whether status already shows this outcome, at this generation.
+// repeatsStored reports whether status already shows this result, at this generation.
 func (c *cycle) repeatsStored(failure string) bool {
+	if c.NewGeneration() {
+		return false
+	}
 	ready := cmp.Or(conditions.Get(c.Stored, meta.ReadyCondition), &metav1.Condition{})
-	return !c.NewGeneration() && ((failure == "" && ready.Status == metav1.ConditionTrue) || (failure != "" && ready.Message == failure))
+	if failure == "" {
+		return ready.Status == metav1.ConditionTrue
+	}
+	return ready.Message == failure
 }

@@ -62,12 +62,22 @@ type Runner struct {
 	running sync.WaitGroup
 }
 
-// Start fills the caches within ctx, and then runs until lifetime ends or Stop is called. changed is called when Report would differ.
-func Start(ctx, lifetime context.Context, operator *v1alpha1.RemoteOperator, spec *remote.Spec, access Access, settings Settings, changed func()) (*Runner, error) {
+// Start fills the caches within ctx, and then runs until lifetime ends or Stop is called. It calls changed
+// whenever Report would return something new.
+func Start(
+	ctx, lifetime context.Context,
+	operator *v1alpha1.RemoteOperator, spec *remote.Spec, access Access, settings Settings, changed func(),
+) (*Runner, error) {
 	r := &Runner{
-		uid: operator.UID, generation: operator.Generation, checked: time.Now(),
-		spec: spec, server: spec.Reconcile.Remote, kind: spec.Target.GroupVersionKind(), access: access, settings: settings,
-		health: newHealth(spec.Reconcile.Queue.FailureThreshold, changed),
+		uid:        operator.UID,
+		generation: operator.Generation,
+		checked:    time.Now(),
+		spec:       spec,
+		server:     spec.Reconcile.Remote,
+		kind:       spec.Target.GroupVersionKind(),
+		access:     access,
+		settings:   settings,
+		health:     newHealth(spec.Reconcile.Queue.FailureThreshold, changed),
 	}
 	lifetime, r.cancel = context.WithCancel(lifetime)
 	r.finalizers = slices.Clone(spec.Runtime.Finalizers)
@@ -92,22 +102,24 @@ func Start(ctx, lifetime context.Context, operator *v1alpha1.RemoteOperator, spe
 	return r, nil
 }
 
-// Stop ends all watches and calls, and waits for the last pass.
+// Stop ends all watches and calls, and waits for the last reconcile.
 func (r *Runner) Stop() {
 	r.cancel()
 	r.running.Wait()
 	r.caller.close()
 }
 
-// Runs reports whether the runner is that of a RemoteOperator as it is now. Its deletion raises the generation, and changes nothing else.
+// Runs reports whether the runner was started for the RemoteOperator's current spec.
 func (r *Runner) Runs(operator *v1alpha1.RemoteOperator) bool {
-	return r.uid == operator.UID && (r.generation == operator.Generation || (operator.DeletionTimestamp != nil && r.generation+1 == operator.Generation))
+	// A deletion raises the generation by one without changing the spec.
+	isOnlyDeleted := operator.DeletionTimestamp != nil && r.generation+1 == operator.Generation
+	return r.uid == operator.UID && (r.generation == operator.Generation || isOnlyDeleted)
 }
 
 // Target returns the kind that it reconciles.
 func (r *Runner) Target() schema.GroupKind { return r.kind.GroupKind() }
 
-// DueForCheck says, at most once per interval, that it is time to check its CRDs and rights again.
+// DueForCheck returns true at most once per interval, when the CRDs and permissions should be checked again.
 func (r *Runner) DueForCheck(interval time.Duration) bool {
 	due := time.Since(r.checked) >= interval
 	if due {
@@ -123,7 +135,7 @@ func (r *Runner) all() []client.Object {
 // Report returns what the RemoteOperator's status shows.
 func (r *Runner) Report() (state v1alpha1.Health, lastError string, counts v1alpha1.TargetCounts) {
 	state, lastError, counts = r.health.report()
-	counts.Total = int32(len(r.all())) //nolint:gosec // A cache holds no two billion objects.
+	counts.Total = int32(len(r.all())) //nolint:gosec // A cache never holds two billion objects.
 	return state, lastError, counts
 }
 
@@ -131,11 +143,16 @@ func (r *Runner) isOurs(finalizer string) bool {
 	return finalizer == v1alpha1.TargetFinalizer || slices.Contains(r.finalizers, finalizer)
 }
 
+func (r *Runner) hasOurFinalizer(object client.Object) bool {
+	return slices.ContainsFunc(object.GetFinalizers(), r.isOurs)
+}
+
 // Finalizing names some of the targets whose deletion waits for this controller.
 func (r *Runner) Finalizing() (names []string) {
 	const shown = 5
 	for _, object := range r.all() {
-		if object.GetDeletionTimestamp() != nil && slices.ContainsFunc(object.GetFinalizers(), r.isOurs) && len(names) < shown {
+		isWaiting := object.GetDeletionTimestamp() != nil && r.hasOurFinalizer(object)
+		if isWaiting && len(names) < shown {
 			names = append(names, remote.KeyOf(client.ObjectKeyFromObject(object)))
 		}
 	}
@@ -144,23 +161,30 @@ func (r *Runner) Finalizing() (names []string) {
 
 // Release takes this controller's finalizers off all targets. Call it after Stop.
 func (r *Runner) Release(ctx context.Context) (failures error) {
-	api := r.access.Shared.Client
 	for _, cached := range r.reconciler.Cache.Find(r.kind, "", "") {
-		// The cache may lack one that the last pass added.
-		if len(r.finalizers) == 0 && !slices.ContainsFunc(cached.GetFinalizers(), r.isOurs) {
+		// A controller that adds finalizers reads every target live, because the cache may not show the last one added.
+		if len(r.finalizers) == 0 && !r.hasOurFinalizer(cached) {
 			continue
 		}
 		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			live := &unstructured.Unstructured{}
-			live.SetGroupVersionKind(r.kind)
-			if err := api.Get(ctx, client.ObjectKeyFromObject(cached), live); err != nil || !slices.ContainsFunc(live.GetFinalizers(), r.isOurs) {
-				return err
-			}
-			patch := client.MergeFromWithOptions(live.DeepCopy(), client.MergeFromWithOptimisticLock{})
-			live.SetFinalizers(slices.DeleteFunc(live.GetFinalizers(), r.isOurs))
-			return api.Patch(ctx, live, patch)
+			return r.removeFinalizers(ctx, client.ObjectKeyFromObject(cached))
 		})
 		failures = errors.Join(failures, client.IgnoreNotFound(err))
 	}
 	return failures
+}
+
+func (r *Runner) removeFinalizers(ctx context.Context, key types.NamespacedName) error {
+	api := r.access.Shared.Client
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(r.kind)
+	if err := api.Get(ctx, key, live); err != nil {
+		return err
+	}
+	if !r.hasOurFinalizer(live) {
+		return nil
+	}
+	patch := client.MergeFromWithOptions(live.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	live.SetFinalizers(slices.DeleteFunc(live.GetFinalizers(), r.isOurs))
+	return api.Patch(ctx, live, patch)
 }

@@ -23,20 +23,22 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// Target is an object of any kind, with the part of its status that the frame keeps.
+// Target is an object of any kind, with the part of its status that the reconciler keeps.
 type Target struct {
 	*unstructured.Unstructured
 	common meta.Status
 	// status is the stored status, with whatever its schema has pruned from our last write.
 	status map[string]any
-	// patch is what the pass adds to status, and settles is true if that holds the result of the noted call.
-	patch   map[string]any
-	settles bool
+	// patch is what this reconcile adds to status.
+	patch map[string]any
+	// endsCall is true if this reconcile has the result of a durable call, whose saved key can then be removed.
+	endsCall bool
 }
 
-// ownConditions are those that the frame keeps. Any other stays as its writer left it.
+// ownConditions are those that the reconciler keeps. Any other stays as its writer left it.
 var ownConditions = []string{
-	meta.ReadyCondition, meta.ReconcilingCondition, meta.StalledCondition, meta.ValidationFailedCondition, meta.ValidationWarningCondition,
+	meta.ReadyCondition, meta.ReconcilingCondition, meta.StalledCondition,
+	meta.ValidationFailedCondition, meta.ValidationWarningCondition,
 }
 
 // DeepCopyObject copies a target.
@@ -47,16 +49,17 @@ func (t *Target) DeepCopyObject() runtime.Object {
 // CommonStatus returns the part of status that all kinds share.
 func (t *Target) CommonStatus() *meta.Status { return &t.common }
 
-// GetConditions returns the frame's conditions.
+// GetConditions returns the reconciler's conditions.
 func (t *Target) GetConditions() []metav1.Condition { return t.common.Conditions }
 
-// SetConditions replaces the frame's conditions.
+// SetConditions replaces the reconciler's conditions.
 func (t *Target) SetConditions(conditions []metav1.Condition) { t.common.Conditions = conditions }
 
-// memory is what lasts between a target's passes. Losing it is harmless.
+// memory is what the runner keeps between the reconciles of a target. Losing it is harmless.
 type memory struct {
 	uid types.UID
-	// pruned is set if the schema kept less of our last status than we sent. Without it, each pass would send the rest again.
+	// pruned is set if the CRD's schema dropped part of the last status that was written. Without it, each
+	// reconcile would send that part again.
 	pruned atomic.Pointer[prunedStatus]
 	// notices are the events of the last cycle, or nil before the first.
 	notices []remote.Notice
@@ -78,7 +81,8 @@ func (r *Runner) memoryOf(object client.Object) *memory {
 	return stored.(*memory)
 }
 
-// Forget drops what is remembered of a target. A durable call goes on, and is attached to again if the target returns.
+// Forget drops what is remembered of a target. A durable call keeps running in Restate, and the runner attaches
+// to it again if the target returns.
 func (r *Runner) Forget(key types.NamespacedName) {
 	r.memories.Delete(key)
 	r.secrets.Release(key)
@@ -86,14 +90,12 @@ func (r *Runner) Forget(key types.NamespacedName) {
 	r.health.recount()
 }
 
-// Load reads the frame's part of a target's status. What has another shape counts as absent.
+// Load reads the reconciler's part of a target's status. A field of an unexpected type counts as absent.
 func (r *Runner) Load(cached client.Object) *Target {
 	t := &Target{Unstructured: cached.(*unstructured.Unstructured)}
 	t.status, _ = t.Object["status"].(map[string]any)
-	if stored, known := r.memories.Load(client.ObjectKeyFromObject(cached)); known && stored.(*memory).uid == cached.GetUID() {
-		if pruned := stored.(*memory).pruned.Load(); pruned != nil && reflect.DeepEqual(pruned.kept, t.status) {
-			t.status = pruned.sent
-		}
+	if pruned := r.prunedStatusOf(cached); pruned != nil && reflect.DeepEqual(pruned.kept, t.status) {
+		t.status = pruned.sent
 	}
 	t.common.ObservedGeneration, _ = t.status["observedGeneration"].(int64)
 	t.common.LastHandledReconcileAt, _ = t.status["lastHandledReconcileAt"].(string)
@@ -101,11 +103,21 @@ func (r *Runner) Load(cached client.Object) *Target {
 	t.common.Reconciliation = meta.Reconciliation(state)
 	for _, fields := range conditionsIn(t.status) {
 		var condition metav1.Condition
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &condition) == nil && slices.Contains(ownConditions, condition.Type) {
+		err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &condition)
+		if err == nil && slices.Contains(ownConditions, condition.Type) {
 			t.common.Conditions = append(t.common.Conditions, condition)
 		}
 	}
 	return t
+}
+
+// prunedStatusOf returns nil unless the schema has pruned the last status written to this very object.
+func (r *Runner) prunedStatusOf(object client.Object) *prunedStatus {
+	stored, known := r.memories.Load(client.ObjectKeyFromObject(object))
+	if !known || stored.(*memory).uid != object.GetUID() {
+		return nil
+	}
+	return stored.(*memory).pruned.Load()
 }
 
 func conditionsIn(status map[string]any) (all []map[string]any) {
@@ -143,13 +155,13 @@ func (r *Runner) WriteStatus(ctx context.Context, request *reconciler.Request[*T
 		}
 		remembered.pruned.Store(pruned)
 	}
-	if t.settles {
-		return r.settle(ctx, request)
+	if t.endsCall {
+		return r.removeCallKey(ctx, request)
 	}
 	return nil
 }
 
-// statusChange returns status as the pass leaves it, and the merge patch that leads there.
+// statusChange returns status as this reconcile leaves it, and the merge patch that leads there.
 func (t *Target) statusChange(now time.Time) (wanted map[string]any, difference []byte, err error) {
 	common := t.common
 	if common.Reconciliation == meta.ReconciliationActive && t.status["reconciliation"] == nil {
@@ -160,9 +172,11 @@ func (t *Target) statusChange(now time.Time) (wanted map[string]any, difference 
 	if err != nil {
 		return nil, nil, err
 	}
-	conditions := append(conditionsIn(patch), mergeConditions(conditionsIn(t.status), conditionsIn(t.patch), now)...)
+	others := mergeConditions(conditionsIn(t.status), conditionsIn(t.patch), now)
+	conditions := append(conditionsIn(patch), others...)
 	maps.Copy(patch, t.patch)
-	if delete(patch, "conditions"); len(conditions) > 0 {
+	delete(patch, "conditions")
+	if len(conditions) > 0 {
 		patch["conditions"] = inStoredOrder(conditions, conditionsIn(t.status))
 	}
 
@@ -179,8 +193,8 @@ func (t *Target) statusChange(now time.Time) (wanted map[string]any, difference 
 	return wanted, difference, err
 }
 
-// mergeConditions lays the server's conditions over the stored ones by type, and leaves out the frame's.
-// A time moves only with its status, also if the server sends a new one with each reply.
+// mergeConditions lays the server's conditions over the stored ones by type, and leaves out the reconciler's.
+// lastTransitionTime changes only with a condition's status, even if the server sends a new time in each reply.
 func mergeConditions(stored, servers []map[string]any, now time.Time) []map[string]any {
 	merged := slices.DeleteFunc(slices.Clone(stored), isOwn)
 	for _, condition := range slices.DeleteFunc(slices.Clone(servers), isOwn) {
@@ -201,10 +215,13 @@ func mergeConditions(stored, servers []map[string]any, now time.Time) []map[stri
 }
 
 func indexOf(conditions []map[string]any, like map[string]any) int {
-	return slices.IndexFunc(conditions, func(other map[string]any) bool { return reflect.DeepEqual(other["type"], like["type"]) })
+	return slices.IndexFunc(conditions, func(other map[string]any) bool {
+		return reflect.DeepEqual(other["type"], like["type"])
+	})
 }
 
-// inStoredOrder keeps another writer's order from causing a write. New conditions come last.
+// inStoredOrder sorts conditions as they are stored, so that a different order alone causes no write. New
+// conditions come last.
 func inStoredOrder(conditions, stored []map[string]any) []map[string]any {
 	place := func(condition map[string]any) int {
 		return (indexOf(stored, condition) + len(stored) + 1) % (len(stored) + 1)

@@ -29,8 +29,10 @@ func (r *Runner) targets() cache.Source {
 func (r *Runner) children() (sources []cache.Source) {
 	for _, managed := range r.spec.Managed() {
 		sources = append(sources, cache.Source{
-			Object: cache.Unstructured(managed.GroupVersionKind()), Namespaces: r.within(managed.Resource, r.access.Reach.Children),
-			Selector: labels.SelectorFromSet(labels.Set{remote.ManagedLabel: "true"}), Parent: r.parentOf,
+			Object:     cache.Unstructured(managed.GroupVersionKind()),
+			Namespaces: r.within(managed.Resource, r.access.Reach.Children),
+			Selector:   labels.SelectorFromSet(labels.Set{remote.ManagedLabel: "true"}),
+			Parent:     r.parentOf,
 		})
 	}
 	return sources
@@ -58,51 +60,72 @@ func (r *Runner) parentOf(child client.Object) (types.NamespacedName, bool) {
 	return types.NamespacedName{Namespace: namespace, Name: name}, marked
 }
 
-// isRelevantUpdate is true of every change of a target but our own, and of our own if cleanup or a gate now judges otherwise.
+// isRelevantUpdate is the update predicate for targets. It ignores this controller's own writes, unless one
+// changes whether the conditions of cleanup or of a gate hold.
 func (r *Runner) isRelevantUpdate(before, after client.Object) bool {
-	if !reflect.DeepEqual(r.theirs(before), r.theirs(after)) {
+	if !reflect.DeepEqual(r.foreignMetadata(before), r.foreignMetadata(after)) {
 		return true
 	}
-	guards := []remote.Guard{r.spec.Runtime.Cleanup.Guard, r.spec.PreReconcile.EnqueueGate.Guard, r.spec.PreReconcile.ReconcileGate.Guard}
+	guards := []remote.Guard{
+		r.spec.Runtime.Cleanup.Guard,
+		r.spec.PreReconcile.EnqueueGate.Guard,
+		r.spec.PreReconcile.ReconcileGate.Guard,
+	}
 	return slices.ContainsFunc(guards, func(guard remote.Guard) bool {
 		holds := func(object client.Object) bool {
-			holds, _ := guard.Holds(r.spec.Scope(object.(*unstructured.Unstructured).Object, r.settings.Process, time.Now()))
+			scope := r.spec.Scope(object.(*unstructured.Unstructured).Object, r.settings.Process, time.Now())
+			holds, _ := guard.Holds(scope)
 			return holds
 		}
 		return guard.IsSet() && holds(before) != holds(after)
 	})
 }
 
-// theirs returns a target's metadata without what this controller writes. Its managed fields show another's write to status.
-func (r *Runner) theirs(object client.Object) metav1.ObjectMeta {
+// foreignMetadata returns a target's metadata without what this controller writes. It keeps the managed fields of
+// other writers of status, because nothing else in the metadata shows their writes.
+func (r *Runner) foreignMetadata(object client.Object) metav1.ObjectMeta {
+	finalizers := slices.DeleteFunc(object.GetFinalizers(), r.isOurs)
+	statusWriters := slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == meta.Operator || entry.Subresource != "status"
+	})
+	// The maps and the filtered lists are never nil, because reflect.DeepEqual tells nil from empty.
 	metadata := metav1.ObjectMeta{
-		UID: object.GetUID(), Generation: object.GetGeneration(), DeletionTimestamp: object.GetDeletionTimestamp(), OwnerReferences: object.GetOwnerReferences(),
-		Labels: map[string]string{}, Annotations: map[string]string{},
-		Finalizers: append([]string{}, slices.DeleteFunc(object.GetFinalizers(), r.isOurs)...),
-		ManagedFields: append([]metav1.ManagedFieldsEntry{}, slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == meta.Operator || entry.Subresource != "status"
-		})...),
+		UID:               object.GetUID(),
+		Generation:        object.GetGeneration(),
+		DeletionTimestamp: object.GetDeletionTimestamp(),
+		OwnerReferences:   object.GetOwnerReferences(),
+		Labels:            map[string]string{},
+		Annotations:       map[string]string{},
+		Finalizers:        append([]string{}, finalizers...),
+		ManagedFields:     append([]metav1.ManagedFieldsEntry{}, statusWriters...),
 	}
 	maps.Copy(metadata.Labels, object.GetLabels())
 	maps.Copy(metadata.Annotations, object.GetAnnotations())
 	delete(metadata.Labels, remote.ManagedLabel)
-	for _, key := range []string{remote.ManagedByAnnotation, remote.ManagedSinceAnnotation, remote.CleanupAnnotation, v1alpha1.CallAnnotation} {
+	ownAnnotations := []string{
+		remote.ManagedByAnnotation, remote.ManagedSinceAnnotation, remote.CleanupAnnotation, v1alpha1.CallAnnotation,
+	}
+	for _, key := range ownAnnotations {
 		delete(metadata.Annotations, key)
 	}
 	return metadata
 }
 
-// watchOthers gives each entry of observe.watch a cache, since a kind can be named twice, or be a managed one.
+// watchOthers starts the watches of observe.watch. Each entry has its own cache, because a kind can be listed
+// twice, or also be a managed kind, whose cache has a label selector.
 func (r *Runner) watchOthers(ctx, lifetime context.Context) error {
 	for _, entry := range r.spec.Observe.Watch {
-		others := cache.New(lifetime, r.access.Shared.Client, cache.Listener{Enqueue: r.reconciler.Enqueue, Advanced: func() {}})
+		listener := cache.Listener{Enqueue: r.reconciler.Enqueue, Advanced: func() {}}
+		others := cache.New(lifetime, r.access.Shared.Client, listener)
 		err := others.Watch(ctx, cache.Source{
-			Object: cache.Unstructured(entry.GroupVersionKind()), Namespaces: r.within(entry.Resource, entry.Namespaces(r.access.Reach)),
-			IgnoreAdds: !entry.Includes("create"), IgnoreDeletes: !entry.Includes("delete"),
+			Object:        cache.Unstructured(entry.GroupVersionKind()),
+			Namespaces:    r.within(entry.Resource, entry.Namespaces(r.access.Reach)),
+			IgnoreAdds:    !entry.Includes("create"),
+			IgnoreDeletes: !entry.Includes("delete"),
 			UpdatePredicate: func(before, after client.Object) bool {
 				return entry.Includes("update") && before.GetResourceVersion() != after.GetResourceVersion()
 			},
-			MapFunc: func(changed client.Object) []types.NamespacedName { return r.concernedBy(entry, changed) },
+			MapFunc: func(changed client.Object) []types.NamespacedName { return r.targetsToEnqueue(entry, changed) },
 		})
 		if err != nil {
 			return err
@@ -111,16 +134,18 @@ func (r *Runner) watchOthers(ctx, lifetime context.Context) error {
 	return nil
 }
 
-// concernedBy returns the target that owns a watched object, or else those in its namespace. An entry that names a namespace concerns all.
-func (r *Runner) concernedBy(entry remote.Watch, changed client.Object) (keys []types.NamespacedName) {
+// targetsToEnqueue maps a watched object to the target that owns it, or else to the targets in its namespace. If
+// the entry names a namespace, an object without an owner maps to all targets.
+func (r *Runner) targetsToEnqueue(entry remote.Watch, changed client.Object) (keys []types.NamespacedName) {
 	if entry.Name != "" && entry.Name != changed.GetName() {
 		return nil
 	}
 	if owner, owned := r.parentOf(changed); owned {
 		return []types.NamespacedName{owner}
 	}
+	affectsAll := entry.Namespace != "" || changed.GetNamespace() == ""
 	for _, object := range r.all() {
-		if entry.Namespace != "" || changed.GetNamespace() == "" || object.GetNamespace() == "" || object.GetNamespace() == changed.GetNamespace() {
+		if affectsAll || object.GetNamespace() == "" || object.GetNamespace() == changed.GetNamespace() {
 			keys = append(keys, client.ObjectKeyFromObject(object))
 		}
 	}
