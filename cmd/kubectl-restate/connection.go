@@ -22,7 +22,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
 )
 
-// connection is the cluster that kubectl's flags name.
+// connection holds the clients for the cluster that kubectl's flags select.
 type connection struct {
 	flags *genericclioptions.ConfigFlags
 	inspect.Inspector
@@ -47,9 +47,10 @@ func (k *connection) connect() error {
 	return err
 }
 
-// namespace returns that of -n, or of the context.
+// namespace returns the namespace given with -n, or else that of the kubeconfig's context.
 func (k *connection) namespace() string {
-	namespace, _, _ := k.flags.ToRawKubeConfigLoader().Namespace() // Whatever is wrong with the kubeconfig, connect reports it.
+	// A broken kubeconfig is reported by connect, so the error can be ignored here.
+	namespace, _, _ := k.flags.ToRawKubeConfigLoader().Namespace()
 	return cmp.Or(namespace, metav1.NamespaceDefault)
 }
 
@@ -66,11 +67,12 @@ func (k *connection) resolve(args []string) (*unstructured.Unstructured, error) 
 	return object, err
 }
 
+// ofKind connects, and returns an empty object of the kind that name means to kubectl, such as "rsd".
 func (k *connection) ofKind(name string) (*unstructured.Unstructured, error) {
 	if err := k.connect(); err != nil {
 		return nil, err
 	}
-	// kubectl's mapper takes an API server that does not answer for one that has no kinds.
+	// Check the connection first: kubectl's mapper reports an unreachable API server as an unknown kind.
 	discovery, err := k.flags.ToDiscoveryClient()
 	if err == nil {
 		_, err = discovery.ServerVersion()
@@ -92,7 +94,7 @@ func (k *connection) ofKind(name string) (*unstructured.Unstructured, error) {
 			return nil, err
 		}
 	}
-	// kubectl's cache of kinds can be hours old, and this mapper has none.
+	// kubectl's discovery cache can be hours old, so confirm the kind with the client's mapper, which has no disk cache.
 	mapping, err := k.Client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 	if err != nil {
 		return nil, err
@@ -106,7 +108,9 @@ func (k *connection) ofKind(name string) (*unstructured.Unstructured, error) {
 }
 
 // completeObjects completes the operator's kinds, and then the names of any kind.
-func (k *connection) completeObjects(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (k *connection) completeObjects(
+	cmd *cobra.Command, args []string, typed string,
+) ([]string, cobra.ShellCompDirective) {
 	var choices []string
 	switch kind, _, hasKind := strings.Cut(typed, "/"); {
 	case len(args) > 0:
@@ -146,8 +150,10 @@ func (k *connection) completeNames(kind string) cobra.CompletionFunc {
 
 func (k *connection) completeFlags(root *cobra.Command) {
 	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", k.completeNames("namespaces")))
-	cobra.CheckErr(root.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		config, _ := k.flags.ToRawKubeConfigLoader().RawConfig()
-		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
-	}))
+	cobra.CheckErr(root.RegisterFlagCompletionFunc("context", k.completeContexts))
+}
+
+func (k *connection) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, _ := k.flags.ToRawKubeConfigLoader().RawConfig()
+	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }

@@ -18,20 +18,22 @@ func crdDiffCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Class each change of any CRDs as safe, risky or breaking",
-		Long: "Classes each change of any CRDs as safe, risky or breaking. What it cannot class is risky. Each side is a path,\n" +
-			"REVISION:PATH, or a git revision alone, which takes the other side's path.",
+		Long: "Classes each change of any CRDs as safe, risky or breaking. What it cannot class is risky. " +
+			"Each side is a path,\nREVISION:PATH, or a git revision alone, which takes the other side's path.",
 		Example: `  kubectl restate crd diff origin/main config/crd
   kubectl restate crd diff v1.0.0:crd v1.1.0:crd --live -o markdown`,
 		Args: needs(2, 2),
 	}
 	output := outputFlag(cmd, asMarkdown)
-	failOn := choiceFlag(cmd, "fail-on", "", "The mildest class that is a finding", string(crddiff.Breaking), string(crddiff.Risky), "none")
+	failOn := choiceFlag(cmd, "fail-on", "", "The mildest class that is a finding",
+		string(crddiff.Breaking), string(crddiff.Risky), "none")
 	live := cmd.Flags().Bool("live", false, "Also name the stored objects that would be rejected or lose fields")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		changes, err := k.diffCRDs(cmd, args, *live)
-		if err == nil {
-			err = output.print(cmd.OutOrStdout(), append([]crddiff.Change{}, changes...), func() { showCRDChanges(cmd, output, changes) })
+		if err != nil {
+			return err
 		}
+		err = output.print(cmd.OutOrStdout(), orEmpty(changes), func() { showCRDChanges(cmd, output, changes) })
 		if err != nil {
 			return err
 		}
@@ -71,15 +73,20 @@ func showCRDChanges(cmd *cobra.Command, output *choice, changes []crddiff.Change
 	counts := map[crddiff.Class]int{}
 	for _, class := range []crddiff.Class{crddiff.Breaking, crddiff.Risky, crddiff.Safe} {
 		for _, change := range changes {
-			if change.Class == class {
-				counts[class]++
-				rows = append(rows, []string{string(class), strings.TrimSpace(change.CRD + " " + change.Version), cmp.Or(change.Field, change.Object), change.Message})
+			if change.Class != class {
+				continue
 			}
+			counts[class]++
+			definition := strings.TrimSpace(change.CRD + " " + change.Version)
+			subject := cmp.Or(change.Field, change.Object)
+			rows = append(rows, []string{string(class), definition, subject, change.Message})
 		}
 	}
-	summary := fmt.Sprintf("%d breaking, %d risky, %d safe.", counts[crddiff.Breaking], counts[crddiff.Risky], counts[crddiff.Safe])
+	summary := fmt.Sprintf("%d breaking, %d risky, %d safe.",
+		counts[crddiff.Breaking], counts[crddiff.Risky], counts[crddiff.Safe])
 	if output.value == asMarkdown {
-		writeMarkdown(cmd.OutOrStdout(), "Changes of CRDs", []string{"Class", "CRD", "Field or object", "Change"}, rows, summary)
+		header := []string{"Class", "CRD", "Field or object", "Change"}
+		writeMarkdown(cmd.OutOrStdout(), "Changes of CRDs", header, rows, summary)
 		return
 	}
 	writeTable(cmd.OutOrStdout(), rows, 0)
@@ -90,8 +97,8 @@ func crdMigrateCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate NAME",
 		Short: "Rewrite a CRD's objects in its storage version",
-		Long: "Rewrites every object of a CRD in its storage version, checks the result, and only then trims status.storedVersions.\n" +
-			"It is safe to run again after an interruption.",
+		Long: "Rewrites every object of a CRD in its storage version, checks the result, " +
+			"and only then trims status.storedVersions.\nIt is safe to run again after an interruption.",
 		Example: "  kubectl restate crd migrate widgets.example.com --dry-run",
 		Args:    needs(1, 1), ValidArgsFunction: k.completeNames("customresourcedefinitions"),
 	}
@@ -101,20 +108,25 @@ func crdMigrateCommand(k *connection) *cobra.Command {
 		if err := k.connect(); err != nil {
 			return err
 		}
-		result, err := crdmigrate.Migration{Client: k.Client, DryRun: *dryRun, Progress: cmd.ErrOrStderr()}.Run(cmd.Context(), args[0])
+		migration := crdmigrate.Migration{Client: k.Client, DryRun: *dryRun, Progress: cmd.ErrOrStderr()}
+		result, err := migration.Run(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
-		return output.print(cmd.OutOrStdout(), result, func() {
-			switch {
-			case result.Trimmed:
-				cmd.Printf("Rewrote %d of %d objects. status.storedVersions is now [%s].\n", result.Rewritten, result.Objects, result.StorageVersion)
-			case len(result.StoredBefore) == 1:
-				cmd.Printf("All objects are stored as %s already.\n", result.StorageVersion)
-			default:
-				cmd.Printf("Would migrate %d objects to %s, and trim status.storedVersions from %v.\n", result.Objects, result.StorageVersion, result.StoredBefore)
-			}
-		})
+		return output.print(cmd.OutOrStdout(), result, func() { showMigration(cmd, result) })
 	}
 	return cmd
+}
+
+func showMigration(cmd *cobra.Command, result crdmigrate.Result) {
+	switch {
+	case result.Trimmed:
+		cmd.Printf("Rewrote %d of %d objects. status.storedVersions is now [%s].\n",
+			result.Rewritten, result.Objects, result.StorageVersion)
+	case len(result.StoredBefore) == 1:
+		cmd.Printf("All objects are stored as %s already.\n", result.StorageVersion)
+	default:
+		cmd.Printf("Would migrate %d objects to %s, and trim status.storedVersions from %v.\n",
+			result.Objects, result.StorageVersion, result.StoredBefore)
+	}
 }

@@ -20,7 +20,7 @@ import (
 // version is set by the linker.
 var version = "devel"
 
-// errFinding ends a command that ran, and has printed something that is not fine.
+// errFinding means that a command ran and found a problem, which it has already printed. The exit code is then 1.
 var errFinding = errors.New("a finding")
 
 func main() {
@@ -47,7 +47,8 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-restate",
 		Short: "See why, act safely, and review a change before it merges",
-		Long: "Explains and steers the Restate operator's objects, and reviews changes to them. It needs only the Kubernetes API.\n\n" +
+		Long: "Explains and steers the Restate operator's objects, and reviews changes to them. " +
+			"It needs only the Kubernetes API.\n\n" +
 			"The exit code is 0 if all is fine, 1 for a finding, and 2 if the command could not run.",
 		Version:      version,
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl restate"},
@@ -58,7 +59,8 @@ func newRoot() *cobra.Command {
 	k.flags.AddFlags(root.PersistentFlags())
 	k.completeFlags(root)
 	root.AddCommand(
-		statusCommand(k), whyCommand(k), suspendCommand(k), resumeCommand(k), reconcileCommand(k), approveCommand(k), retryCommand(k),
+		statusCommand(k), whyCommand(k),
+		suspendCommand(k), resumeCommand(k), reconcileCommand(k), approveCommand(k), retryCommand(k),
 		renderCommand(k), planCommand(k),
 		group("crd", "Compare and migrate any CRDs", crdDiffCommand(k), crdMigrateCommand(k)),
 		group("remote", "Write RemoteOperators and their roles", remoteRBACCommand(k), remoteConvertCommand()),
@@ -66,9 +68,15 @@ func newRoot() *cobra.Command {
 	return root
 }
 
-// group makes a mistyped subcommand an error, which cobra would answer with help and success.
+// group returns a command that only holds subcommands. It sets Args and RunE so that a mistyped
+// subcommand is an error. Without them, cobra would print the help and exit with 0.
 func group(name, summary string, commands ...*cobra.Command) *cobra.Command {
-	parent := &cobra.Command{Use: name, Short: summary, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	parent := &cobra.Command{
+		Use:   name,
+		Short: summary,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	parent.AddCommand(commands...)
 	return parent
 }

@@ -44,7 +44,8 @@ func (c *choice) Set(value string) error {
 func choiceFlag(cmd *cobra.Command, name, shorthand, usage string, allowed ...string) *choice {
 	c := &choice{value: allowed[0], allowed: allowed}
 	cmd.Flags().VarP(c, name, shorthand, usage+": "+strings.Join(allowed, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)))
+	complete := cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
 	return c
 }
 
@@ -52,7 +53,10 @@ func outputFlag(cmd *cobra.Command, more ...string) *choice {
 	return choiceFlag(cmd, "output", "o", "The format", append([]string{asText, asJSON, asYAML}, more...)...)
 }
 
-// print writes a result as data, or has forPeople write it.
+// orEmpty copies a list, so that a nil one is printed as [] and not as null.
+func orEmpty[T any](items []T) []T { return append([]T{}, items...) }
+
+// print writes a result as JSON or YAML. For any other format it calls forPeople, which does the writing.
 func (c *choice) print(out io.Writer, result any, forPeople func()) error {
 	var data []byte
 	var err error
@@ -71,7 +75,8 @@ func (c *choice) print(out io.Writer, result any, forPeople func()) error {
 	return err
 }
 
-// colours are by word: green is fine, yellow is worth a look, and red needs a person.
+// colours maps a state, class or effect to its ANSI colour: green is fine, yellow is worth a look, and red
+// needs action.
 var colours = func() map[string]string {
 	all := map[string]string{}
 	for code, words := range map[string]string{
@@ -110,7 +115,8 @@ func writeTable(out io.Writer, rows [][]string, coloured int) {
 		var line strings.Builder
 		for i, cell := range row {
 			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)+2)
-			if cell = oneLine(cell); inColour && i == coloured && colours[cell] != "" {
+			cell = oneLine(cell)
+			if inColour && i == coloured && colours[cell] != "" {
 				cell = "\x1b[" + colours[cell] + "m" + cell + "\x1b[0m"
 			}
 			line.WriteString(cell + padding)
@@ -121,14 +127,21 @@ func writeTable(out io.Writer, rows [][]string, coloured int) {
 
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>|~&#$]")
 
-// writeMarkdown writes a table whose cells stay text, and mention nobody.
+// markdownText escapes text so that it is not read as markup. A zero-width space after each @ keeps
+// a pull request comment from notifying a user of that name.
+func markdownText(text string) string {
+	escaped := markup.ReplaceAllString(oneLine(text), `\$0`)
+	return strings.ReplaceAll(escaped, "@", "@&#8203;")
+}
+
+// writeMarkdown writes a heading, a table and a summary, for use as a comment on a pull request.
 func writeMarkdown(out io.Writer, title string, header []string, rows [][]string, summary string) {
 	fmt.Fprintf(out, "### %s\n\n", title)
 	if len(rows) > 0 {
 		fmt.Fprintf(out, "| %s |\n|%s\n", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
 		for _, row := range rows {
 			for _, cell := range row {
-				fmt.Fprintf(out, "| %s ", strings.ReplaceAll(markup.ReplaceAllString(oneLine(cell), `\$0`), "@", "@&#8203;"))
+				fmt.Fprintf(out, "| %s ", markdownText(cell))
 			}
 			fmt.Fprintln(out, "|")
 		}

@@ -33,8 +33,10 @@ func planCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan {OLD NEW | --live NEW}",
 		Short: "Say what merging a change will do",
-		Long: "Says what the operator will do when NEW replaces OLD, and checks NEW against the CRDs. Each side is a path as for render,\n" +
-			"REVISION:PATH, or a git revision alone, which takes the other side's path. An invalid manifest is always a finding.",
+		Long: "Says what the operator will do when NEW replaces OLD, and checks NEW against the CRDs. " +
+			"Each side is a path as for render,\n" +
+			"REVISION:PATH, or a git revision alone, which takes the other side's path. " +
+			"An invalid manifest is always a finding.",
 		Example: `  kubectl restate plan origin/main apps/production --fail-on restart,data-loss
   kubectl restate plan --live apps/production -o markdown`,
 		Args: needs(1, 2), RunE: o.run,
@@ -43,10 +45,12 @@ func planCommand(k *connection) *cobra.Command {
 	o.settings, o.settingsFlags = operatorFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.failOn, "fail-on", nil, fmt.Sprint("The effects that are findings, of ", plan.Effects))
-	flags.BoolVar(&o.live, "live", false, "Compare with the cluster, and take the operator's flags from it. It changes nothing")
+	flags.BoolVar(&o.live, "live", false,
+		"Compare with the cluster, and take the operator's flags from it. It changes nothing")
 	flags.BoolVar(&o.prune, "prune", true, "Count an object that NEW lacks as removed")
 	flags.StringVarP(&o.selector, "selector", "l", "", "Count only objects with these labels as removed")
-	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "With --live, compare all namespaces, and not just those of NEW")
+	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false,
+		"With --live, compare all namespaces, and not just those of NEW")
 	return cmd
 }
 
@@ -80,9 +84,10 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 		return !o.prune || !selector.Matches(labels.Set(planner.Old[key].GetLabels()))
 	}
 	changes, err := planner.Plan(cmd.Context())
-	if err == nil {
-		err = o.output.print(cmd.OutOrStdout(), append([]plan.Change{}, changes...), func() { o.show(cmd, changes) })
+	if err != nil {
+		return err
 	}
+	err = o.output.print(cmd.OutOrStdout(), orEmpty(changes), func() { o.show(cmd, changes) })
 	if err != nil {
 		return err
 	}
@@ -138,7 +143,8 @@ func (o *planOptions) adoptSettings(cmd *cobra.Command) error {
 		return err
 	}
 	if len(operators) != 1 {
-		cmd.PrintErrf("warning: found %d operators, and so took no flags from one. Give those that yours has.\n", len(operators))
+		cmd.PrintErrf("warning: found %d operators, and so took no flags from one. Give those that yours has.\n",
+			len(operators))
 		return nil
 	}
 	var problems []error
@@ -176,7 +182,8 @@ func (o *planOptions) show(cmd *cobra.Command, changes []plan.Change) {
 		}
 	}
 	if o.output.value == asMarkdown {
-		writeMarkdown(cmd.OutOrStdout(), "What merging will do", []string{"Effect", "Object", "What happens"}, rows, summary)
+		header := []string{"Effect", "Object", "What happens"}
+		writeMarkdown(cmd.OutOrStdout(), "What merging will do", header, rows, summary)
 		return
 	}
 	writeTable(cmd.OutOrStdout(), rows, 0)

@@ -26,15 +26,19 @@ type roleWriter struct {
 	output   *choice
 	operator v1alpha1.ServiceAccountReference
 	watched  []string
-	// definitions correct the plurals and scopes that would else be guessed.
+	// definitions are the CRDs in the input. Without its CRD, the plural and scope of a kind are guessed.
 	definitions map[string]*crddiff.CRD
 	objects     []runtime.Object
 }
 
 func roleFlags(cmd *cobra.Command) *roleWriter {
-	w := &roleWriter{output: choiceFlag(cmd, "output", "o", "The format", asYAML, asJSON), definitions: map[string]*crddiff.CRD{}}
+	w := &roleWriter{
+		output:      choiceFlag(cmd, "output", "o", "The format", asYAML, asJSON),
+		definitions: map[string]*crddiff.CRD{},
+	}
 	cmd.Flags().StringVar(&w.operator.Namespace, "operator-namespace", meta.Operator, "The operator's namespace")
-	cmd.Flags().StringVar(&w.operator.Name, "operator-service-account", meta.Operator, "The operator's ServiceAccount, which may then act as the RemoteOperator's")
+	cmd.Flags().StringVar(&w.operator.Name, "operator-service-account", meta.Operator,
+		"The operator's ServiceAccount, which may then act as the RemoteOperator's")
 	cmd.Flags().StringSliceVar(&w.watched, "watch-namespaces", nil, "The namespaces that the operator is confined to")
 	return w
 }
@@ -47,7 +51,8 @@ func (w *roleWriter) add(operator *v1alpha1.RemoteOperator) {
 			if definition.Spec.Group != resource.Group || definition.Spec.Names.Kind != resource.Kind {
 				continue
 			}
-			if resource.Plural = definition.Spec.Names.Plural; resource == &spec.Target && definition.Spec.Scope == apiextensionsv1.ClusterScoped {
+			resource.Plural = definition.Spec.Names.Plural
+			if resource == &spec.Target && definition.Spec.Scope == apiextensionsv1.ClusterScoped {
 				reach = remote.Reach{}
 			}
 		}
@@ -79,12 +84,14 @@ func remoteRBACCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rbac -f FILE",
 		Short: "Print the least roles that RemoteOperators need",
-		Long: "Prints each RemoteOperator's ServiceAccount, the least roles that it needs, and the role that lets the operator act as it.\n" +
+		Long: "Prints each RemoteOperator's ServiceAccount, the least roles that it needs, " +
+			"and the role that lets the operator act as it.\n" +
 			"A plural that is neither given nor in a CRD of the input is guessed.",
 		Example: "  kubectl restate remote rbac -f operator.yaml > roles.yaml",
 		Args:    needs(0, 0),
 	}
-	roles, file := roleFlags(cmd), cmd.Flags().StringP("filename", "f", "", "A file, a folder, a kustomization, or - for standard input")
+	roles := roleFlags(cmd)
+	file := cmd.Flags().StringP("filename", "f", "", "A file, a folder, a kustomization, or - for standard input")
 	cobra.CheckErr(cmd.MarkFlagRequired("filename"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		documents, err := manifest.Read(*file, cmd.InOrStdin())
@@ -100,8 +107,12 @@ func remoteRBACCommand(k *connection) *cobra.Command {
 		}
 		var mistakes []string
 		set := admitter.Admit(cmd.Context(), documents, nil)
-		for _, key := range slices.DeleteFunc(set.Keys(), func(key render.Key) bool { return key.Kind != v1alpha1.RemoteKind }) {
-			if mistakes = append(mistakes, set[key].Mistakes...); len(mistakes) == 0 {
+		for _, key := range set.Keys() {
+			if key.Kind != v1alpha1.RemoteKind {
+				continue
+			}
+			mistakes = append(mistakes, set[key].Mistakes...)
+			if len(mistakes) == 0 {
 				roles.add(set[key].Typed.(*v1alpha1.RemoteOperator))
 			}
 		}
@@ -115,9 +126,10 @@ func remoteRBACCommand(k *connection) *cobra.Command {
 
 func remoteConvertCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "convert KATALOG",
-		Short:   "Turn an Orkestra Katalog into RemoteOperators and their roles",
-		Long:    "Turns an Orkestra Katalog into RemoteOperators and their roles. A key that is not supported is a finding.",
+		Use:   "convert KATALOG",
+		Short: "Turn an Orkestra Katalog into RemoteOperators and their roles",
+		Long: "Turns an Orkestra Katalog into RemoteOperators and their roles. " +
+			"A key that is not supported is a finding.",
 		Example: "  kubectl restate remote convert katalog.yaml > operators.yaml",
 		Args:    needs(1, 1),
 	}
@@ -150,7 +162,7 @@ func remoteConvertCommand() *cobra.Command {
 	return cmd
 }
 
-// converter reads the files that a Katalog names, from beside it.
+// converter returns a converter that reads the files which a Katalog names, relative to the Katalog's folder.
 func (w *roleWriter) converter(katalog manifest.Document) *remote.Converter {
 	beside := func(file string) string {
 		if filepath.IsAbs(file) {
@@ -163,12 +175,19 @@ func (w *roleWriter) converter(katalog manifest.Document) *remote.Converter {
 		Target: func(file string) (v1alpha1.Target, error) {
 			documents, readErr := manifest.Read(beside(file), nil)
 			definitions, err := crddiff.Definitions(documents)
-			if err := errors.Join(readErr, err); err != nil || len(definitions) != 1 {
-				return v1alpha1.Target{}, cmp.Or(err, fmt.Errorf("%s must hold one CRD, and holds %d", file, len(definitions)))
+			if err := errors.Join(readErr, err); err != nil {
+				return v1alpha1.Target{}, err
+			}
+			if len(definitions) != 1 {
+				return v1alpha1.Target{}, fmt.Errorf("%s must hold one CRD, and holds %d", file, len(definitions))
 			}
 			maps.Copy(w.definitions, definitions)
 			spec := slices.Collect(maps.Values(definitions))[0].Spec
-			return v1alpha1.Target{APIVersion: spec.Group + "/" + crddiff.ServedVersion(spec), Kind: spec.Names.Kind, Plural: spec.Names.Plural}, nil
+			return v1alpha1.Target{
+				APIVersion: spec.Group + "/" + crddiff.ServedVersion(spec),
+				Kind:       spec.Names.Kind,
+				Plural:     spec.Names.Plural,
+			}, nil
 		},
 		Rules: func(file string) ([]any, error) {
 			var included struct {

@@ -15,7 +15,8 @@ import (
 
 // operatorFlags declares the operator's flags that shape children, with the values of the shipped kustomization.
 func operatorFlags(cmd *cobra.Command) (*settings.Children, *pflag.FlagSet) {
-	settings, flags := &settings.Children{Namespace: meta.Operator, LabelName: "app", LabelValue: meta.Operator}, &pflag.FlagSet{}
+	settings := &settings.Children{Namespace: meta.Operator, LabelName: "app", LabelValue: meta.Operator}
+	flags := &pflag.FlagSet{}
 	settings.AddFlags(flags)
 	cmd.Flags().AddFlagSet(flags)
 	return settings, flags
@@ -25,7 +26,8 @@ func renderCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render PATH",
 		Short: "Print the children that manifests give, with no cluster",
-		Long: "Prints the children that manifests give, with no cluster. PATH is a file, a folder, a kustomization, or - for standard input.\n" +
+		Long: "Prints the children that manifests give, with no cluster. " +
+			"PATH is a file, a folder, a kustomization, or - for standard input.\n" +
 			"A manifest that would be refused or Stalled is a finding.",
 		Example: `  kubectl restate render apps/production
   helm template shop ./chart | kubectl restate render -`,
@@ -42,7 +44,8 @@ func renderCommand(k *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		children, mistakes, err := renderAll(render.Renderer{Set: admitter.Admit(cmd.Context(), documents, nil), Settings: *settings})
+		set := admitter.Admit(cmd.Context(), documents, nil)
+		children, mistakes, err := renderAll(render.Renderer{Set: set, Settings: *settings})
 		if err != nil {
 			return err
 		}
@@ -63,7 +66,8 @@ func renderCommand(k *connection) *cobra.Command {
 func renderAll(renderer render.Renderer) (all []*unstructured.Unstructured, mistakes []string, err error) {
 	for _, key := range renderer.Set.Keys() {
 		item := renderer.Set[key]
-		if mistakes = append(mistakes, item.Mistakes...); len(item.Mistakes) > 0 {
+		mistakes = append(mistakes, item.Mistakes...)
+		if len(item.Mistakes) > 0 {
 			continue
 		}
 		children, err := renderer.Children(item.Typed)

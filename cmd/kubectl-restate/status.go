@@ -52,7 +52,8 @@ func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
 	if o.timeout > 0 {
 		deadline = time.After(o.timeout)
 	}
-	for shown := []*inspect.Node(nil); ; {
+	var shown []*inspect.Node
+	for {
 		roots, err := read(cmd.Context())
 		switch {
 		case err != nil:
@@ -68,7 +69,9 @@ func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
 			}
 		}
 		shown = roots
-		if failed, moving := anyIs(roots, inspect.Stalled, inspect.Suspended, inspect.Missing), anyIs(roots, inspect.Progressing, inspect.Deleting); failed || !moving || !o.watch {
+		failed := anyIs(roots, inspect.Stalled, inspect.Suspended, inspect.Missing)
+		moving := anyIs(roots, inspect.Progressing, inspect.Deleting)
+		if failed || !moving || !o.watch {
 			return findingIf(failed || moving)
 		}
 		select {
@@ -106,7 +109,7 @@ func (o *statusOptions) show(out io.Writer, roots []*inspect.Node, again bool) e
 	if again {
 		fmt.Fprint(out, map[string]string{asText: "\n", asYAML: "---\n"}[o.output.value])
 	}
-	return o.output.print(out, append([]*inspect.Node{}, roots...), func() {
+	return o.output.print(out, orEmpty(roots), func() {
 		if len(roots) == 0 {
 			fmt.Fprintln(out, "There are no Restate objects. For other namespaces, add -A.")
 			return
@@ -119,7 +122,8 @@ func (o *statusOptions) show(out io.Writer, roots []*inspect.Node, again bool) e
 	})
 }
 
-// appendBranch draws a node after lead, and what is below it after indent.
+// appendBranch adds the rows of a node and its descendants. lead is the prefix of the node's own row,
+// and indent is the prefix of the rows below it.
 func appendBranch(rows [][]string, node *inspect.Node, lead, indent string) [][]string {
 	name := node.Kind + " " + node.Name
 	if node.Kind == v1alpha1.VersionKind {

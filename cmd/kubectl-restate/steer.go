@@ -22,17 +22,22 @@ import (
 // fieldManager does not begin with "kubectl", because Flux removes what such managers set.
 const fieldManager = "restate-plugin"
 
-// steer returns a command that acts on one object of the operator.
-func steer(k *connection, cmd *cobra.Command, act func(cmd *cobra.Command, object *unstructured.Unstructured) error) *cobra.Command {
+// action is what a command does to the object that its arguments name.
+type action func(cmd *cobra.Command, object *unstructured.Unstructured) error
+
+// steer completes a command so that it reads one object which the operator reconciles, and calls act on it.
+func steer(k *connection, cmd *cobra.Command, act action) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = needs(1, 2), k.completeObjects
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		object, err := k.resolve(args)
 		if err != nil {
 			return err
 		}
-		if ours, err := k.Reconciles(cmd.Context(), object.GroupVersionKind()); err != nil {
+		ours, err := k.Reconciles(cmd.Context(), object.GroupVersionKind())
+		if err != nil {
 			return err
-		} else if !ours {
+		}
+		if !ours {
 			return fmt.Errorf("this operator does not reconcile a %s", object.GetKind())
 		}
 		if err := k.Client.Get(cmd.Context(), client.ObjectKeyFromObject(object), object); err != nil {
@@ -46,16 +51,21 @@ func steer(k *connection, cmd *cobra.Command, act func(cmd *cobra.Command, objec
 // annotate sets an annotation, or removes it if value is nil.
 func (k *connection) annotate(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string) error {
 	if _, declared := kube.DeclaredKeys(object); slices.Contains(declared, key) {
-		cmd.PrintErrf("warning: the manifest of %s sets %s too, so its next apply undoes this. Change it in Git.\n", render.KeyOf(object), key)
+		cmd.PrintErrf("warning: the manifest of %s sets %s too, so its next apply undoes this. Change it in Git.\n",
+			render.KeyOf(object), key)
 	}
-	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
+	data, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
 	if err != nil {
 		return err
 	}
-	return k.Client.Patch(cmd.Context(), object, client.RawPatch(types.MergePatchType, patch), client.FieldOwner(fieldManager))
+	patch := client.RawPatch(types.MergePatchType, data)
+	return k.Client.Patch(cmd.Context(), object, patch, client.FieldOwner(fieldManager))
 }
 
-func (k *connection) annotateAndSay(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string, done string) error {
+// annotateAndSay annotates an object, and then prints its name followed by done.
+func (k *connection) annotateAndSay(
+	cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string, done string,
+) error {
 	err := k.annotate(cmd, object, key, value)
 	if err == nil {
 		cmd.Println(render.KeyOf(object), done)
@@ -64,10 +74,12 @@ func (k *connection) annotateAndSay(cmd *cobra.Command, object *unstructured.Uns
 }
 
 func suspendCommand(k *connection) *cobra.Command {
-	return steer(k, &cobra.Command{
-		Use: "suspend KIND/NAME", Short: "Make the operator leave an object alone. Its pods run on",
+	cmd := &cobra.Command{
+		Use:     "suspend KIND/NAME",
+		Short:   "Make the operator leave an object alone. Its pods run on",
 		Example: "  kubectl restate suspend rsc/prod",
-	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+	}
+	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
 		if object.GetDeletionTimestamp() != nil {
 			return fmt.Errorf("%s is being deleted, and a deletion cannot be suspended", render.KeyOf(object))
 		}
@@ -76,16 +88,21 @@ func suspendCommand(k *connection) *cobra.Command {
 }
 
 func resumeCommand(k *connection) *cobra.Command {
-	return steer(k, &cobra.Command{
-		Use: "resume KIND/NAME", Short: "End a suspension", Example: "  kubectl restate resume rsc/prod",
-	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+	cmd := &cobra.Command{
+		Use:     "resume KIND/NAME",
+		Short:   "End a suspension",
+		Example: "  kubectl restate resume rsc/prod",
+	}
+	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
 		return k.annotateAndSay(cmd, object, meta.ReconcileAnnotation, nil, "is resumed")
 	})
 }
 
 func reconcileCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "reconcile KIND/NAME", Short: "Ask for a pass now, and wait until it has run", Example: "  kubectl restate reconcile rsd/greeter",
+		Use:     "reconcile KIND/NAME",
+		Short:   "Ask for a reconcile now, and wait until it has run",
+		Example: "  kubectl restate reconcile rsd/greeter",
 	}
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "How long to wait. Zero does not wait")
 	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
@@ -97,13 +114,14 @@ func reconcileCommand(k *connection) *cobra.Command {
 		if err := k.annotate(cmd, object, meta.RequestedAtAnnotation, &token); err != nil || *timeout == 0 {
 			return err
 		}
-		err := wait.PollUntilContextTimeout(cmd.Context(), pollInterval/4, *timeout, true, func(context.Context) (bool, error) {
+		isHandled := func(context.Context) (bool, error) {
 			err := k.Client.Get(cmd.Context(), client.ObjectKeyFromObject(object), object)
 			handled, _, _ := unstructured.NestedString(object.Object, "status", "lastHandledReconcileAt")
 			return handled == token, err
-		})
+		}
+		err := wait.PollUntilContextTimeout(cmd.Context(), pollInterval/4, *timeout, true, isHandled)
 		if wait.Interrupted(err) {
-			cmd.Printf("%s had no pass within %v. Try kubectl restate why\n", key, *timeout)
+			cmd.Printf("%s was not reconciled within %v. Try kubectl restate why\n", key, *timeout)
 			return errFinding
 		} else if err == nil {
 			cmd.Println(key, "is reconciled")
@@ -122,7 +140,8 @@ func deploymentOf(object *unstructured.Unstructured) (*v1beta1.RestateDeployment
 
 func approveCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "approve KIND/NAME", Short: "Let the version that waits for an approval pass that gate",
+		Use:     "approve KIND/NAME",
+		Short:   "Let the version that waits for an approval pass that gate",
 		Example: "  kubectl restate approve rsd/greeter --version greeter-6d57bf9f48",
 	}
 	named := cmd.Flags().String("version", "", "Approve only if this is the version that waits, and not a later commit's")
@@ -138,17 +157,22 @@ func approveCommand(k *connection) *cobra.Command {
 		if *named != "" && *named != progress.Version {
 			return fmt.Errorf("the version that waits is %s, and not %s", progress.Version, *named)
 		}
-		return k.annotateAndSay(cmd, object, meta.ApprovalPrefix+progress.Gate, &progress.Version, "has "+progress.Version+" approved at the gate "+progress.Gate)
+		done := "has " + progress.Version + " approved at the gate " + progress.Gate
+		return k.annotateAndSay(cmd, object, meta.ApprovalPrefix+progress.Gate, &progress.Version, done)
 	})
 }
 
 func retryCommand(k *connection) *cobra.Command {
-	return steer(k, &cobra.Command{
-		Use: "retry KIND/NAME", Short: "Try again after a failed gate, an automatic rollback or a stopped move", Example: "  kubectl restate retry rsd/greeter",
-	}, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+	cmd := &cobra.Command{
+		Use:     "retry KIND/NAME",
+		Short:   "Try again after a failed gate, an automatic rollback or a stopped move",
+		Example: "  kubectl restate retry rsd/greeter",
+	}
+	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
 		if _, err := deploymentOf(object); err != nil {
 			return err
 		}
-		return k.annotateAndSay(cmd, object, meta.RetryAnnotation, new(time.Now().UTC().Format(time.RFC3339Nano)), "tries again")
+		token := time.Now().UTC().Format(time.RFC3339Nano)
+		return k.annotateAndSay(cmd, object, meta.RetryAnnotation, &token, "tries again")
 	})
 }

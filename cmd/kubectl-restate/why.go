@@ -18,27 +18,37 @@ func whyCommand(k *connection) *cobra.Command {
 		Args: needs(1, 2), ValidArgsFunction: k.completeObjects,
 	}
 	output := outputFlag(cmd)
-	cmd.Flags().StringVar(&k.OperatorNamespace, "operator-namespace", "", "Where the operator runs. Defaults to a search of all namespaces")
+	cmd.Flags().StringVar(&k.OperatorNamespace, "operator-namespace", "",
+		"Where the operator runs. Defaults to a search of all namespaces")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var diagnosis inspect.Diagnosis
-		object, err := k.resolve(args)
-		if apimeta.IsNoMatchError(err) {
-			diagnosis, err = inspect.Diagnosis{Object: strings.Join(args, "/"), Findings: []inspect.Finding{{
-				Cause: inspect.NoCRD, Message: "The API server does not know this kind.",
-				Next: "Check its spelling with kubectl api-resources, or apply its CRD.",
-			}}}, nil
-		} else if err == nil {
-			diagnosis, err = k.Why(cmd.Context(), object)
+		diagnosis, err := k.diagnose(cmd, args)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = output.print(cmd.OutOrStdout(), diagnosis, func() { printDiagnosis(cmd, diagnosis) })
-		}
+		err = output.print(cmd.OutOrStdout(), diagnosis, func() { printDiagnosis(cmd, diagnosis) })
 		if err != nil {
 			return err
 		}
 		return findingIf(len(diagnosis.Findings) > 0)
 	}
 	return cmd
+}
+
+// diagnose explains the object that args name. An unknown kind is a finding and not an error.
+func (k *connection) diagnose(cmd *cobra.Command, args []string) (inspect.Diagnosis, error) {
+	object, err := k.resolve(args)
+	if apimeta.IsNoMatchError(err) {
+		unknownKind := inspect.Finding{
+			Cause:   inspect.NoCRD,
+			Message: "The API server does not know this kind.",
+			Next:    "Check its spelling with kubectl api-resources, or apply its CRD.",
+		}
+		return inspect.Diagnosis{Object: strings.Join(args, "/"), Findings: []inspect.Finding{unknownKind}}, nil
+	}
+	if err != nil {
+		return inspect.Diagnosis{}, err
+	}
+	return k.Why(cmd.Context(), object)
 }
 
 func printDiagnosis(cmd *cobra.Command, diagnosis inspect.Diagnosis) {

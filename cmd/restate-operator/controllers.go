@@ -19,26 +19,27 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
-// wire returns each controller that is to run, with its settings, CRDs and rights.
-func wire(process *reconciler.Shared, o options, directory *remote.Directory) ([]preflight.Controller, error) {
+// wire returns each controller that is to run, with its settings and the CRDs and permissions that it needs.
+func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]preflight.Controller, error) {
 	starts := map[string]func(context.Context) error{
 		v1.ClusterKind: func(ctx context.Context) error {
-			return cluster.Start(ctx, process, cluster.Settings{
+			return cluster.Start(ctx, shared, cluster.Settings{
 				Settings: o.Cluster(), ClusterDNS: o.ClusterDNS, DialNode: node.Dial,
 			})
 		},
 		v1beta1.CloudEnvironmentKind: func(ctx context.Context) error {
-			return cloudenv.Start(ctx, process, cloudenv.Settings{DefaultImage: o.TunnelImage})
+			return cloudenv.Start(ctx, shared, cloudenv.Settings{DefaultImage: o.TunnelImage})
 		},
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
-			return deployment.Start(ctx, process, deployment.Settings{
+			return deployment.Start(ctx, shared, deployment.Settings{
 				ClusterDNS: o.ClusterDNS, SnapshotSecrets: o.SnapshotSecrets,
 				Dialer: admin.NewDialer(o.policy, o.policy.Transport()),
 			})
 		},
 		v1alpha1.RemoteKind: func(ctx context.Context) error {
-			return remote.Start(ctx, process, directory, target.Settings{
-				Process:    protocol.Process{Namespace: o.Namespace, Version: version, InCluster: os.Getenv("KUBERNETES_SERVICE_HOST") != ""},
+			inCluster := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+			return remote.Start(ctx, shared, directory, target.Settings{
+				Process:    protocol.Process{Namespace: o.Namespace, Version: version, InCluster: inCluster},
 				ClusterDNS: o.ClusterDNS, Policy: o.policy,
 			})
 		},

@@ -20,9 +20,11 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
 
-// kinds are the controllers, in the order of /ready.
+// kinds lists the kinds that have a controller, in the order in which /ready reports them.
 var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind, v1alpha1.RemoteKind}
 
+// consistencyGate, followed by a kind, names the feature gate that makes reconciles of that kind wait until
+// the caches show the operator's own writes.
 const consistencyGate = "StaleControllerConsistency"
 
 type options struct {
@@ -36,35 +38,41 @@ type options struct {
 	controllers         []string
 	workers             int
 	policy              admin.Policy
-	gates               map[string]bool
+	featureGates        map[string]bool
 	logLevel, logFormat string
 	version             bool
 }
 
-// parse reads flags over variables. It returns pflag.ErrHelp after writing the help to out.
+// parse reads the flags, and takes each one that is not given from its environment variable. It returns
+// pflag.ErrHelp after writing the help to out.
 func parse(args []string, getenv func(string) string, out io.Writer) (options, error) {
 	var o options
-	var allowedURLs, gates []string
+	var allowedURLs, featureGates []string
 	flags := pflag.NewFlagSet("restate-operator", pflag.ContinueOnError)
 	flags.SetOutput(out)
 	flags.SortFlags = false
 	flags.Usage = func() {
-		fmt.Fprintf(out, "A Kubernetes operator for Restate. It uses $KUBECONFIG, or else its pod's credentials.\n\nFlags:\n%s", flags.FlagUsagesWrapped(110))
+		fmt.Fprintln(out, "A Kubernetes operator for Restate. It uses $KUBECONFIG, or else its pod's credentials.")
+		fmt.Fprintf(out, "\nFlags:\n%s", flags.FlagUsagesWrapped(110))
 	}
 
 	o.AddFlags(flags)
 	flags.Lookup("operator-namespace").Usage += ". Required"
-	flags.StringVar(&o.podName, "operator-pod-name", "", "The operator's pod, which gets events about missing CRDs and rights")
+	flags.StringVar(&o.podName, "operator-pod-name", "",
+		"The operator's pod, which gets events about missing CRDs and permissions")
 	flags.StringVar(&o.podUID, "operator-pod-uid", "", "UID of that pod")
 	flags.StringVar(&o.listenAddress, "listen-address", ":8080", "Address of /health, /ready and /metrics")
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that several replicas can run")
 	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "Act only in these namespaces")
 	flags.StringSliceVar(&o.controllers, "controllers", kinds, "The kinds to reconcile")
 	flags.BoolVar(&o.remoteOperators, "remote-operators", false, "Run the controllers that RemoteOperators describe")
-	flags.IntVar(&o.workers, "workers", 16, "Concurrent passes per kind")
-	flags.StringSliceVar(&allowedURLs, "allowed-admin-urls", nil, "Call only admin URLs that match one of these, such as http://restate.*.svc.cluster.local:9070")
-	flags.BoolVar(&o.policy.AllowLinkLocal, "allow-link-local-admin-urls", false, "Allow admin URLs at link-local and cloud metadata addresses")
-	flags.StringSliceVar(&gates, "feature-gates", nil, consistencyGate+"KIND=false lets that kind's passes run on caches that lack their own writes")
+	flags.IntVar(&o.workers, "workers", 16, "Concurrent reconciles per kind")
+	flags.StringSliceVar(&allowedURLs, "allowed-admin-urls", nil,
+		"Call only admin URLs that match one of these, such as http://restate.*.svc.cluster.local:9070")
+	flags.BoolVar(&o.policy.AllowLinkLocal, "allow-link-local-admin-urls", false,
+		"Allow admin URLs at link-local and cloud metadata addresses")
+	flags.StringSliceVar(&featureGates, "feature-gates", nil,
+		consistencyGate+"KIND=false lets that kind's reconciles run on caches that lack their own writes")
 	flags.StringVar(&o.logLevel, "log-level", "", "error, info or debug. Defaults to what $RUST_LOG says, or info")
 	flags.StringVar(&o.logFormat, "log-format", "json", "json or text")
 
@@ -93,7 +101,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 	}
 	slices.Sort(o.watched)
 	o.watched = slices.Compact(o.watched)
-	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseGates(gates), o.check())
+	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseFeatureGates(featureGates), o.check())
 }
 
 func (o *options) parseAllowedURLs(patterns []string) error {
@@ -107,18 +115,19 @@ func (o *options) parseAllowedURLs(patterns []string) error {
 	return nil
 }
 
-func (o *options) parseGates(settings []string) error {
-	o.gates = map[string]bool{}
+func (o *options) parseFeatureGates(settings []string) error {
+	o.featureGates = map[string]bool{}
 	for _, kind := range kinds {
-		o.gates[consistencyGate+kind] = true
+		o.featureGates[consistencyGate+kind] = true
 	}
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
 		enabled, err := strconv.ParseBool(value)
-		if _, known := o.gates[name]; !known || err != nil {
-			return fmt.Errorf("--feature-gates: %q is not %sKIND=true|false, for one of %s", setting, consistencyGate, strings.Join(kinds, ", "))
+		if _, known := o.featureGates[name]; !known || err != nil {
+			return fmt.Errorf("--feature-gates: %q is not %sKIND=true|false, for one of %s",
+				setting, consistencyGate, strings.Join(kinds, ", "))
 		}
-		o.gates[name] = enabled
+		o.featureGates[name] = enabled
 	}
 	return nil
 }
@@ -138,7 +147,8 @@ func (o *options) check() error {
 	}
 	oneOf := func(flag, value string, allowed ...string) {
 		if !slices.Contains(allowed, value) {
-			problems = append(problems, fmt.Errorf("--%s is %q, and must be one of %s", flag, value, strings.Join(allowed, ", ")))
+			choices := strings.Join(allowed, ", ")
+			problems = append(problems, fmt.Errorf("--%s is %q, and must be one of %s", flag, value, choices))
 		}
 	}
 	oneOf("default-storage-deletion-policy", o.DeletionPolicy, string(v1.Retain), string(v1.Delete))
@@ -152,9 +162,14 @@ func (o *options) check() error {
 
 var dnsSuffix = regexp.MustCompile(`^[-.A-Za-z0-9]+$`)
 
-// levelOfRustLog reads a filter such as "info,restate=debug". The operator's own target wins.
+// levelOfRustLog turns a $RUST_LOG filter, such as "info,restate=debug", into a log level. A directive for
+// the Rust operator's own log target takes precedence over the general one.
 func levelOfRustLog(filter string) string {
-	levels := map[string]string{"off": "error", "error": "error", "warn": "error", "info": "info", "debug": "debug", "trace": "debug"}
+	levels := map[string]string{
+		"off": "error", "error": "error", "warn": "error",
+		"info":  "info",
+		"debug": "debug", "trace": "debug",
+	}
 	var general, own string
 	for directive := range strings.SplitSeq(strings.ToLower(filter), ",") {
 		target, level, targeted := strings.Cut(strings.TrimSpace(directive), "=")

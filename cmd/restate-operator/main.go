@@ -76,9 +76,10 @@ func run(ctx context.Context, o options) error {
 	logger := log.FromContext(ctx)
 	logger.Info("Starting", "version", version)
 	if !features.FeatureGates().Enabled(features.AtomicFIFO) {
-		logger.Info("client-go's AtomicFIFO is off, so a pass can start just before its cache shows the last one's writes")
+		logger.Info("client-go's AtomicFIFO is off, " +
+			"so a reconcile can start just before its cache shows the last one's writes")
 	}
-	mgr, process, err := newProcess(o)
+	mgr, shared, err := newManager(o)
 	if err != nil {
 		return err
 	}
@@ -87,16 +88,21 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	directory := &remote.Directory{}
-	controllers, err := wire(process, o, directory)
+	controllers, err := wire(shared, o, directory)
 	if err != nil {
 		return err
 	}
-	gate := &preflight.Starter{
+	starter := &preflight.Starter{
 		Controllers: controllers,
-		Discovery:   api.RESTClient(), Client: process.Client, Events: process.Events,
-		Pod: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.podName, UID: types.UID(o.podUID)},
+		Discovery:   api.RESTClient(),
+		Client:      shared.Client,
+		Events:      shared.Events,
+		Pod: corev1.ObjectReference{
+			APIVersion: "v1", Kind: "Pod", Namespace: o.Namespace, Name: o.podName, UID: types.UID(o.podUID),
+		},
 	}
-	for _, runnable := range []manager.Runnable{newServer(logger, o.listenAddress, gate, process, directory), process.Events, gate} {
+	server := newServer(logger, o.listenAddress, starter, shared, directory)
+	for _, runnable := range []manager.Runnable{server, shared.Events, starter} {
 		if err := mgr.Add(runnable); err != nil {
 			return err
 		}
@@ -104,13 +110,16 @@ func run(ctx context.Context, o options) error {
 	return mgr.Start(ctx)
 }
 
-func newProcess(o options) (manager.Manager, *reconciler.Shared, error) {
-	// controller-runtime's loader also reads the home folder of the user's id, and fails if it may not.
-	kubernetes, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
+// newManager returns the manager, and what all controllers share.
+func newManager(o options) (manager.Manager, *reconciler.Shared, error) {
+	// Use client-go's loader. That of controller-runtime also looks in the home directory of the user's ID,
+	// and fails if that directory is not readable.
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	kubernetes, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	if err != nil {
 		return nil, nil, fmt.Errorf("finding the Kubernetes API. Set $KUBECONFIG: %w", err)
 	}
-	// The API server paces its clients itself.
+	// Turn off client-side rate limiting. The API server's priority and fairness does that job.
 	kubernetes.QPS = -1
 	kubernetes.UserAgent = meta.Operator + "/" + version
 	kubernetes.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
@@ -126,15 +135,23 @@ func newProcess(o options) (manager.Manager, *reconciler.Shared, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	direct, err := client.NewWithWatch(kubernetes, client.Options{Scheme: scheme.Scheme, Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	direct, err := client.NewWithWatch(kubernetes, client.Options{
+		Scheme:     scheme.Scheme,
+		Mapper:     mgr.GetRESTMapper(),
+		HTTPClient: mgr.GetHTTPClient(),
+	})
 	if err != nil {
 		return nil, nil, err
 	}
-	process := &reconciler.Shared{
-		Runtime: reconciler.ManagerRuntime{Manager: mgr}, Client: direct, Events: events.NewRecorder(direct),
-		Namespace: o.Namespace, Watched: o.watched, Workers: o.workers,
-		WaitsForCaches: func(kind string) bool { return o.gates[consistencyGate+kind] },
+	shared := &reconciler.Shared{
+		Runtime:        reconciler.ManagerRuntime{Manager: mgr},
+		Client:         direct,
+		Events:         events.NewRecorder(direct),
+		Namespace:      o.Namespace,
+		Watched:        o.watched,
+		Workers:        o.workers,
+		WaitsForCaches: func(kind string) bool { return o.featureGates[consistencyGate+kind] },
 	}
-	process.LastReconcile.Store(new(time.Now()))
-	return mgr, process, nil
+	shared.LastReconcile.Store(new(time.Now()))
+	return mgr, shared, nil
 }

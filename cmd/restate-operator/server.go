@@ -17,7 +17,9 @@ import (
 )
 
 // newServer serves the probes and metrics from the start, also while CRDs are missing.
-func newServer(logger logr.Logger, address string, gate *preflight.Starter, process *reconciler.Shared, directory *remote.Directory) *manager.Server {
+func newServer(
+	logger logr.Logger, address string, starter *preflight.Starter, shared *reconciler.Shared, directory *remote.Directory,
+) *manager.Server {
 	logged := func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			logger.V(1).Info("HTTP request", "path", r.URL.Path, "from", r.RemoteAddr)
@@ -27,7 +29,7 @@ func newServer(logger logr.Logger, address string, gate *preflight.Starter, proc
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "healthy") })
 	routes.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
-		pending, status := gate.Pending(), http.StatusOK
+		pending, status := starter.Pending(), http.StatusOK
 		if len(pending) > 0 {
 			status = http.StatusServiceUnavailable
 		}
@@ -46,13 +48,13 @@ func newServer(logger logr.Logger, address string, gate *preflight.Starter, proc
 	})
 	routes.Handle("GET /metrics", logged(promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{})))
 	routes.Handle("GET /{$}", logged(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, map[string]time.Time{"last_event": process.LastReconcile.Load().UTC()})
+		reply(w, http.StatusOK, map[string]time.Time{"last_event": shared.LastReconcile.Load().UTC()})
 	})))
 
-	const patience = 5 * time.Second
+	const timeout = 5 * time.Second
 	return &manager.Server{
-		Name: "http", ShutdownTimeout: new(patience),
-		Server: &http.Server{Addr: address, Handler: routes, ReadHeaderTimeout: patience},
+		Name: "http", ShutdownTimeout: new(timeout),
+		Server: &http.Server{Addr: address, Handler: routes, ReadHeaderTimeout: timeout},
 	}
 }
 
@@ -63,5 +65,5 @@ func reply(w http.ResponseWriter, status int, value any) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // The client has gone.
+	_, _ = w.Write(body) // This fails only if the client has disconnected, and then nobody can be told.
 }

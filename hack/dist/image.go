@@ -41,9 +41,11 @@ func (r *release) writeImage() error {
 	if err != nil {
 		return err
 	}
-	if err := folder.AppendIndex(r.image, layout.WithAnnotations(map[string]string{
-		"org.opencontainers.image.ref.name": r.version, "io.containerd.image.name": r.repository() + ":" + r.version,
-	})); err != nil {
+	names := layout.WithAnnotations(map[string]string{
+		"org.opencontainers.image.ref.name": r.version,
+		"io.containerd.image.name":          r.repository() + ":" + r.version,
+	})
+	if err := folder.AppendIndex(r.image, names); err != nil {
 		return err
 	}
 	return archive(os.DirFS(string(folder)), r.file(product+"_"+r.version+"_image.tar"))
@@ -64,11 +66,16 @@ func (r *release) imageFor(arch string) (oci.Image, error) {
 		_, err := files.Write(data)
 		return errors.Join(headerErr, err)
 	}
-	if err := errors.Join(err, add(entryPoint[1:], 0o755, program), add("etc/ssl/certs/ca-certificates.crt", 0o644, roots()), files.Close()); err != nil {
+	err = errors.Join(err,
+		add(entryPoint[1:], 0o755, program),
+		add("etc/ssl/certs/ca-certificates.crt", 0o644, roots()),
+		files.Close(),
+	)
+	if err != nil {
 		return nil, err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil },
-		tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +85,10 @@ func (r *release) imageFor(arch string) (oci.Image, error) {
 		OS: "linux", Architecture: arch, RootFS: oci.RootFS{Type: "layers"},
 		Config: oci.Config{
 			Entrypoint: []string{entryPoint}, User: "1000:3000", ExposedPorts: map[string]struct{}{"8080/tcp": {}},
-			Labels: map[string]string{"org.opencontainers.image.version": r.version, "org.opencontainers.image.licenses": "Apache-2.0"},
+			Labels: map[string]string{
+				"org.opencontainers.image.version":  r.version,
+				"org.opencontainers.image.licenses": "Apache-2.0",
+			},
 		},
 	})
 	if err != nil {

@@ -26,9 +26,9 @@ const (
 type release struct {
 	version, registry, out string
 	archs, goFlags         []string
-	// systems are those of the plugin.
+	// systems are the operating systems that the kubectl plugin is built for.
 	systems []string
-	// scratch holds what is not part of the release.
+	// scratch is a temporary folder for files that are not part of the release.
 	scratch string
 	image   oci.ImageIndex
 }
@@ -63,7 +63,9 @@ func (r *release) run(push bool) (err error) {
 	}
 	defer os.RemoveAll(r.scratch)
 
-	steps := []func() error{r.clear, r.writeBinaries, r.writeImage, r.writeCharts, r.writeManifests, r.writeSchemas, r.writeChecksums}
+	steps := []func() error{
+		r.clear, r.writeBinaries, r.writeImage, r.writeCharts, r.writeManifests, r.writeSchemas, r.writeChecksums,
+	}
 	if push {
 		steps = append(steps, r.pushImage, r.pushCharts, r.pushManifests)
 	}
@@ -75,7 +77,8 @@ func (r *release) run(push bool) (err error) {
 	return nil
 }
 
-// clear empties the folder, but only if it holds a release.
+// clear empties the output folder. It refuses a folder that holds anything but an earlier release, so that
+// a mistyped path deletes nothing.
 func (r *release) clear() error {
 	entries, _ := os.ReadDir(r.out)
 	if _, err := os.Stat(r.file(checksumsFile)); err != nil && len(entries) > 0 {
@@ -100,12 +103,19 @@ func (r *release) writeBinaries() (err error) {
 	for program, systems := range map[string][]string{product: {"linux"}, "kubectl-restate": r.systems} {
 		for _, system := range systems {
 			for _, arch := range r.archs {
-				args := append([]string{"build", "-ldflags=-s -w -X main.version=" + r.version, "-o", r.binary(program, system, arch)}, r.goFlags...)
-				err = errors.Join(err, run([]string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "go", append(args, "./cmd/"+program)...))
+				err = errors.Join(err, r.build(program, system, arch))
 			}
 		}
 	}
 	return err
+}
+
+func (r *release) build(program, system, arch string) error {
+	env := []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}
+	args := []string{"build", "-ldflags=-s -w -X main.version=" + r.version, "-o", r.binary(program, system, arch)}
+	args = append(args, r.goFlags...)
+	args = append(args, "./cmd/"+program)
+	return run(env, "go", args...)
 }
 
 func (r *release) writeChecksums() error {

@@ -49,7 +49,9 @@ func (r *release) stamp(from, to string) error {
 func (r *release) writeCharts() error {
 	err := r.stamp("charts", filepath.Join(r.scratch, "charts"))
 	for _, chart := range charts {
-		err = errors.Join(err, run(nil, "helm", "package", filepath.Join(r.scratch, "charts", chart), "--app-version", r.version, "--destination", r.out))
+		folder := filepath.Join(r.scratch, "charts", chart)
+		packageErr := run(nil, "helm", "package", folder, "--app-version", r.version, "--destination", r.out)
+		err = errors.Join(err, packageErr)
 	}
 	return err
 }
@@ -83,17 +85,25 @@ func (r *release) local() bool {
 
 func (r *release) pushCharts() (err error) {
 	for _, chart := range charts {
-		err = errors.Join(err, run(nil, "helm", "push", r.file(chart+"-"+r.version+".tgz"), "oci://"+r.registry, fmt.Sprint("--plain-http=", r.local())))
+		packaged := r.file(chart + "-" + r.version + ".tgz")
+		pushErr := run(nil, "helm", "push", packaged, "oci://"+r.registry, fmt.Sprint("--plain-http=", r.local()))
+		err = errors.Join(err, pushErr)
 	}
 	return err
 }
 
 func (r *release) pushManifests() error {
-	// Outside a checkout there is no commit, and the version alone says what it is.
+	// Outside a git checkout there is no commit, so the revision is the version alone.
 	revision := r.version
 	if commit, err := exec.Command("git", "rev-parse", "HEAD").Output(); err == nil {
 		revision += "@sha1:" + strings.TrimSpace(string(commit))
 	}
-	return run(nil, "flux", "push", "artifact", "oci://"+r.repository()+"-manifests:"+r.version, "--path", r.file("kustomize"),
-		"--source", "oci://"+r.repository(), "--revision", revision, "--reproducible", fmt.Sprint("--insecure-registry=", r.local()))
+	repository := "oci://" + r.repository()
+	return run(nil, "flux", "push", "artifact", repository+"-manifests:"+r.version,
+		"--path", r.file("kustomize"),
+		"--source", repository,
+		"--revision", revision,
+		"--reproducible",
+		fmt.Sprint("--insecure-registry=", r.local()),
+	)
 }

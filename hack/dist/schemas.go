@@ -56,7 +56,8 @@ func (r *release) writeSchemas() error {
 	return nil
 }
 
-// toJSONSchema spells out what Kubernetes adds to OpenAPI. An unknown field is refused, as kubectl does.
+// toJSONSchema rewrites Kubernetes' extensions of OpenAPI as plain JSON Schema, in place. The result refuses
+// unknown fields, as kubectl does.
 func toJSONSchema(node schema) {
 	fields, _ := node["properties"].(schema)
 	if fields != nil && node["x-kubernetes-preserve-unknown-fields"] == nil {
@@ -65,7 +66,9 @@ func toJSONSchema(node schema) {
 	if node["nullable"] == true && node["type"] != nil {
 		node["type"] = []any{node["type"], "null"}
 	}
-	maps.DeleteFunc(node, func(key string, _ any) bool { return key == "nullable" || strings.HasPrefix(key, "x-kubernetes-") })
+	maps.DeleteFunc(node, func(key string, _ any) bool {
+		return key == "nullable" || strings.HasPrefix(key, "x-kubernetes-")
+	})
 	for _, field := range fields {
 		toJSONSchema(field.(schema))
 	}

@@ -14,7 +14,9 @@ import (
 )
 
 // borrowed are the fields whose types are Kubernetes' own, and large.
-var borrowed = []string{"affinity", "env", "extraVolumes", "extraVolumeMounts", "lifecycle", "sidecars", "topologySpreadConstraints"}
+var borrowed = []string{
+	"affinity", "env", "extraVolumes", "extraVolumeMounts", "lifecycle", "sidecars", "topologySpreadConstraints",
+}
 
 // definition is a CRD without the status that its Go type would add.
 type definition struct {
@@ -24,7 +26,8 @@ type definition struct {
 }
 
 func crds(raw string, out files) error {
-	if _, err := controllerGen("crd:generateEmbeddedObjectMeta=true", "paths=./api/...", "output:crd:dir="+raw); err != nil {
+	_, err := controllerGen("crd:generateEmbeddedObjectMeta=true", "paths=./api/...", "output:crd:dir="+raw)
+	if err != nil {
 		return err
 	}
 	paths, err := filepath.Glob(filepath.Join(raw, "*restate.dev_*.yaml"))
@@ -57,8 +60,11 @@ func crds(raw string, out files) error {
 			return err
 		}
 		file := crd.Spec.Names.Plural + ".yaml"
-		out[filepath.Join("crd", file)], out[filepath.Join("kustomize/crds", file)] = plain, plain
-		out[filepath.Join("charts/restate-operator-crds/templates", file)] = bytes.ReplaceAll(kept, []byte("{{"), []byte(`{{"{{"}}`))
+		out[filepath.Join("crd", file)] = plain
+		out[filepath.Join("kustomize/crds", file)] = plain
+		// Helm would read {{ in a description as the start of a template action.
+		escaped := bytes.ReplaceAll(kept, []byte("{{"), []byte(`{{"{{"}}`))
+		out[filepath.Join("charts/restate-operator-crds/templates", file)] = escaped
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ const (
 	operatorChart = "charts/restate-operator-helm"
 )
 
-// files are contents by path.
+// files maps the path of each generated file to its content.
 type files map[string][]byte
 
 func main() {
@@ -59,12 +59,16 @@ func run(check bool) error {
 		case check:
 			stale = append(stale, fmt.Errorf("%s is out of date. Run make generate", path))
 		default:
-			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, generated[path], 0o644)); err != nil {
+			if err := write(path, generated[path]); err != nil {
 				return err
 			}
 		}
 	}
 	return errors.Join(stale...)
+}
+
+func write(path string, content []byte) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644))
 }
 
 func controllerGen(args ...string) ([]byte, error) {
@@ -79,17 +83,25 @@ func controllerGen(args ...string) ([]byte, error) {
 
 func deepCopies(_ string, out files) error {
 	folders, err := filepath.Glob("api/*")
-	for _, folder := range folders {
-		if err == nil {
-			out[filepath.Join(folder, "zz_generated.deepcopy.go")], err = controllerGen("object", "paths=./"+folder, "output:stdout")
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	for _, folder := range folders {
+		code, err := controllerGen("object", "paths=./"+folder, "output:stdout")
+		if err != nil {
+			return err
+		}
+		out[filepath.Join(folder, "zz_generated.deepcopy.go")] = code
+	}
+	return nil
 }
 
 // chartFiles gives the chart its copies of what kustomize has, since neither can read outside its folder.
 func chartFiles(_ string, out files) error {
-	for _, source := range []string{"operator/user-roles.yaml", "components/monitoring/alerts.yaml", "components/monitoring/dashboard.json"} {
+	sources := []string{
+		"operator/user-roles.yaml", "components/monitoring/alerts.yaml", "components/monitoring/dashboard.json",
+	}
+	for _, source := range sources {
 		content, err := os.ReadFile(filepath.Join("kustomize", source))
 		if err != nil {
 			return err

@@ -13,20 +13,21 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// The markers sort rules into named sets. These are the sets of each place where rights are granted.
+// Each RBAC marker names a set of rules with roleName. These lists group the sets by where they are granted.
 var (
 	// globalSets are about cluster-scoped kinds.
 	globalSets = []string{"cluster-global", "cloudenv-global", "deployment-global", "events"}
 	// watchedSets are needed in each namespace that the operator acts in.
 	watchedSets = []string{"cluster", "cloudenv", "deployment", "optional"}
-	// homeSets are needed in the operator's own namespace.
-	homeSets = []string{"cloudenv-home", "deployment-home", "leases"}
+	// operatorNamespaceSets are needed in the operator's own namespace.
+	operatorNamespaceSets = []string{"cloudenv-home", "deployment-home", "leases"}
 )
 
 type ruleSets map[string][]rbacv1.PolicyRule
 
 func roles(_ string, out files) error {
-	output, err := controllerGen("rbac:roleName=unnamed", "paths=./cmd/...;./controllers/...;./internal/reconciler/events", "output:stdout")
+	const paths = "paths=./cmd/...;./controllers/...;./internal/reconciler/events"
+	output, err := controllerGen("rbac:roleName=unnamed", paths, "output:stdout")
 	if err != nil {
 		return err
 	}
@@ -47,7 +48,7 @@ func roles(_ string, out files) error {
 		"everywhere": named.merge(slices.Concat(globalSets, watchedSets, []string{"cluster-namespaces"})...),
 		"global":     named.merge(globalSets...),
 		"watched":    named.merge(watchedSets...),
-		"home":       named.merge(homeSets...),
+		"home":       named.merge(operatorNamespaceSets...),
 		"aws":        named.merge("aws"),
 		"gcp":        named.merge("gcp"),
 		"secrets":    named.merge("secrets"),
@@ -57,7 +58,10 @@ func roles(_ string, out files) error {
 		return err
 	}
 	for path, objects := range map[string][]rbacv1.Role{
-		"kustomize/operator/roles.yaml":                    {role("ClusterRole", "", granted["everywhere"]), role("Role", "", granted["home"])},
+		"kustomize/operator/roles.yaml": {
+			role("ClusterRole", "", granted["everywhere"]),
+			role("Role", "", granted["home"]),
+		},
 		"kustomize/components/aws/role.yaml":               {role("ClusterRole", "-aws", granted["aws"])},
 		"kustomize/components/gcp/role.yaml":               {role("ClusterRole", "-gcp", granted["gcp"])},
 		"kustomize/components/remote-operators/role.yaml":  {role("ClusterRole", "-remote", granted["remote"])},
@@ -72,7 +76,7 @@ func roles(_ string, out files) error {
 	return nil
 }
 
-// role serves for both kinds, which have the same fields here.
+// role builds a Role or a ClusterRole. One Go type serves for both, since the fields used here are the same.
 func role(kind, suffix string, rules []rbacv1.PolicyRule) rbacv1.Role {
 	return rbacv1.Role{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind},
@@ -100,11 +104,12 @@ func (s ruleSets) merge(names ...string) []rbacv1.PolicyRule {
 		resources[same] = append(resources[same], resource.rest)
 	}
 	var rules []rbacv1.PolicyRule
-	for _, same := range slices.SortedFunc(maps.Keys(resources), func(a, b key) int {
-		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.rest, b.rest))
-	}) {
+	compare := func(a, b key) int { return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.rest, b.rest)) }
+	for _, same := range slices.SortedFunc(maps.Keys(resources), compare) {
 		rules = append(rules, rbacv1.PolicyRule{
-			APIGroups: []string{same.group}, Resources: slices.Sorted(slices.Values(resources[same])), Verbs: strings.Fields(same.rest),
+			APIGroups: []string{same.group},
+			Resources: slices.Sorted(slices.Values(resources[same])),
+			Verbs:     strings.Fields(same.rest),
 		})
 	}
 	return rules
