@@ -61,10 +61,11 @@ test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Re
 	@hack/fetch gitops && hack/fetch integrations
 	go test -count=1 -p 2 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
 
-test-long: tools ## Run the simulation for a million steps, and the long tests on the bed
+test-long: tools ## Run the simulation for 2,000 seeds, and the long tests on the bed
 	@hack/fetch integrations
 	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process -long
-	go test -count=1 -timeout 30m -run Simulation ./internal/deployment/rollout -steps 1000000
+	go test -count=1 -timeout 90m -v ./controllers/deployment -seeds 1700 | $(SUMMARY)
+	go test -count=1 -timeout 90m -v ./controllers/cluster -seeds 300 | $(SUMMARY)
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do echo "$$name"; \
@@ -99,6 +100,8 @@ push: ## Write a release, and push its image, charts and Flux artifact to REGIST
 clean: ## Remove everything that was fetched or built
 	rm -rf $(TOOLS) bin dist
 
+# Drops the lines that go test -v prints for each story that passes.
+SUMMARY := grep -v -E '^ *(===|--- PASS)'
 # Turns the package names of go build -v into a line per hundred, and passes errors on.
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c

@@ -27,7 +27,7 @@ remoteOperators: false
 snapshotSecrets: false
 clusterDns: null
 canaryImage: null
-# Confines the operator, and its rights, to these namespaces.
+# Confines the operator, and its permissions, to these namespaces.
 watchNamespaces: []
 logging:
   env_filter: info

@@ -150,9 +150,9 @@ func (a actor) count(count rollout.Count) {
 	if count.Rollbacks > 0 {
 		metrics.Rollbacks.WithLabelValues(key.Namespace, key.Name).Add(float64(count.Rollbacks))
 	}
-	for outcome, invocations := range map[string]int{"moved": count.Moved, "returned": count.Returned} {
+	for label, invocations := range map[string]int{"moved": count.Moved, "returned": count.Returned} {
 		if invocations > 0 {
-			metrics.MovedInvocations.WithLabelValues(key.Namespace, key.Name, outcome).Add(float64(invocations))
+			metrics.MovedInvocations.WithLabelValues(key.Namespace, key.Name, label).Add(float64(invocations))
 		}
 	}
 }

@@ -200,7 +200,7 @@ func (a *app) notDrained() string {
 	return a.notReady()
 }
 
-// rest checks that nothing is left to do. A write after a restart would show a wake-up that was lost.
+// rest checks that nothing is left to do. A write after a restart would show that an event was missed.
 func (w *world) rest() {
 	w.wait(90 * time.Second)
 	w.engine.Logf("ENDING silence")

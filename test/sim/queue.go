@@ -14,7 +14,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 )
 
-// pickUpDelay lets all that wakes an object at one instant count as one wake, whichever goroutine is first.
+// pickUpDelay lets all that enqueues an object at one instant count once, whichever goroutine is first.
 const pickUpDelay = 100 * time.Microsecond
 
 // runtime stands in for controller-runtime, whose workers would start in an order that no seed decides.
@@ -36,7 +36,7 @@ func (r *runtime) NewWorkers(
 	}), nil
 }
 
-// queue reconciles an object only when it was woken or its timer is due. As in controller-runtime's
+// queue reconciles an object only when it was enqueued or its timer is due. As in controller-runtime's
 // priority queue, an object is queued once, for the earliest time that was asked for.
 type queue struct {
 	*runtime
