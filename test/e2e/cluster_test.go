@@ -126,7 +126,7 @@ metadata:
     meta.helm.sh/release-name: e
     kubectl.kubernetes.io/last-applied-configuration: "{}"
     restate.dev/reconcile: enabled`)
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Equal("the StatefulSet's generation", c.Nodes().Generation, generation)
 	c.Equal("its labels", c.Nodes().Labels, v1.SelectorLabels(c.Name))
 	c.Equal("the pods", c.Pods(), pods)
@@ -137,7 +137,7 @@ metadata:
 	c.Equal("whether Ready waited for the new pod", slices.Equal(c.Pods(), pods), false)
 	c.Equal("the config", Get[corev1.ConfigMap](c.World, "restate-config-56f79fd0").Data["config.toml"], "# é\n")
 	c.Eventually(func() error {
-		c.AwaitPass()
+		c.AwaitReconcile()
 		return Differ("whether the unused config is there", Exists[corev1.ConfigMap](c.World, "restate-config-42c4b0e3"), false)
 	})
 }
@@ -158,7 +158,7 @@ func TestChildrenThatAreEditedOrDeletedAreRepaired(t *testing.T) {
 		return len(p.Spec.Ingress) == 1 && p.Spec.Ingress[0].From == nil
 	})
 	c.Change(`spec: {security: {disableNetworkPolicies: true}}`)
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Contains(c.Kubectl("", "get", "networkpolicies"), "No resources")
 }
 
@@ -179,7 +179,7 @@ func TestVolumesGrowAroundRunningPods(t *testing.T) {
 	c.Change(`spec: {storage: {volumeAttributesClassName: fast}, compute: {dnsPolicy: null}}`)
 	Await(c.World, "restate", func(nodes *appsv1.StatefulSet) bool { return nodes.UID != before.UID && nodes.Status.Replicas == 2 })
 	Await(c.World, "restate-cluster", func(headless *corev1.Service) bool { return len(headless.Annotations) == 0 })
-	c.AwaitPass()
+	c.AwaitReconcile()
 	after := c.Nodes()
 	c.Equal("the claim template", after.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String(), "2G")
 	c.Equal("the pod template", after.Spec.Template, before.Spec.Template)

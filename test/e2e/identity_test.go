@@ -77,7 +77,7 @@ func TestPodsWaitForTheirAWSIdentity(t *testing.T) {
 	c.Equal("the pull secrets", first.Spec.Template.Spec.ImagePullSecrets[0].Name, "pull")
 	failedPod := endPod(c, first, corev1.PodFailed)
 	Await(c.World, build.AWSCanaryName, func(job *batchv1.Job) bool { return job.Status.Failed == 1 })
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Await(InProgress, meta.PodIdentityAssociationCanaryPending)
 	c.Equal("the Job after one pod without credentials", Get[batchv1.Job](c.World, build.AWSCanaryName).UID, first.UID)
 
@@ -92,7 +92,7 @@ func TestPodsWaitForTheirAWSIdentity(t *testing.T) {
 	endPod(c, second, corev1.PodSucceeded)
 	c.Await(InProgress, meta.StatefulSetPodNotReady)
 	c.Change(`spec: {compute: {tolerations: [{operator: Exists}]}}`)
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Equal("the passed Job", Get[batchv1.Job](c.World, build.AWSCanaryName).UID, second.UID)
 
 	c.Change(`spec: {security: {awsPodIdentityAssociationRoleArn: "arn:two"}}`)

@@ -52,7 +52,7 @@ func TestASigningKeyFromACSIProvider(t *testing.T) {
 	class := c.Read(c.Named("secrets-store.csi.x-k8s.io/v1", "SecretProviderClass", "request-signing-key-v1"))
 	c.Equal("the class", class.Object["spec"], map[string]any{"provider": "vault", "parameters": map[string]any{"role": "a"}})
 	c.Change(`spec: {security: null}`)
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Equal("whether it is gone", c.Lacks(class), true)
 }
 

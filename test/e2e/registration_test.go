@@ -99,6 +99,28 @@ func TestServicesThatSomeoneElseTookAreNotTakenBack(t *testing.T) {
 	s.AwaitPods(v1, 0)
 }
 
+func TestARollbackWaitsWhileAnotherDeploymentHasOneOfItsServices(t *testing.T) {
+	w := world(t)
+	s, other := w.Service("greeter"), w.Service("other")
+	both := "SERVICES=" + s.Handler + " " + other.Handler
+	s.Create(s.Image("greeter:1", both))
+	v1 := s.AwaitReady()
+	s.RollOut("greeter:2")
+	other.Create(other.Image("greeter:3"))
+	other.AwaitReady()
+
+	s.Change("%s", s.Image("greeter:1", both))
+	s.Contains(s.Await(Failed, meta.RollbackBlocked), w.Name+"/greeter", w.Name+"/other", other.Handler)
+	s.Greet("v2")
+	other.Greet("v3")
+
+	other.Delete(other.Ref(), metav1.DeletePropagationBackground)
+	other.AwaitGone()
+	s.RequestReconcile(s.Ref())
+	s.Equal("the version", s.AwaitReady(), v1)
+	other.Greet("v1")
+}
+
 func TestObjectsRebuiltFromGitReclaimTheirRegistrations(t *testing.T) {
 	s, v1 := world(t).Deploy(`spec: {restate: {deletePolicy: abandon}}`)
 	id, invocation := s.Get().Status.DeploymentID, s.Hold()

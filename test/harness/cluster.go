@@ -95,8 +95,8 @@ func (c *Cluster) AwaitReady() {
 	c.Await(Current, meta.Reconciled)
 }
 
-// AwaitPass waits until the operator has had a look at the cluster as it is now.
-func (c *Cluster) AwaitPass() {
+// AwaitReconcile waits until the operator has reconciled the cluster as it is now.
+func (c *Cluster) AwaitReconcile() {
 	c.Helper()
 	c.RequestReconcile(c.Ref())
 }

@@ -37,7 +37,7 @@ func TestOneNodeGrowsToThreeAndOutlivesOne(t *testing.T) {
 	c.Contains(c.Plugin(0, "", "status", "rsc/"+c.Name), "3 of 3 partitions serve", "Node restate-2", "alive")
 
 	requests := c.Requests()
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Equal("the writes of a reconcile at rest", len(requests(bed.Request.IsWrite)), 1)
 
 	// The node that once had the only copy dies, and stays dead.
@@ -128,6 +128,21 @@ func TestFourNodesShrinkToThreeAndGrowAgain(t *testing.T) {
 	count.finish()
 }
 
+func TestTwoNodesShrinkToOne(t *testing.T) {
+	OnlyLong(t)
+	c := newCluster(t)
+	c.patches = append(c.patches, c.startSnapshotStore())
+	c.commit("created", `spec: {compute: {replicas: 2}, cluster: {replication: 1, partitions: 2}}`)
+	c.AwaitReady()
+	count := c.startCounting()
+
+	c.commit("shrinks from 2 to 1", `spec: {compute: {replicas: 1}}`)
+	c.AwaitReady()
+	c.Equal("the nodes", c.members(), []string{"restate-0 alive"})
+	AwaitGone[corev1.PersistentVolumeClaim](c.World, "storage-restate-1")
+	count.finish()
+}
+
 func TestAStuckShrinkIsUndoneByARevert(t *testing.T) {
 	OnlyLong(t)
 	c := newCluster(t)
@@ -185,7 +200,7 @@ func TestOneCopyIsWarnedOfAndLostDisksAreReported(t *testing.T) {
 	c.commit("grows", `spec: {compute: {replicas: 2}}`)
 	c.Contains(c.Await(Failed, meta.DataLost), "not provisioned again")
 	c.crashOperator()
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Await(Failed, meta.DataLost)
 	c.Equal("the provisionings", len(c.Notes(meta.Provisioned)), 1)
 }

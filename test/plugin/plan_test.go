@@ -48,7 +48,7 @@ func TestPlanForetellsWhatHappensToACluster(t *testing.T) {
 		patches = append(patches, patch)
 		before := c.Pods()
 		git.merge(verdict, c.Manifest(patches...))
-		c.AwaitPass()
+		c.AwaitReconcile()
 		c.AwaitReady()
 		return !slices.Equal(c.Pods(), before)
 	}

@@ -65,7 +65,10 @@ func TestAStandbyTakesOverFromTheLeader(t *testing.T) {
 	s, _ := w.Deploy()
 	w.StartOperator(elected)
 	s.RollOut("greeter:2")
-	w.Equal("the standby's reconciles", w.Metric("restate_operator_reconciliations_total"), 0.0)
+	// Metric would also give 0 for a series that is missing.
+	_, metrics, err := Operator.Get(w.Context(), "/metrics")
+	w.Must(err)
+	w.Contains(metrics, "\nrestate_operator_reconciliations_total 0\n")
 
 	w.Equal("the leader's exit code", leader.Stop(syscall.SIGTERM), 0)
 	s.RollOut("greeter:3")

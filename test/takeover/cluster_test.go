@@ -62,7 +62,7 @@ func TestAClusterKeepsItsPodTemplateUntilItChangesAnyway(t *testing.T) {
 	c.StartOperator(bed.OperatorOptions{})
 	c.Change(`{metadata: {annotations: {argocd.argoproj.io/tracking-id: other}}, spec: {compute: {replicas: 2}, storage: {storageRequestBytes: 2000000000}}}`)
 	Await(c.World, "restate", func(nodes *appsv1.StatefulSet) bool { return nodes.UID != before.UID })
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Equal("the pod template", c.Nodes().Spec.Template, before.Spec.Template)
 
 	c.Change(`spec: {compute: {tolerations: null}}`)
@@ -109,7 +109,7 @@ func TestAnotherOperatorIsReportedAndNotFought(t *testing.T) {
 	}
 	c.Equal("writes", requests(func(r bed.Request) bool { return r.IsWrite() && strings.Contains(r.RequestURI, c.Name) }), []string{})
 
-	c.AwaitPass()
+	c.AwaitReconcile()
 	c.Await(InProgress, meta.StatefulSetPodNotReady)
 	c.Equal("the label", c.Nodes().Labels["team"], "a")
 }

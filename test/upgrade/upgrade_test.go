@@ -68,19 +68,19 @@ func TestAnUpgradeDisturbsNothingAndAllWorkFinishes(t *testing.T) {
 	// The bed has created the CRDs under a field manager of its own, where a user's would be kubectl's.
 	w.Kubectl("", "apply", "--server-side", "--force-conflicts", "-f", bed.Path("crd"))
 	step("The released operator runs on under today's CRDs.", scenario.reconcile)
-	cluster.AwaitPass()
+	cluster.AwaitReconcile()
 
 	w.Must(Bed.InstallRBAC(t.Context(), remoteComponent))
 	w.Equal("the exit code of the released operator", released.Stop(syscall.SIGTERM), 0)
 	w.StartOperator(bed.OperatorOptions{Env: env})
 	step("Today's operator takes over.", scenario.reconcile)
-	cluster.AwaitPass()
+	cluster.AwaitReconcile()
 	step("The work is still in its middle.", scenario.awaitBlocked)
 	w.Equal("the state after the upgrade", takeSnapshot(cluster), before)
 
 	step("The work may go on.", scenario.unblock)
 	step("Today's operator finishes the work.", scenario.awaitFinished)
-	cluster.AwaitPass()
+	cluster.AwaitReconcile()
 
 	// A restart or a registration could also have come late. Only the version that was at its gate may be new.
 	after := takeSnapshot(cluster)
