@@ -47,7 +47,7 @@ func TestADeploymentKnowsItsChildrenAfterARestore(t *testing.T) {
 	pods := s.PodUIDs(nil)
 
 	s.Change(suspend)
-	s.AwaitEvent(meta.Suspended)
+	s.AwaitEvent(meta.Suspending)
 	restore(s.World, "restateversions,replicasets,services")
 	s.Change(resume)
 

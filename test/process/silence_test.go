@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
