@@ -19,7 +19,7 @@ type Admission struct {
 	} `json:"mutation"`
 }
 
-// Rule is what both kinds of rule have.
+// Rule holds the fields that validations and mutations share.
 type Rule struct {
 	Guard
 	Fires struct {
@@ -27,7 +27,7 @@ type Rule struct {
 	} `json:"fires"`
 }
 
-// Validation denies or warns of a target whose field fails a test.
+// Validation denies a target whose field fails a test, or warns about it.
 type Validation struct {
 	Rule
 	Test
@@ -47,7 +47,7 @@ type Mutation struct {
 // Validate returns the messages of all rules that fail.
 func (a Admission) Validate(scope Scope) (denials, warnings []string, err error) {
 	for _, rule := range a.Validation.Rules {
-		message, err := rule.objection(scope)
+		message, err := rule.violation(scope)
 		switch {
 		case err != nil:
 			return nil, nil, err
@@ -61,19 +61,29 @@ func (a Admission) Validate(scope Scope) (denials, warnings []string, err error)
 	return denials, warnings, nil
 }
 
-func (v Validation) objection(scope Scope) (string, error) {
-	if applies, err := v.Holds(scope); !applies {
+// violation returns the rule's message if the target fails it, and "" if it passes or the rule does not apply.
+func (v Validation) violation(scope Scope) (string, error) {
+	applies, err := v.Holds(scope)
+	if !applies {
 		return "", err
 	}
-	passes, err := v.passes(scope, Condition{Test: v.Test}.comparisons(), func(operator, field string) bool {
-		_, numeric := number(field)
-		return (field == "" && !slices.Contains([]string{"notEquals", "notExists", "typeNull"}, operator)) || (orders[operator] != nil && !numeric)
-	})
+	passes, err := v.passes(scope, Condition{Test: v.Test}.comparisons(), failsValidation)
 	if passes || err != nil {
 		return "", err
 	}
 	message, err := scope.Render(v.Message)
 	return cmp.Or(message, v.Field.source+" is not valid"), err
+}
+
+// failsValidation makes validations stricter than conditions. A missing field fails most tests, and text that is
+// not a number fails a numeric test, where a condition would read it as 0.
+func failsValidation(operator, field string) bool {
+	acceptsMissing := slices.Contains([]string{"notEquals", "notExists", "typeNull"}, operator)
+	if field == "" && !acceptsMissing {
+		return true
+	}
+	_, isNumber := number(field)
+	return orders[operator] != nil && !isNumber
 }
 
 // Change is one field that a mutation sets.
@@ -82,14 +92,16 @@ type Change struct {
 	value any
 }
 
-// Mutate returns what the rules change. All of them see the target as it is.
+// Mutate returns the changes that the rules ask for. No rule sees the changes of an earlier one.
 func (a Admission) Mutate(scope Scope) (changes []Change, err error) {
 	for _, rule := range a.Mutation.Rules {
 		applies, guardErr := rule.Holds(scope)
 		path, pathErr := scope.Render(rule.Field)
 		source := rule.Override
 		if !source.set {
-			source, applies = rule.Default, applies && text(lookup(scope.data, path)) == ""
+			source = rule.Default
+			isMissing := text(lookup(scope.data, path)) == ""
+			applies = applies && isMissing
 		}
 		if err := errors.Join(guardErr, pathErr); err != nil {
 			return nil, err
@@ -121,8 +133,13 @@ func (r Rule) check() error {
 }
 
 func (v Validation) check() error {
-	return errors.Join(v.Rule.check(), v.Test.check(), required("field", v.Field.source), required("message", v.Message.source),
-		oneOf("action", v.Action, "", "deny", "warn"))
+	return errors.Join(
+		v.Rule.check(),
+		v.Test.check(),
+		required("field", v.Field.source),
+		required("message", v.Message.source),
+		oneOf("action", v.Action, "", "deny", "warn"),
+	)
 }
 
 func (m Mutation) check() error {
@@ -130,7 +147,12 @@ func (m Mutation) check() error {
 	if !m.Default.set && !m.Override.set {
 		valueless = errors.New("it needs a default or an override")
 	}
-	return errors.Join(m.Rule.check(), valueless, required("field", m.Field.source), oneOf("valueType", m.ValueType, valueTypes...))
+	return errors.Join(
+		m.Rule.check(),
+		valueless,
+		required("field", m.Field.source),
+		oneOf("valueType", m.ValueType, valueTypes...),
+	)
 }
 
 func required(field, value string) error {
@@ -142,7 +164,8 @@ func required(field, value string) error {
 
 func oneOf(field, value string, allowed ...string) error {
 	if !slices.Contains(allowed, value) {
-		return fmt.Errorf("%s is %q, and must be one of %s", field, value, strings.TrimPrefix(strings.Join(allowed, ", "), ", "))
+		choices := strings.TrimPrefix(strings.Join(allowed, ", "), ", ")
+		return fmt.Errorf("%s is %q, and must be one of %s", field, value, choices)
 	}
 	return nil
 }

@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	// longestTimeout leaves a pass the time to apply the reply.
+	// longestTimeout leaves a reconcile enough time to apply the reply.
 	longestTimeout    = 2 * time.Minute
 	defaultReplyLimit = 4 << 20
 	// DefaultDeadline is how long a deletion may wait for the server before it is overdue.
 	DefaultDeadline = time.Hour
 )
 
-// Each check also fills in its part's defaults.
+// Parse calls the check method of each part of the spec. A check also fills in the defaults of its part.
 
 func (g Gate) check() error { return oneOf("failPolicy", g.FailPolicy, "", "open", failClosed) }
 
@@ -40,8 +40,12 @@ func (o Occasions) only(allowed ...string) (err error) {
 }
 
 func (e Event) check() error {
-	return errors.Join(oneOf("type", e.Type, "Normal", "Warning"), required("reason", e.Reason.source), required("message", e.Message.source),
-		e.only("success", "failure", "always"))
+	return errors.Join(
+		oneOf("type", e.Type, "Normal", "Warning"),
+		required("reason", e.Reason.source),
+		required("message", e.Message.source),
+		e.only("success", "failure", "always"),
+	)
 }
 
 func (f StatusField) check() error {
@@ -120,30 +124,37 @@ func (s *Server) check() error {
 	case s.Endpoint.IsSet() == (s.Restate != nil):
 		return errors.New("set exactly one of endpoint and restate")
 	case s.Timeout.Duration > longestTimeout:
-		return fmt.Errorf("timeout can be %v at most. For slower work, use a Restate handler or requeue", longestTimeout)
+		return fmt.Errorf("timeout can be %v at most. For slower work, use a Restate handler or requeue",
+			longestTimeout)
 	case s.MaxReplyBytes < 0:
 		return errors.New("maxReplyBytes must be positive")
 	case !httpguts.ValidHeaderFieldName(s.Auth.Header):
 		return fmt.Errorf("auth.header %q cannot name a header", s.Auth.Header)
 	}
-	return errors.Join(oneOf("type", s.Type, "", "http"), oneOf("protocol", s.Protocol, "", "http"),
-		oneOf("adopt", s.Adopt, "", "Never", AdoptUnowned, AdoptAny), checkPatterns(slices.Concat(s.AllowedHosts, s.WriteNamespaces)))
+	return errors.Join(
+		oneOf("type", s.Type, "", "http"),
+		oneOf("protocol", s.Protocol, "", "http"),
+		oneOf("adopt", s.Adopt, "", "Never", AdoptUnowned, AdoptAny),
+		checkPatterns(slices.Concat(s.AllowedHosts, s.WriteNamespaces)),
+	)
 }
 
-// checkServer needs the compiled templates and the resolved kinds.
+// checkServer runs after the other checks, because it needs the compiled templates and the resolved kinds.
 func (s *Spec) checkServer() error {
 	server := s.Reconcile.Remote
 	if server == nil {
 		return nil
 	}
 	for _, kind := range slices.Sorted(maps.Keys(server.Payload.Children.Resources)) {
-		if !slices.ContainsFunc(server.ManagedResources, func(m Managed) bool { return strings.ToLower(m.Kind) == kind }) {
-			return fmt.Errorf("payload.children.resources has %s, which is not the lowercase kind of any of the managedResources", kind)
+		hasKind := func(m Managed) bool { return strings.ToLower(m.Kind) == kind }
+		if !slices.ContainsFunc(server.ManagedResources, hasKind) {
+			return fmt.Errorf("payload.children.resources has %s, "+
+				"which is not the lowercase kind of any of the managedResources", kind)
 		}
 	}
-	if _, sent := server.Payload.exclusionsOf("secret"); sent && !server.Payload.Children.RedactSecrets &&
-		slices.ContainsFunc(server.ManagedResources, func(m Managed) bool { return m.Group == "" && m.Kind == "Secret" }) {
-		s.Warnings = append(s.Warnings, "The server gets the values of its Secrets in each request. Set payload.children.redactSecrets unless it needs them")
+	if server.sendsSecretValues() {
+		s.Warnings = append(s.Warnings, "The server gets the values of its Secrets in each request. "+
+			"Set payload.children.redactSecrets unless it needs them")
 	}
 	if server.Endpoint.IsSet() && len(server.AllowedHosts) == 0 {
 		if _, err := s.fixedOrigin(Process{Namespace: "operator", InCluster: true}); err != nil {
@@ -151,4 +162,10 @@ func (s *Spec) checkServer() error {
 		}
 	}
 	return nil
+}
+
+func (s *Server) sendsSecretValues() bool {
+	isSecret := func(m Managed) bool { return m.Group == "" && m.Kind == "Secret" }
+	_, sent := s.Payload.exclusionsOf("secret")
+	return sent && !s.Payload.Children.RedactSecrets && slices.ContainsFunc(s.ManagedResources, isSecret)
 }

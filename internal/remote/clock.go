@@ -27,7 +27,7 @@ type Clock struct {
 	Duration Duration `json:"duration"`
 }
 
-// holds judges every part, so that it fails on a malformed one whatever the time is.
+// holds evaluates every part, so that a malformed one is an error at any time of day.
 func (c Clock) holds(now time.Time) (bool, error) {
 	inHours, hoursErr := c.inHours(now)
 	onDay, dayErr := c.onDay(now.Weekday())
@@ -57,9 +57,10 @@ func (c Clock) onDay(today time.Weekday) (bool, error) {
 	}
 	in, inErr := days(test.In)
 	notIn, notInErr := days(test.NotIn)
-	weekend := today == time.Saturday || today == time.Sunday
-	return (len(in) == 0 || slices.Contains(in, today)) && !slices.Contains(notIn, today) &&
-		(!test.Weekday || !weekend) && (!test.Weekend || weekend), cmp.Or(inErr, notInErr)
+	isWeekend := today == time.Saturday || today == time.Sunday
+	isListed := len(in) == 0 || slices.Contains(in, today)
+	isExcluded := slices.Contains(notIn, today) || (test.Weekday && isWeekend) || (test.Weekend && !isWeekend)
+	return isListed && !isExcluded, cmp.Or(inErr, notInErr)
 }
 
 func days(list Template) (found []time.Weekday, err error) {
@@ -67,24 +68,33 @@ func days(list Template) (found []time.Weekday, err error) {
 		return nil, nil
 	}
 	for _, name := range items(list.source) {
-		day := time.Sunday
-		for day <= time.Saturday && !strings.EqualFold(name, day.String()) && !strings.EqualFold(name, day.String()[:3]) {
-			day++
-		}
-		if found = append(found, day); day > time.Saturday {
+		day, ok := parseWeekday(name)
+		if !ok {
 			return nil, fmt.Errorf("%q is no day of the week", name)
 		}
+		found = append(found, day)
 	}
 	return found, nil
 }
 
-// inWindow holds for Duration after each firing, or for one period.
+// parseWeekday accepts the name of a day, or its first three letters, in any case.
+func parseWeekday(name string) (time.Weekday, bool) {
+	for day := time.Sunday; day <= time.Saturday; day++ {
+		if strings.EqualFold(name, day.String()) || strings.EqualFold(name, day.String()[:3]) {
+			return day, true
+		}
+	}
+	return 0, false
+}
+
+// inWindow reports whether the cron schedule has fired within the last Duration. Duration defaults to the time
+// between the next two firings.
 func (c Clock) inWindow(now time.Time) (bool, error) {
 	if c.Cron == "" {
 		return true, nil
 	}
 	if strings.Contains(c.Cron, "TZ=") && !strings.Contains(c.Cron, " ") {
-		// The library would panic.
+		// The cron library panics on this input.
 		return false, errors.New("cron has a time zone and no schedule")
 	}
 	schedule, err := cron.ParseStandard(c.Cron)
@@ -92,6 +102,7 @@ func (c Clock) inWindow(now time.Time) (bool, error) {
 		return false, fmt.Errorf("cron: %w", err)
 	}
 	next := schedule.Next(now)
-	fired := schedule.Next(now.Add(-cmp.Or(c.Duration.Duration, schedule.Next(next).Sub(next))))
+	window := cmp.Or(c.Duration.Duration, schedule.Next(next).Sub(next))
+	fired := schedule.Next(now.Add(-window))
 	return !fired.IsZero() && !fired.After(now), nil
 }

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
-// Guard holds if all of When do, and one of Or if there is any.
+// Guard is a set of conditions. It holds if all of When hold, and one of Or holds unless Or is empty.
 type Guard struct {
 	When []Condition `json:"when"`
 	Or   []Condition `json:"or"`
@@ -19,22 +20,24 @@ type Guard struct {
 // IsSet reports whether the guard has any condition.
 func (g Guard) IsSet() bool { return len(g.When)+len(g.Or) > 0 }
 
-// Holds judges a guard. An empty one holds.
+// Holds evaluates a guard. An empty one holds.
 func (g Guard) Holds(scope Scope) (bool, error) {
 	for _, c := range g.When {
-		if holds, err := c.holds(scope); !holds || err != nil {
+		holds, err := c.holds(scope)
+		if !holds || err != nil {
 			return false, err
 		}
 	}
 	for _, c := range g.Or {
-		if holds, err := c.holds(scope); holds || err != nil {
+		holds, err := c.holds(scope)
+		if holds || err != nil {
 			return err == nil, err
 		}
 	}
 	return len(g.Or) == 0, nil
 }
 
-// Open judges a gate.
+// Open reports whether a gate lets the cycle run. If its conditions cannot be evaluated, FailPolicy decides.
 func (g Gate) Open(scope Scope) bool {
 	holds, err := g.Holds(scope)
 	return holds || (err != nil && g.FailPolicy != failClosed)
@@ -82,15 +85,26 @@ type comparison struct {
 }
 
 var aliases = map[string]string{
-	"greaterThan": "gt", "lessThan": "lt", "greaterThanOrEqual": "gte", "min": "gte", "lessThanOrEqual": "lte", "max": "lte",
+	"greaterThan":        "gt",
+	"lessThan":           "lt",
+	"greaterThanOrEqual": "gte",
+	"min":                "gte",
+	"lessThanOrEqual":    "lte",
+	"max":                "lte",
 }
 
 func (t Test) comparisons() []comparison {
 	all := slices.DeleteFunc([]comparison{
-		{"equals", t.Equals}, {"notEquals", t.NotEquals}, {"prefix", t.Prefix}, {"notPrefix", t.NotPrefix},
-		{"suffix", t.Suffix}, {"notSuffix", t.NotSuffix}, {"contains", t.Contains}, {"notContains", t.NotContains}, {"regex", t.Regex},
-		{"gt", t.GreaterThan}, {"lt", t.LessThan}, {"gte", t.GreaterThanOrEqual}, {"gte", t.Min}, {"lte", t.LessThanOrEqual}, {"lte", t.Max},
-		{"between", t.Between}, {"notBetween", t.NotBetween}, {"in", t.In}, {"notIn", t.NotIn},
+		{"equals", t.Equals}, {"notEquals", t.NotEquals},
+		{"prefix", t.Prefix}, {"notPrefix", t.NotPrefix},
+		{"suffix", t.Suffix}, {"notSuffix", t.NotSuffix},
+		{"contains", t.Contains}, {"notContains", t.NotContains},
+		{"regex", t.Regex},
+		{"gt", t.GreaterThan}, {"lt", t.LessThan},
+		{"gte", t.GreaterThanOrEqual}, {"gte", t.Min},
+		{"lte", t.LessThanOrEqual}, {"lte", t.Max},
+		{"between", t.Between}, {"notBetween", t.NotBetween},
+		{"in", t.In}, {"notIn", t.NotIn},
 	}, func(c comparison) bool { return !c.operand.IsSet() })
 	if t.Operator != "" || t.Value.IsSet() {
 		all = append(all, comparison{cmp.Or(aliases[t.Operator], t.Operator, "equals"), t.Value})
@@ -117,16 +131,25 @@ func (c Condition) holds(scope Scope) (bool, error) {
 	return holds != c.Negate, err
 }
 
-// passes applies comparisons to the field. fails, if set, rules a comparison out by the field's text alone.
+// passes reports whether the field passes all comparisons. fails may be nil. If it returns true for an operator and
+// the field's text, that comparison fails whatever its operand is.
 func (t Test) passes(scope Scope, comparisons []comparison, fails func(operator, field string) bool) (bool, error) {
-	value, err := t.read(scope)
+	value, readErr := t.read(scope)
 	for _, c := range comparisons {
 		operand, renderErr := scope.Render(c.operand)
-		if err = cmp.Or(err, renderErr); err != nil || (fails != nil && fails(c.operator, text(value))) {
+		if err := cmp.Or(readErr, renderErr); err != nil {
 			return false, err
 		}
-		// An operand that a template has made unusable is false. Parse refuses one that is written so.
-		if holds, _ := compare(c.operator, value, operand); !holds || (c.operator == "unique" && t.isTaken(scope, text(value))) {
+		if fails != nil && fails(c.operator, text(value)) {
+			return false, nil
+		}
+		// Parse has refused any literal operand that does not suit its operator. One that a template has rendered
+		// only makes the comparison false.
+		holds, _ := compare(c.operator, value, operand)
+		if !holds {
+			return false, nil
+		}
+		if c.operator == "unique" && t.isTaken(scope, text(value)) {
 			return false, nil
 		}
 	}
@@ -140,13 +163,15 @@ func (t Test) read(scope Scope) (any, error) {
 	return scope.Render(t.Field)
 }
 
+// isTaken reports whether another target has the same value in the field.
 func (t Test) isTaken(scope Scope, value string) bool {
 	if scope.Others == nil || value == "" {
 		return false
 	}
 	for other := range scope.Others {
 		scope.data = other
-		if theirs, err := t.read(scope); err == nil && text(theirs) == value {
+		theirs, err := t.read(scope)
+		if err == nil && text(theirs) == value {
 			return true
 		}
 	}
@@ -171,8 +196,18 @@ func items(list string) []string {
 }
 
 var (
-	orders    = map[string][]int{"gt": {1}, "gte": {0, 1}, "lt": {-1}, "lte": {-1, 0}}
-	typeTests = map[string]string{"typeMap": "map", "typeList": "slice", "typeString": "string", "typeNumber": "number", "typeBool": "bool", "typeNull": "null"}
+	// orders has, for each numeric operator, the results of cmp.Compare that satisfy it.
+	orders = map[string][]int{"gt": {1}, "gte": {0, 1}, "lt": {-1}, "lte": {-1, 0}}
+	// typeTests has the type that each operator asks for, by the name that typeOf gives it.
+	typeTests = map[string]string{
+		"typeMap":    "map",
+		"typeList":   "slice",
+		"typeString": "string",
+		"typeNumber": "number",
+		"typeBool":   "bool",
+		"typeNull":   "null",
+	}
+	typeNames = slices.Collect(maps.Values(typeTests))
 )
 
 // compare fails on an unknown operator, or an operand that does not suit it.
@@ -202,11 +237,12 @@ func compare(operator string, value any, operand string) (bool, error) {
 		return slices.Contains(orders[operator], cmp.Compare(float(field), limit)), nil
 	case operator == "regex":
 		return regexp.MatchString(operand, field)
-	case operator == "typeOf" && !slices.Contains([]string{"map", "slice", "string", "number", "bool", "null"}, operand):
+	case operator == "typeOf" && !slices.Contains(typeNames, operand):
 		return false, fmt.Errorf("typeOf takes map, slice, string, number, bool or null, and not %q", operand)
 	case operator == "typeOf", typeTests[operator] != "":
 		return typeOf(value) == cmp.Or(typeTests[operator], operand), nil
 	case operator == "unique":
+		// The caller checks this one, because it needs the other targets.
 		return true, nil
 	}
 	return false, fmt.Errorf("%w %q", errUnknownOperator, operator)
@@ -232,7 +268,9 @@ func typeOf(value any) string {
 
 func (t Test) check() error {
 	for _, c := range t.comparisons() {
-		if _, err := compare(c.operator, nil, c.operand.source); err != nil && (c.operand.isLiteral() || errors.Is(err, errUnknownOperator)) {
+		_, err := compare(c.operator, nil, c.operand.source)
+		// The operator can always be checked here, but an operand only if it needs no rendering.
+		if err != nil && (c.operand.isLiteral() || errors.Is(err, errUnknownOperator)) {
 			return err
 		}
 	}
@@ -240,7 +278,8 @@ func (t Test) check() error {
 }
 
 func (c Condition) check() error {
-	if !c.Field.IsSet() && (c.Clock == Clock{} || len(c.Test.comparisons()) > 0) {
+	needsField := c.Clock == Clock{} || len(c.Test.comparisons()) > 0
+	if needsField && !c.Field.IsSet() {
 		return errors.New("it needs a field, or one of time, dayOfWeek and cron")
 	}
 	_, err := c.Clock.holds(time.Now())

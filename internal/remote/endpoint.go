@@ -14,7 +14,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// parseURL does not echo the text, which can hold a password.
+// parseURL parses an http or https URL. Its error does not quote the text, which can hold a password.
 func parseURL(text string) (*url.URL, error) {
 	parsed, err := url.Parse(text)
 	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Hostname() == "" {
@@ -28,7 +28,7 @@ func Origin(u *url.URL) string {
 	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), urls.Port(u))
 }
 
-// fixedOrigin is where the endpoint leads with no text from any target.
+// fixedOrigin renders the endpoint for an empty target, so no target has any influence on the origin it returns.
 func (s *Spec) fixedOrigin(process Process) (string, error) {
 	rendered, err := s.Scope(nil, process, time.Now()).Render(s.Reconcile.Remote.Endpoint)
 	if err != nil {
@@ -41,19 +41,24 @@ func (s *Spec) fixedOrigin(process Process) (string, error) {
 	return Origin(parsed), nil
 }
 
-// AllowsHost reports whether allowedHosts has a URL's host, with or without its port. A * stays within one DNS label, unless it stands alone.
+// AllowsHost reports whether allowedHosts lists a URL's host, with or without its port. A * matches within one DNS
+// label, unless it is the whole pattern.
 func (s *Server) AllowsHost(u *url.URL) bool {
-	host := strings.ToLower(u.Hostname())
+	// Dots become slashes, because the * of path.Match does not match a slash.
+	asPath := func(host string) string { return strings.ReplaceAll(strings.ToLower(host), ".", "/") }
+	host := asPath(u.Hostname())
+	hostAndPort := host + ":" + urls.Port(u)
 	for _, pattern := range s.AllowedHosts {
-		labels := []string{strings.ReplaceAll(strings.ToLower(pattern), ".", "/")}
-		if spelled := strings.ReplaceAll(host, ".", "/"); pattern == "*" || matchesAny(labels, spelled) || matchesAny(labels, spelled+":"+urls.Port(u)) {
+		patterns := []string{asPath(pattern)}
+		if pattern == "*" || matchesAny(patterns, host) || matchesAny(patterns, hostAndPort) {
 			return true
 		}
 	}
 	return false
 }
 
-// Endpoint returns the URL to call for a target. Text in the target cannot change its host, except among allowedHosts.
+// Endpoint returns the URL to call for a target. A target can only influence the host if allowedHosts lists the
+// result. Otherwise anyone who may create a target could have the request and its token sent anywhere.
 func (s *Spec) Endpoint(scope Scope, process Process) (*url.URL, error) {
 	server := s.Reconcile.Remote
 	rendered, err := scope.Render(server.Endpoint)
@@ -67,8 +72,11 @@ func (s *Spec) Endpoint(scope Scope, process Process) (*url.URL, error) {
 	if server.AllowsHost(parsed) {
 		return parsed, nil
 	}
-	if fixed, _ := s.fixedOrigin(process); Origin(parsed) != fixed || len(server.AllowedHosts) > 0 {
-		return nil, fmt.Errorf("the endpoint leads to %s for this object, and remote.allowedHosts does not list that", Origin(parsed))
+	origin := Origin(parsed)
+	fixed, _ := s.fixedOrigin(process)
+	if origin != fixed || len(server.AllowedHosts) > 0 {
+		return nil, fmt.Errorf("the endpoint leads to %s for this object, and remote.allowedHosts does not list that",
+			origin)
 	}
 	return parsed, nil
 }

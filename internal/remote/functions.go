@@ -14,7 +14,8 @@ import (
 	"time"
 )
 
-// functions are Orkestra's, and not Sprig's: the subject comes first. They take any value, since a missing one has no type.
+// functions are the template functions. They follow Orkestra's and not Sprig's, so the subject is the first
+// argument. They accept any value, because a missing value has no type.
 var functions = template.FuncMap{
 	"default":   func(fallback, value any) any { return coalesce(value, fallback) },
 	"coalesce":  coalesce,
@@ -23,29 +24,38 @@ var functions = template.FuncMap{
 	"ternary":   func(condition, yes, no any) any { return choose(!empty(condition) && condition != "false", yes, no) },
 	"eqTernary": func(value, target, yes, no any) any { return choose(text(value) == text(target), yes, no) },
 
-	"toLower": ofText(strings.ToLower), "toUpper": ofText(strings.ToUpper), "trimSpace": ofText(strings.TrimSpace),
-	"trim": ofTexts(strings.Trim), "trimPrefix": ofTexts(strings.TrimPrefix), "trimSuffix": ofTexts(strings.TrimSuffix),
-	"hasPrefix": ofTexts(strings.HasPrefix), "hasSuffix": ofTexts(strings.HasSuffix), "contains": ofTexts(strings.Contains),
-	"split": ofTexts(strings.Split), "join": limitedJoin, "replace": replace, "repeat": repeat,
+	"toLower":    ofText(strings.ToLower),
+	"toUpper":    ofText(strings.ToUpper),
+	"trimSpace":  ofText(strings.TrimSpace),
+	"trim":       ofTexts(strings.Trim),
+	"trimPrefix": ofTexts(strings.TrimPrefix),
+	"trimSuffix": ofTexts(strings.TrimSuffix),
+	"hasPrefix":  ofTexts(strings.HasPrefix),
+	"hasSuffix":  ofTexts(strings.HasSuffix),
+	"contains":   ofTexts(strings.Contains),
+	"split":      ofTexts(strings.Split),
+	"join":       limitedJoin,
+	"replace":    replace,
+	"repeat":     repeat,
 
-	printer:    text,
-	"toInt":    func(value any) int64 { return int64(float(value)) },
-	"toFloat":  float,
-	"toBool":   ofText(func(s string) bool { truth, _ := strconv.ParseBool(s); return truth }),
-	"toJSON":   func(value any) (string, error) { data, err := json.Marshal(value); return string(data), err },
-	"toBase64": ofText(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }),
-	"fromBase64": func(value any) (string, error) {
-		data, err := base64.StdEncoding.DecodeString(text(value))
-		return string(data), err
-	},
-	"sha256sum": ofText(func(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }),
+	printer:      text,
+	"toInt":      func(value any) int64 { return int64(float(value)) },
+	"toFloat":    float,
+	"toBool":     ofText(toBool),
+	"toJSON":     toJSON,
+	"toBase64":   ofText(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }),
+	"fromBase64": fromBase64,
+	"sha256sum":  ofText(func(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }),
 
 	"add": arithmetic(func(a, b float64) float64 { return a + b }),
 	"sub": arithmetic(func(a, b float64) float64 { return a - b }),
 	"mul": arithmetic(func(a, b float64) float64 { return a * b }),
 	"div": arithmetic(func(a, b float64) float64 { return a / b }),
-	"min": arithmetic(math.Min), "max": arithmetic(math.Max),
-	"timeSince": seconds(time.Since), "timeUntil": seconds(time.Until),
+	"min": arithmetic(math.Min),
+	"max": arithmetic(math.Max),
+
+	"timeSince": seconds(time.Since),
+	"timeUntil": seconds(time.Until),
 }
 
 func ofText[R any](f func(string) R) func(any) R { return func(a any) R { return f(text(a)) } }
@@ -54,9 +64,24 @@ func ofTexts[R any](f func(string, string) R) func(any, any) R {
 	return func(a, b any) R { return f(text(a), text(b)) }
 }
 
+func toBool(s string) bool {
+	parsed, _ := strconv.ParseBool(s)
+	return parsed
+}
+
+func toJSON(value any) (string, error) {
+	data, err := json.Marshal(value)
+	return string(data), err
+}
+
+func fromBase64(value any) (string, error) {
+	data, err := base64.StdEncoding.DecodeString(text(value))
+	return string(data), err
+}
+
 func empty(value any) bool {
-	truth, _ := template.IsTrue(value)
-	return !truth
+	isTrue, _ := template.IsTrue(value)
+	return !isTrue
 }
 
 // coalesce returns the first value that is not empty, else the last.
@@ -89,7 +114,8 @@ func join(list, separator any) string {
 }
 
 func limitedJoin(list, separator any) (string, error) {
-	if items := reflect.ValueOf(list); items.Kind() == reflect.Slice && items.Len()*len(text(separator)) > valueLimit {
+	items := reflect.ValueOf(list)
+	if items.Kind() == reflect.Slice && items.Len()*len(text(separator)) > valueLimit {
 		return "", errTooLong
 	}
 	return join(list, separator), nil

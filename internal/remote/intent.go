@@ -21,18 +21,23 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
-// intent is the fields of one of the ten short forms.
+// intent is a resource of a reply in its short form: a type and a few fields, in place of a whole manifest.
 type intent interface {
 	named() common
 	build(b *builder) (client.Object, error)
 }
 
 var intents = map[string]func() intent{
-	"deployment": func() intent { return &deployment{} }, "statefulset": func() intent { return &statefulSet{} },
-	"job": func() intent { return &job{} }, "cronjob": func() intent { return &cronJob{} },
-	"service": func() intent { return &service{} }, "ingress": func() intent { return &ingress{} },
-	"configmap": func() intent { return &configMap{} }, "secret": func() intent { return &secret{} },
-	"serviceaccount": func() intent { return &serviceAccount{} }, "custom": func() intent { return &custom{} },
+	"deployment":     func() intent { return &deployment{} },
+	"statefulset":    func() intent { return &statefulSet{} },
+	"job":            func() intent { return &job{} },
+	"cronjob":        func() intent { return &cronJob{} },
+	"service":        func() intent { return &service{} },
+	"ingress":        func() intent { return &ingress{} },
+	"configmap":      func() intent { return &configMap{} },
+	"secret":         func() intent { return &secret{} },
+	"serviceaccount": func() intent { return &serviceAccount{} },
+	"custom":         func() intent { return &custom{} },
 }
 
 type common struct {
@@ -46,7 +51,8 @@ func (b *builder) intent(entry Fields) (*unstructured.Unstructured, error) {
 	kind := text(entry["type"])
 	fields, hasFields := entry["fields"].(map[string]any)
 	if intents[kind] == nil || !hasFields {
-		return nil, fmt.Errorf("it needs an apiVersion, or else fields and one of the types %s", strings.Join(slices.Sorted(maps.Keys(intents)), ", "))
+		types := strings.Join(slices.Sorted(maps.Keys(intents)), ", ")
+		return nil, fmt.Errorf("it needs an apiVersion, or else fields and one of the types %s", types)
 	}
 	wanted := intents[kind]()
 	if err := b.decode(fields, wanted); err != nil {
@@ -70,7 +76,8 @@ func (b *builder) decode(fields map[string]any, into intent) error {
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s cannot be a JSON %s", strings.ToLower(mismatch.Field), mismatch.Value)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	strict := json.NewDecoder(bytes.NewReader(data))
@@ -81,16 +88,16 @@ func (b *builder) decode(fields map[string]any, into intent) error {
 	return nil
 }
 
-// tolerate warns of something that Orkestra passes over in silence. In strict mode it is an error.
+// tolerate warns about a mistake that Orkestra silently ignores. In strict mode it returns an error instead.
 func (b *builder) tolerate(format string, args ...any) error {
 	if b.Reconcile.Remote.Strict {
 		return fmt.Errorf(format, args...)
 	}
-	b.warnings = append(b.warnings, fmt.Sprintf(format, args...))
+	b.warn(format, args...)
 	return nil
 }
 
-// pick returns value if it is allowed, and else the first that is.
+// pick returns value if it is one of allowed. Otherwise it returns the first of allowed, which is the default.
 func pick[T ~string](b *builder, field string, value T, allowed ...T) (T, error) {
 	if value == "" || slices.Contains(allowed, value) {
 		return cmp.Or(value, allowed[0]), nil
@@ -101,7 +108,7 @@ func pick[T ~string](b *builder, field string, value T, allowed ...T) (T, error)
 // count applies a default. Zero means unset, as in Orkestra, except in strict mode.
 func (b *builder) count(field string, value *int32, fallback int32) *int32 {
 	if value != nil && *value == 0 && !b.Reconcile.Remote.Strict {
-		b.warnings = append(b.warnings, fmt.Sprintf("%s is 0, which becomes %d. With remote.strict it stays 0", field, fallback))
+		b.warn("%s is 0, which becomes %d. With remote.strict it stays 0", field, fallback)
 		return &fallback
 	}
 	return cmp.Or(value, &fallback)
@@ -129,10 +136,11 @@ type secret struct {
 	SecretType corev1.SecretType
 }
 
-// build folds stringData into data. The API server would too, and then no apply could remove a key.
+// build merges stringData into data. If the API server did that, a later apply could not remove those keys.
 func (s secret) build(b *builder) (client.Object, error) {
 	data := kube.SecretData(s.Data, s.StringData)
-	kind, err := pick(b, "secretType", s.SecretType, corev1.SecretTypeOpaque, corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson)
+	kind, err := pick(b, "secretType", s.SecretType,
+		corev1.SecretTypeOpaque, corev1.SecretTypeTLS, corev1.SecretTypeDockerConfigJson)
 	return &corev1.Secret{Data: data, Type: kind}, errors.Join(err, need("data or stringData", len(data) > 0))
 }
 
@@ -143,11 +151,15 @@ type service struct {
 }
 
 func (s service) build(b *builder) (client.Object, error) {
-	kind, err := pick(b, "type", s.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer)
-	return &corev1.Service{Spec: corev1.ServiceSpec{
-		Type: kind, Selector: b.serviceSelector(s.Name),
-		Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: s.Port, TargetPort: intstr.FromInt32(cmp.Or(s.TargetPort, s.Port))}},
-	}}, errors.Join(err, need("port", s.Port != 0))
+	kind, err := pick(b, "type", s.Type,
+		corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer)
+	port := corev1.ServicePort{
+		Protocol:   corev1.ProtocolTCP,
+		Port:       s.Port,
+		TargetPort: intstr.FromInt32(cmp.Or(s.TargetPort, s.Port)),
+	}
+	spec := corev1.ServiceSpec{Type: kind, Selector: b.serviceSelector(s.Name), Ports: []corev1.ServicePort{port}}
+	return &corev1.Service{Spec: spec}, errors.Join(err, need("port", s.Port != 0))
 }
 
 type ingress struct {
@@ -158,8 +170,12 @@ type ingress struct {
 }
 
 func (i ingress) build(b *builder) (client.Object, error) {
-	pathType, err := pick(b, "pathType", i.PathType, networkingv1.PathTypePrefix, networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific)
-	backend := &networkingv1.IngressServiceBackend{Name: i.ServiceName, Port: networkingv1.ServiceBackendPort{Number: i.ServicePort}}
+	pathType, err := pick(b, "pathType", i.PathType,
+		networkingv1.PathTypePrefix, networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific)
+	backend := &networkingv1.IngressServiceBackend{
+		Name: i.ServiceName,
+		Port: networkingv1.ServiceBackendPort{Number: i.ServicePort},
+	}
 	rule := networkingv1.IngressRule{Host: i.Host}
 	rule.HTTP = &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{{
 		Path: cmp.Or(i.Path, "/"), PathType: &pathType, Backend: networkingv1.IngressBackend{Service: backend},

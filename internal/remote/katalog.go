@@ -21,20 +21,23 @@ const KatalogKind = "Katalog"
 
 // Converter turns a Katalog into RemoteOperators.
 type Converter struct {
-	// Namespace is that of their ServiceAccounts.
+	// Namespace is the namespace of the RemoteOperators' ServiceAccounts.
 	Namespace string
-	// Target reads the kind of an entry's crdFile, and Rules the rules of an include.
+	// Target reads the kind from an entry's crdFile, and Rules reads the admission rules from an included file.
 	Target func(file string) (v1alpha1.Target, error)
 	Rules  func(file string) ([]any, error)
 
 	Warnings []string
-	// Problems have the paths of the Katalog.
+	// Problems name fields by their paths in the Katalog.
 	Problems Problems
 }
 
 // entryKeys says where the keys of an entry in the old layout have moved.
 var entryKeys = map[string]string{
-	"validation": "admission.validation", "mutation": "admission.mutation", "conversion": "admission.conversion", "webhooks": "admission.webhooks",
+	"validation": "admission.validation",
+	"mutation":   "admission.mutation",
+	"conversion": "admission.conversion",
+	"webhooks":   "admission.webhooks",
 }
 
 // Convert returns a RemoteOperator per entry.
@@ -54,7 +57,10 @@ func (c *Converter) Convert(katalog *unstructured.Unstructured) (operators []*v1
 		entry, _ := entries[name].(map[string]any)
 		operator := c.entry("spec.crds."+name, entry, notes)
 		operator.Name = strings.ToLower(name)
-		operator.Spec.ServiceAccount = v1alpha1.ServiceAccountReference{Namespace: c.Namespace, Name: "remote-" + operator.Name}
+		operator.Spec.ServiceAccount = v1alpha1.ServiceAccountReference{
+			Namespace: c.Namespace,
+			Name:      "remote-" + operator.Name,
+		}
 		operator.Spec.ManagedBy = katalog.GetName()
 		if operator.Spec.Target.Kind == "" {
 			continue
@@ -89,14 +95,16 @@ func (c *Converter) entry(path string, entry map[string]any, notes any) *v1alpha
 	box, _ := entry["operatorBox"].(map[string]any)
 	c.warn(path, unflatten(entry, entryKeys)...)
 	c.warn(path+".operatorBox", unflatten(box, flatKeys)...)
-	c.refuseOthers(path+".", entry, "crdFile", "apiTypes", "crFiles", "setup", "description", "operatorBox", "admission")
+	c.refuseOthers(path+".", entry,
+		"crdFile", "apiTypes", "crFiles", "setup", "description", "operatorBox", "admission")
 	for _, key := range []string{"crFiles", "setup"} {
 		if entry[key] != nil {
 			c.warn(path, key+" is left out. Apply those manifests with your other ones")
 		}
 	}
 	for _, block := range []string{"validation", "mutation"} {
-		if rules, _ := lookup(entry, "admission."+block).(map[string]any); rules["include"] != nil {
+		rules, _ := lookup(entry, "admission."+block).(map[string]any)
+		if rules["include"] != nil {
 			included, err := c.Rules(text(rules["include"]))
 			c.Problems.add(path+".admission."+block+".include", err)
 			own, _ := rules["rules"].([]any)
@@ -114,7 +122,10 @@ func (c *Converter) entry(path string, entry map[string]any, notes any) *v1alpha
 	return &v1alpha1.RemoteOperator{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.RemoteKind},
 		Spec: v1alpha1.RemoteOperatorSpec{
-			Target: c.target(path, entry), OperatorBox: *raw(choose(box != nil, box, map[string]any{})), Admission: raw(entry["admission"]), Notes: raw(notes),
+			Target:      c.target(path, entry),
+			OperatorBox: *raw(choose(box != nil, box, map[string]any{})),
+			Admission:   raw(entry["admission"]),
+			Notes:       raw(notes),
 		},
 	}
 }
@@ -122,7 +133,8 @@ func (c *Converter) entry(path string, entry map[string]any, notes any) *v1alpha
 func (c *Converter) target(path string, entry map[string]any) v1alpha1.Target {
 	field := func(name string) string { return text(lookup(entry, "apiTypes."+name)) }
 	if field("kind") != "" {
-		return v1alpha1.Target{APIVersion: field("group") + "/" + cmp.Or(field("version"), "v1"), Kind: field("kind"), Plural: field("plural")}
+		apiVersion := field("group") + "/" + cmp.Or(field("version"), "v1")
+		return v1alpha1.Target{APIVersion: apiVersion, Kind: field("kind"), Plural: field("plural")}
 	}
 	if entry["crdFile"] == nil {
 		c.Problems.add(path, errors.New("it needs a crdFile"))
@@ -135,7 +147,7 @@ func (c *Converter) target(path string, entry map[string]any) v1alpha1.Target {
 	return target
 }
 
-// respellOn gives back its name to the key that YAML 1.1 has read as true.
+// respellOn renames the key "true" back to "on". YAML 1.1 reads an unquoted on as a boolean.
 func respellOn(box map[string]any) {
 	events, _ := lookup(box, "emit.events").(map[string]any)
 	watches, _ := lookup(box, "observe.watch").([]any)

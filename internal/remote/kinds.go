@@ -14,7 +14,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
-// resolve fills in what a resource leaves out. The plural is a guess, which a cluster's own answer replaces.
+// resolve fills in what a resource leaves out. The plural is a guess, which the controller corrects from discovery.
 func (r *Resource) resolve() error {
 	if r.APIVersion != "" {
 		parsed, err := schema.ParseGroupVersion(r.APIVersion)
@@ -29,9 +29,12 @@ func (r *Resource) resolve() error {
 	kind, builtIn := r.builtIn()
 	switch {
 	case builtIn:
-		r.Group, r.Kind, r.Version = kind.Group, kind.Kind, cmp.Or(r.Version, kind.Version)
+		r.Group = kind.Group
+		r.Kind = kind.Kind
+		r.Version = cmp.Or(r.Version, kind.Version)
 	case r.Kind == "" || r.Group == "":
-		return fmt.Errorf("%s is not built into Kubernetes, so it needs a kind, and a group or an apiVersion", cmp.Or(r.Kind, r.Plural))
+		return fmt.Errorf("%s is not built into Kubernetes, so it needs a kind, and a group or an apiVersion",
+			cmp.Or(r.Kind, r.Plural))
 	}
 	r.Version = cmp.Or(r.Version, "v1")
 	r.Plural = cmp.Or(r.Plural, pluralOf(r.GroupVersionKind()))
@@ -42,21 +45,31 @@ func (r *Resource) resolve() error {
 func (r Resource) builtIn() (best schema.GroupVersionKind, found bool) {
 	known := clientgoscheme.Scheme.AllKnownTypes()
 	for kind := range known {
+		// The scheme also has types such as options and subresources. Only real resources have a list kind.
 		_, listed := known[kind.GroupVersion().WithKind(kind.Kind+"List")]
 		named := strings.EqualFold(kind.Kind, r.Kind) && (r.Group == "" || r.Group == kind.Group)
 		if r.Kind == "" {
 			named = kind.Group == r.Group && pluralOf(kind) == r.Plural
 		}
-		if listed && named && (!found || cmp.Or(version.CompareKubeAwareVersionStrings(kind.Version, best.Version), cmp.Compare(best.Group, kind.Group)) > 0) {
+		if listed && named && (!found || isPreferred(kind, best)) {
 			best, found = kind, true
 		}
 	}
 	return best, found
 }
 
+// isPreferred reports whether a has a more stable or newer version than b. If the versions are equal, the group that
+// sorts first wins, which is the core group if it has the kind.
+func isPreferred(a, b schema.GroupVersionKind) bool {
+	byVersion := version.CompareKubeAwareVersionStrings(a.Version, b.Version)
+	return cmp.Or(byVersion, cmp.Compare(b.Group, a.Group)) > 0
+}
+
 func pluralOf(kind schema.GroupVersionKind) string {
 	plural, _ := apimeta.UnsafeGuessKindToResource(kind)
-	if name := strings.ToLower(kind.Kind); strings.HasSuffix(name, "ay") || strings.HasSuffix(name, "ey") {
+	// The library would turn "gateway" into "gatewaies".
+	name := strings.ToLower(kind.Kind)
+	if strings.HasSuffix(name, "ay") || strings.HasSuffix(name, "ey") {
 		return name + "s"
 	}
 	return plural.Resource
@@ -89,14 +102,20 @@ func matchesAny(patterns []string, name string) bool {
 	})
 }
 
-// Covers reports whether the targets of a namespace are reconciled. "" is that of a cluster-scoped one.
+// Covers reports whether the targets in a namespace are reconciled. Cluster-scoped targets always are.
 func (s *Spec) Covers(namespace string) bool {
-	lists := s.Runtime
-	return namespace == "" ||
-		(!matchesAny(lists.RestrictedNamespaces, namespace) && (len(lists.AllowedNamespaces) == 0 || matchesAny(lists.AllowedNamespaces, namespace)))
+	if namespace == "" {
+		return true
+	}
+	if matchesAny(s.Runtime.RestrictedNamespaces, namespace) {
+		return false
+	}
+	allowed := s.Runtime.AllowedNamespaces
+	return len(allowed) == 0 || matchesAny(allowed, namespace)
 }
 
-// exact returns names that are no patterns, in order, or nil, which means all namespaces.
+// exact returns the namespaces, sorted and without duplicates. If any is a pattern, which neither a watch nor a Role
+// can express, it returns nil, meaning all namespaces.
 func exact(names []string) []string {
 	if slices.ContainsFunc(names, func(name string) bool { return strings.ContainsAny(name, `*?[\`) }) {
 		return nil
@@ -104,7 +123,7 @@ func exact(names []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-// Reach is where a RemoteOperator reads and writes. Nil means everywhere.
+// Reach lists the namespaces of a RemoteOperator's targets, and of their children. Nil means all namespaces.
 type Reach struct{ Targets, Children []string }
 
 // Reach returns the namespaces that the spec confines it to, within those that the operator watches.
@@ -112,11 +131,14 @@ func (s *Spec) Reach(watched []string) Reach {
 	reach := Reach{Targets: exact(s.Runtime.AllowedNamespaces)}
 	if len(watched) > 0 {
 		reach.Targets = watched
-		if covered := slices.DeleteFunc(slices.Clone(watched), func(namespace string) bool { return !s.Covers(namespace) }); len(covered) > 0 {
+		isExcluded := func(namespace string) bool { return !s.Covers(namespace) }
+		covered := slices.DeleteFunc(slices.Clone(watched), isExcluded)
+		if len(covered) > 0 {
 			reach.Targets = covered
 		}
 	}
-	if server := s.Reconcile.Remote; server != nil && reach.Targets != nil && !server.WriteClusterScoped {
+	server := s.Reconcile.Remote
+	if server != nil && reach.Targets != nil && !server.WriteClusterScoped {
 		reach.Children = exact(slices.Concat(reach.Targets, server.WriteNamespaces))
 	}
 	return reach

@@ -22,7 +22,7 @@ import (
 // Problem is one mistake in a RemoteOperator.
 type Problem struct{ Field, Message string }
 
-// Problems are all of them.
+// Problems are all the mistakes in a RemoteOperator.
 type Problems []Problem
 
 func (p Problems) Error() string {
@@ -49,7 +49,8 @@ var flatKeys = map[string]string{
 // where it is, and is later refused as unknown.
 func unflatten(fields map[string]any, moves map[string]string) (warnings []string) {
 	for _, old := range slices.Sorted(maps.Keys(moves)) {
-		if value, found := fields[old]; found && lookup(fields, moves[old]) == nil {
+		value, found := fields[old]
+		if found && lookup(fields, moves[old]) == nil {
 			delete(fields, old)
 			put(fields, moves[old], value)
 			warnings = append(warnings, fmt.Sprintf("%s is of the old flat layout. Move it to %s", old, moves[old]))
@@ -152,7 +153,8 @@ func (s *Spec) visitParts(path string, value reflect.Value, problems *Problems) 
 	switch value.Kind() {
 	case reflect.Struct:
 		for field, part := range value.Fields() {
-			if name := field.Tag.Get("json"); name == "" && field.Anonymous {
+			name := field.Tag.Get("json")
+			if name == "" && field.Anonymous {
 				s.visitParts(path, part, problems)
 			} else if name != "" && name != "-" {
 				s.visit(path+"."+name, part, problems)

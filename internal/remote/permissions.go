@@ -14,9 +14,9 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 )
 
-// Key returns the Secret's place. home is the operator's namespace.
-func (n SecretName) Key(home string) types.NamespacedName {
-	return types.NamespacedName{Namespace: cmp.Or(n.Namespace, home), Name: n.Name}
+// Key returns the Secret's namespace and name. The namespace defaults to the operator's.
+func (n SecretName) Key(operatorNamespace string) types.NamespacedName {
+	return types.NamespacedName{Namespace: cmp.Or(n.Namespace, operatorNamespace), Name: n.Name}
 }
 
 func (s *Server) secrets() (names []SecretName) {
@@ -31,7 +31,7 @@ func (s *Server) secrets() (names []SecretName) {
 	return names
 }
 
-// Namespaces returns where a further kind is watched. Nil means everywhere.
+// Namespaces returns the namespaces in which an entry of observe.watch is watched. Nil means all of them.
 func (w Watch) Namespaces(reach Reach) []string {
 	if w.Namespace != "" {
 		return []string{w.Namespace}
@@ -39,15 +39,20 @@ func (w Watch) Namespaces(reach Reach) []string {
 	return reach.Targets
 }
 
-// Rules returns the least that the ServiceAccount needs, by namespace. "" means cluster-wide.
-func (s *Spec) Rules(reach Reach, home string) map[string][]rbacv1.PolicyRule {
+// Rules returns the permissions that the ServiceAccount needs, by namespace. The namespace "" means cluster-wide.
+func (s *Spec) Rules(reach Reach, operatorNamespace string) map[string][]rbacv1.PolicyRule {
 	rules := map[string][]rbacv1.PolicyRule{}
 	grant := func(namespaces []string, group, resource string, names []string, verbs ...string) {
 		if len(namespaces) == 0 {
 			namespaces = []string{""}
 		}
 		for _, namespace := range namespaces {
-			rules[namespace] = append(rules[namespace], rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs})
+			rules[namespace] = append(rules[namespace], rbacv1.PolicyRule{
+				APIGroups:     []string{group},
+				Resources:     []string{resource},
+				ResourceNames: names,
+				Verbs:         verbs,
+			})
 		}
 	}
 	deleteIf := func(deletes bool, verbs ...string) []string {
@@ -57,56 +62,70 @@ func (s *Spec) Rules(reach Reach, home string) map[string][]rbacv1.PolicyRule {
 		return verbs
 	}
 
-	grant(reach.Targets, s.Target.Group, s.Target.Plural, nil, deleteIf(s.Runtime.Cleanup.IsSet(), "get", "list", "watch", "patch")...)
+	targetVerbs := deleteIf(s.Runtime.Cleanup.IsSet(), "get", "list", "watch", "patch")
+	grant(reach.Targets, s.Target.Group, s.Target.Plural, nil, targetVerbs...)
 	grant(reach.Targets, s.Target.Group, s.Target.Plural+"/status", nil, "patch")
 	grant(reach.Targets, "events.k8s.io", "events", nil, "create", "patch")
 	for _, watch := range s.Observe.Watch {
 		grant(watch.Namespaces(reach), watch.Group, watch.Plural, nil, "list", "watch")
 	}
 	if len(s.Managed()) > 0 {
-		// Some API servers ask this of whoever sets blockOwnerDeletion.
+		// Some API servers require this permission to set blockOwnerDeletion in an owner reference.
 		grant(reach.Targets, s.Target.Group, s.Target.Plural+"/finalizers", nil, "update")
 	}
 	for _, managed := range s.Managed() {
-		grant(reach.Children, managed.Group, managed.Plural, nil,
-			deleteIf(s.Reconcile.Remote.Prune && !managed.Keep, "get", "list", "watch", "create", "patch")...)
+		isPruned := s.Reconcile.Remote.Prune && !managed.Keep
+		childVerbs := deleteIf(isPruned, "get", "list", "watch", "create", "patch")
+		grant(reach.Children, managed.Group, managed.Plural, nil, childVerbs...)
 	}
 	if server := s.Reconcile.Remote; server != nil {
 		for _, secret := range server.secrets() {
-			grant([]string{secret.Key(home).Namespace}, "", "secrets", []string{secret.Name}, "list", "watch")
+			namespace := secret.Key(operatorNamespace).Namespace
+			grant([]string{namespace}, "", "secrets", []string{secret.Name}, "list", "watch")
 		}
 	}
 	return rules
 }
 
-// Roles returns the ServiceAccount, its roles, and the role that lets the operator act as it and as no other.
+// Roles returns the ServiceAccount, its roles, and a role that lets the operator impersonate only this account.
 func (s *Spec) Roles(reach Reach, operator v1alpha1.ServiceAccountReference) []client.Object {
 	objects := []client.Object{&corev1.ServiceAccount{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Account.Namespace, Name: s.Account.Name},
 	}}
-	name, rules := "remote-operator:"+s.Name, s.Rules(reach, operator.Namespace)
+	name := "remote-operator:" + s.Name
+	rules := s.Rules(reach, operator.Namespace)
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
-		objects = append(objects, bound(name, namespace, rules[namespace], s.Account)...)
+		objects = append(objects, roleAndBinding(name, namespace, rules[namespace], s.Account)...)
 	}
-	return append(objects, bound(name+":impersonate", s.Account.Namespace, []rbacv1.PolicyRule{{
-		APIGroups: []string{""}, Resources: []string{"serviceaccounts"}, ResourceNames: []string{s.Account.Name}, Verbs: []string{"impersonate"},
-	}}, operator)...)
+	impersonate := []rbacv1.PolicyRule{{
+		APIGroups:     []string{""},
+		Resources:     []string{"serviceaccounts"},
+		ResourceNames: []string{s.Account.Name},
+		Verbs:         []string{"impersonate"},
+	}}
+	return append(objects, roleAndBinding(name+":impersonate", s.Account.Namespace, impersonate, operator)...)
 }
 
-// bound returns a role and its binding. The types of a Role serve for a ClusterRole too.
-func bound(name, namespace string, rules []rbacv1.PolicyRule, account v1alpha1.ServiceAccountReference) []client.Object {
-	kind, named := "Role", metav1.ObjectMeta{Namespace: namespace, Name: name}
+// roleAndBinding returns a Role and its RoleBinding, or the cluster-wide kinds if namespace is "". The same Go types
+// serve for both, because they have the same fields.
+func roleAndBinding(
+	name, namespace string, rules []rbacv1.PolicyRule, account v1alpha1.ServiceAccountReference,
+) []client.Object {
+	kind := "Role"
 	if namespace == "" {
 		kind = "ClusterRole"
 	}
 	apiVersion := rbacv1.SchemeGroupVersion.String()
+	metadata := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}
 	return []client.Object{
-		&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: named, Rules: rules},
+		&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: metadata, Rules: rules},
 		&rbacv1.RoleBinding{
-			TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind + "Binding"}, ObjectMeta: named,
-			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name},
-			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}},
+			TypeMeta:   metav1.TypeMeta{APIVersion: apiVersion, Kind: kind + "Binding"},
+			ObjectMeta: metadata,
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name},
+			Subjects:   []rbacv1.Subject{subject},
 		},
 	}
 }

@@ -21,7 +21,7 @@ import (
 // Request is what a server gets.
 type Request struct {
 	Key string `json:"key"`
-	// GVK has capitalised keys.
+	// GVK is encoded with capitalised keys: Group, Version and Kind.
 	GVK      schema.GroupVersionKind `json:"gvk"`
 	Object   map[string]any          `json:"object"`
 	Args     map[string]any          `json:"args,omitempty"`
@@ -34,8 +34,14 @@ type Request struct {
 }
 
 // Request builds the request for a target.
-func (s *Server) Request(scope Scope, target *unstructured.Unstructured, children []*unstructured.Unstructured) (Request, error) {
-	request := Request{Key: KeyOf(client.ObjectKeyFromObject(target)), GVK: target.GroupVersionKind(), Object: without(target, s.Payload.Object.Exclude)}
+func (s *Server) Request(
+	scope Scope, target *unstructured.Unstructured, children []*unstructured.Unstructured,
+) (Request, error) {
+	request := Request{
+		Key:    KeyOf(client.ObjectKeyFromObject(target)),
+		GVK:    target.GroupVersionKind(),
+		Object: without(target, s.Payload.Object.Exclude),
+	}
 	all := map[string]map[string]map[string]any{}
 	for _, child := range children {
 		kind := strings.ToLower(child.GetKind())
@@ -58,12 +64,16 @@ func (s *Server) Request(scope Scope, target *unstructured.Unstructured, childre
 	return request, err
 }
 
+// exclusionsOf returns the paths to leave out of the children of a kind, and whether that kind is sent at all.
 func (p Payload) exclusionsOf(kind string) (paths []string, sent bool) {
 	own, listed := p.Children.Resources[kind]
-	if paths = own.Exclude; paths == nil {
+	paths = own.Exclude
+	if paths == nil {
 		paths = p.Children.Exclude
 	}
-	return paths, (p.Children.Enabled == nil || *p.Children.Enabled) && (listed || len(p.Children.Resources) == 0)
+	enabled := p.Children.Enabled == nil || *p.Children.Enabled
+	selected := listed || len(p.Children.Resources) == 0
+	return paths, enabled && selected
 }
 
 func without(object *unstructured.Unstructured, paths []string) map[string]any {
@@ -103,13 +113,15 @@ func (f *Fields) UnmarshalJSON(data []byte) error {
 	return utiljson.Unmarshal(data, (*map[string]any)(f))
 }
 
-// ParseReply does not echo the body, which can hold a Secret.
+// ParseReply decodes a reply. Its errors do not quote the body, which can hold a Secret.
 func ParseReply(body []byte) (Reply, error) {
 	var reply Reply
 	err := json.Unmarshal(body, &reply)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return reply, fmt.Errorf("the reply has a JSON %s as its %s", mismatch.Value, cmp.Or(mismatch.Field, "whole, status or resource"))
-	} else if err != nil {
+		field := cmp.Or(mismatch.Field, "whole, status or resource")
+		return reply, fmt.Errorf("the reply has a JSON %s as its %s", mismatch.Value, field)
+	}
+	if err != nil {
 		return reply, errors.New("the reply is empty, or not JSON")
 	}
 	return reply, nil
@@ -125,7 +137,8 @@ func (r Reply) Verdict() (requeueAfter time.Duration, failure error) {
 	case Requeue:
 		after, err := time.ParseDuration(r.RequeueAfter)
 		if err != nil {
-			return 0, fmt.Errorf("the reply asks for a requeue, and its requeueAfter %.40q is no duration", r.RequeueAfter)
+			return 0, fmt.Errorf("the reply asks for a requeue, and its requeueAfter %.40q is no duration",
+				r.RequeueAfter)
 		}
 		return max(after, 0), nil
 	}
@@ -145,8 +158,9 @@ func (s *Spec) RequeueAfter(scope Scope) (time.Duration, error) {
 	return parseDuration(after)
 }
 
-// StatusPatch returns emit.status.fields under the server's status, as a merge patch. It leaves out a field that fails.
-func (s *Spec) StatusPatch(scope Scope, succeeded bool, servers Fields) (map[string]any, error) {
+// StatusPatch returns a merge patch with emit.status.fields and the server's status, which wins where both set a
+// key. A field that cannot be evaluated is left out, and reported in the error.
+func (s *Spec) StatusPatch(scope Scope, succeeded bool, serverStatus Fields) (map[string]any, error) {
 	patch := map[string]any{}
 	var failures error
 	for _, field := range s.Emit.Status.Fields {
@@ -160,16 +174,19 @@ func (s *Spec) StatusPatch(scope Scope, succeeded bool, servers Fields) (map[str
 			put(patch, field.Path, value)
 		}
 	}
-	maps.Copy(patch, servers)
+	maps.Copy(patch, serverStatus)
 	return patch, failures
 }
 
+// evaluate returns the field's value, or nil if the field is to be left as it is.
 func (f StatusField) evaluate(scope Scope) (any, error) {
-	if holds, err := f.Holds(scope); !holds {
+	holds, err := f.Holds(scope)
+	if !holds {
 		return choose[any](f.ClearOnFalse, "", nil), err
 	}
 	rendered, err := scope.Render(f.Value)
-	if err != nil || (rendered == "" && !slices.Contains([]string{"", "string", "auto"}, f.Type)) {
+	canBeEmpty := slices.Contains([]string{"", "string", "auto"}, f.Type)
+	if err != nil || (rendered == "" && !canBeEmpty) {
 		return nil, err
 	}
 	return convert(rendered, f.Type)
@@ -185,7 +202,8 @@ func (s *Spec) Notices(scope Scope, succeeded bool) (notices []Notice) {
 		holds, _ := event.Holds(scope)
 		reason, reasonErr := scope.Render(event.Reason)
 		message, messageErr := scope.Render(event.Message)
-		if holds && reasonErr == nil && messageErr == nil && reason != "" && event.Includes(choose(succeeded, "success", "failure")) {
+		isRendered := reasonErr == nil && messageErr == nil && reason != ""
+		if holds && isRendered && event.Includes(choose(succeeded, "success", "failure")) {
 			notices = append(notices, Notice{Type: event.Type, Reason: reason, Message: message})
 		}
 	}

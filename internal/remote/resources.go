@@ -20,7 +20,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
-// Orkestra's keys, which its servers and users rely on.
+// These names are Orkestra's. They are kept because servers that were written for Orkestra rely on them.
 const (
 	FieldManager            = "orkestra-remote"
 	OwnerLabel              = "orkestra-owner"
@@ -46,8 +46,15 @@ type builder struct {
 	warnings   []string
 }
 
-// Children builds and checks all resources of a reply. namespaced says that of each managed kind.
-func (s *Spec) Children(target *unstructured.Unstructured, entries []Fields, namespaced map[schema.GroupKind]bool) (children []Child, warnings []string, err error) {
+func (b *builder) warn(format string, args ...any) {
+	b.warnings = append(b.warnings, fmt.Sprintf(format, args...))
+}
+
+// Children builds and checks all resources of a reply. namespaced has an entry for each managed kind, which says
+// whether the kind is namespaced.
+func (s *Spec) Children(
+	target *unstructured.Unstructured, entries []Fields, namespaced map[schema.GroupKind]bool,
+) (children []Child, warnings []string, err error) {
 	b := &builder{Spec: s, target: target, entries: entries, namespaced: namespaced}
 	for i, entry := range entries {
 		child, err := b.child(entry)
@@ -62,7 +69,7 @@ func (s *Spec) Children(target *unstructured.Unstructured, entries []Fields, nam
 	return children, b.warnings, nil
 }
 
-// Same reports whether two objects have one kind, namespace and name.
+// Same reports whether two objects have the same kind, namespace and name.
 func Same(a, b client.Object) bool {
 	return a.GetName() == b.GetName() && a.GetNamespace() == b.GetNamespace() &&
 		a.GetObjectKind().GroupVersionKind().GroupKind() == b.GetObjectKind().GroupVersionKind().GroupKind()
@@ -74,7 +81,7 @@ func (b *builder) child(entry Fields) (Child, error) {
 		child.Force = force
 	}
 	var err error
-	if _, whole := entry["apiVersion"]; whole {
+	if _, isFullObject := entry["apiVersion"]; isFullObject {
 		child.Unstructured, err = fullObject(entry)
 	} else {
 		child.Unstructured, err = b.intent(entry)
@@ -87,11 +94,15 @@ func (b *builder) child(entry Fields) (Child, error) {
 	if err := b.place(child); err != nil {
 		return child, fmt.Errorf("%s %s: %w", child.GetKind(), child.GetName(), err)
 	}
-	anyKindsName := func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
-	return child, apivalidation.ValidateObjectMetaAccessor(child, child.GetNamespace() != "", anyKindsName, field.NewPath("metadata")).ToAggregate()
+	// Each kind has its own rule for names, so only the rule that holds for all kinds is checked here.
+	checkName := func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
+	isNamespaced := child.GetNamespace() != ""
+	problems := apivalidation.ValidateObjectMetaAccessor(child, isNamespaced, checkName, field.NewPath("metadata"))
+	return child, problems.ToAggregate()
 }
 
-// fullObject keeps of the metadata only what a server may set, since it may return a child as it got it.
+// fullObject reads an entry that is a whole manifest. It drops status and the metadata that the API server sets,
+// because a server may return a child exactly as it received it.
 func fullObject(entry Fields) (*unstructured.Unstructured, error) {
 	object := &unstructured.Unstructured{Object: maps.Clone(entry)}
 	var metadata metav1.ObjectMeta
@@ -116,9 +127,10 @@ func fullObject(entry Fields) (*unstructured.Unstructured, error) {
 
 // place gives a child its namespace and its owner, if the spec lets the server write there.
 func (b *builder) place(child Child) error {
-	server, home := b.Reconcile.Remote, cmp.Or(b.target.GetNamespace(), metav1.NamespaceDefault)
+	server := b.Reconcile.Remote
+	targetNamespace := cmp.Or(b.target.GetNamespace(), metav1.NamespaceDefault)
 	namespaced, managed := b.namespaced[child.GroupVersionKind().GroupKind()]
-	namespace := cmp.Or(child.GetNamespace(), home)
+	namespace := cmp.Or(child.GetNamespace(), targetNamespace)
 	switch {
 	case !managed:
 		return errors.New("remote.managedResources does not list that kind")
@@ -126,14 +138,17 @@ func (b *builder) place(child Child) error {
 		return errors.New("it is cluster-scoped, which needs remote.writeClusterScoped")
 	case !namespaced:
 		namespace = ""
-	case namespace != home && !matchesAny(server.WriteNamespaces, namespace):
+	case namespace != targetNamespace && !matchesAny(server.WriteNamespaces, namespace):
 		return fmt.Errorf("it is in the namespace %s, which needs remote.writeNamespaces", namespace)
 	}
 	child.SetNamespace(namespace)
-	if b.target.GetNamespace() == "" || namespace == home {
-		child.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(b.target, b.target.GroupVersionKind())})
+	// A namespaced object can only own objects in its own namespace. Any other child gets an annotation instead.
+	if b.target.GetNamespace() == "" || namespace == targetNamespace {
+		owner := metav1.NewControllerRef(b.target, b.target.GroupVersionKind())
+		child.SetOwnerReferences([]metav1.OwnerReference{*owner})
 	} else {
-		child.SetAnnotations(inherit.Merge(child.GetAnnotations(), map[string]string{v1alpha1.TargetAnnotation: b.Mark(b.target)}))
+		mark := map[string]string{v1alpha1.TargetAnnotation: b.Mark(b.target)}
+		child.SetAnnotations(inherit.Merge(child.GetAnnotations(), mark))
 	}
 	return nil
 }
@@ -145,14 +160,19 @@ func (s *Spec) Mark(target client.Object) string {
 
 // Owns reports whether a child has the target as an owner.
 func Owns(target, child client.Object) bool {
-	return slices.ContainsFunc(child.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == target.GetUID() })
+	isTarget := func(owner metav1.OwnerReference) bool { return owner.UID == target.GetUID() }
+	return slices.ContainsFunc(child.GetOwnerReferences(), isTarget)
 }
 
-// MayChange reports whether an existing object is the target's, or may be taken by it.
+// MayChange reports whether an existing object belongs to the target, or may be adopted by it.
 func (s *Spec) MayChange(target, live client.Object) bool {
-	mark, adopt := live.GetAnnotations()[v1alpha1.TargetAnnotation], s.Reconcile.Remote.Adopt
-	unowned := mark == "" && len(live.GetOwnerReferences()) == 0
-	return Owns(target, live) || mark == s.Mark(target) || adopt == AdoptAny ||
-		// Orkestra leaves some objects unowned, and a retained child has lost its owner.
-		(unowned && (adopt == AdoptUnowned || live.GetAnnotations()[ManagedByAnnotation] == s.ManagedBy))
+	adopt := s.Reconcile.Remote.Adopt
+	mark := live.GetAnnotations()[v1alpha1.TargetAnnotation]
+	if Owns(target, live) || mark == s.Mark(target) || adopt == AdoptAny {
+		return true
+	}
+	isUnowned := mark == "" && len(live.GetOwnerReferences()) == 0
+	// An object can be ours without an owner: Orkestra leaves some unowned, and a retained child has lost its owner.
+	isManagedByUs := live.GetAnnotations()[ManagedByAnnotation] == s.ManagedBy
+	return isUnowned && (adopt == AdoptUnowned || isManagedByUs)
 }

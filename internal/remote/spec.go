@@ -43,7 +43,7 @@ type Box struct {
 	} `json:"emit"`
 }
 
-// Note is a template function without arguments.
+// Note is one of spec.notes.functions: a template function without arguments, defined by the user.
 type Note struct {
 	Name        string   `json:"name"`
 	Description string   `json:"description"`
@@ -78,14 +78,14 @@ type Occasions struct {
 	True []string `json:"true"`
 }
 
-// Gate skips a cycle while its conditions do not hold.
+// Gate skips a cycle unless its conditions hold.
 type Gate struct {
 	Guard
-	// FailPolicy says whether a gate that cannot be judged is open, the default, or closed.
+	// FailPolicy says whether a gate that cannot be evaluated is open, which is the default, or closed.
 	FailPolicy string `json:"failPolicy"`
 }
 
-// Runtime says which targets are reconciled, and when they go.
+// Runtime says which targets are reconciled, and when they are deleted.
 type Runtime struct {
 	Cleanup struct {
 		Guard
@@ -96,7 +96,7 @@ type Runtime struct {
 	RestrictedNamespaces []string `json:"restrictedNamespaces"`
 }
 
-// Reconcile says who is called, and how often.
+// Reconcile says which server is called, and how often.
 type Reconcile struct {
 	Default       *bool    `json:"default"`
 	Remote        *Server  `json:"remote"`
@@ -113,7 +113,7 @@ type Reconcile struct {
 	} `json:"requeue"`
 }
 
-// Server is the reconciler, and what it may do.
+// Server says how to call the remote reconciler, and what its replies may change.
 type Server struct {
 	Endpoint Template `json:"endpoint"`
 	Restate  *Handler `json:"restate"`
@@ -187,7 +187,8 @@ type Payload struct {
 	} `json:"children"`
 }
 
-// Exclusions are dot paths. A nil list inherits, and an empty one cuts nothing.
+// Exclusions are the dot paths to leave out. A kind with a nil list inherits the list for all children, and one with
+// an empty list is sent whole.
 type Exclusions struct {
 	Exclude []string `json:"exclude"`
 }
@@ -203,7 +204,7 @@ type Managed struct {
 type Finalize struct {
 	Deadline   Duration `json:"deadline"`
 	OnDeadline string   `json:"onDeadline"`
-	// Retain, while it holds, lets a target go without the call, and leaves its children.
+	// If Retain holds, a target is deleted without a call to the server, and its children are orphaned.
 	Retain Guard `json:"retain"`
 }
 

@@ -26,9 +26,12 @@ func (d *Duration) UnmarshalJSON(data []byte) (err error) {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	spelled, factor := text, int64(1)
+	// Go has no unit for days, so they are parsed as hours and then multiplied.
+	spelled := text
+	factor := int64(1)
 	if days, found := strings.CutSuffix(text, "d"); found {
-		spelled, factor = days+"h", 24
+		spelled = days + "h"
+		factor = 24
 	}
 	parsed, err := time.ParseDuration(spelled)
 	if err != nil || parsed < 0 || int64(parsed) > math.MaxInt64/factor {
@@ -45,21 +48,27 @@ type RetryBackoff struct {
 	MaxAttempts int      `json:"maxAttempts"`
 }
 
-// UnmarshalJSON takes a bare duration for Initial.
+// UnmarshalJSON fills in the defaults. It also accepts a bare duration, which sets Initial.
 func (r *RetryBackoff) UnmarshalJSON(data []byte) error {
-	*r = RetryBackoff{Initial: Duration{500 * time.Millisecond}, Max: Duration{30 * time.Second}, Multiplier: 2, MaxAttempts: 3}
+	*r = RetryBackoff{
+		Initial:     Duration{500 * time.Millisecond},
+		Max:         Duration{30 * time.Second},
+		Multiplier:  2,
+		MaxAttempts: 3,
+	}
 	if data[0] != '{' {
 		return r.Initial.UnmarshalJSON(data)
 	}
 	type plain RetryBackoff
 	unknown, err := kubejson.UnmarshalStrict(data, (*plain)(r), kubejson.DisallowUnknownFields)
-	if err = cmp.Or(append(unknown, err)...); err != nil {
+	err = cmp.Or(append(unknown, err)...)
+	if err != nil {
 		return fmt.Errorf("retryBackoff: %w", err)
 	}
 	return nil
 }
 
-// text is a value as conditions compare it and templates print it. What is missing is empty.
+// text formats a value the way that conditions compare it and templates print it. A missing value is empty.
 func text(value any) string {
 	switch value := value.(type) {
 	case nil:
@@ -79,7 +88,7 @@ func number(text string) (float64, bool) {
 	return parsed, true
 }
 
-// coerce gives rendered text the first type that fits.
+// coerce converts rendered text to an integer, a float, a boolean or JSON, whichever fits first.
 func coerce(text string) any {
 	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return whole
@@ -87,11 +96,12 @@ func coerce(text string) any {
 	if fraction, ok := number(text); ok {
 		return fraction
 	}
-	if truth, err := strconv.ParseBool(text); err == nil {
-		return truth
+	if boolean, err := strconv.ParseBool(text); err == nil {
+		return boolean
 	}
 	var structure any
-	if (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")) && utiljson.Unmarshal([]byte(text), &structure) == nil {
+	looksLikeJSON := strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
+	if looksLikeJSON && utiljson.Unmarshal([]byte(text), &structure) == nil {
 		return structure
 	}
 	return text
@@ -99,7 +109,7 @@ func coerce(text string) any {
 
 var valueTypes = []string{"", "string", "int", "integer", "float", "number", "bool", "boolean", "auto"}
 
-// convert gives text one of the valueTypes.
+// convert parses text as one of the valueTypes.
 func convert(text, valueType string) (any, error) {
 	switch valueType {
 	case "int", "integer":
@@ -111,8 +121,8 @@ func convert(text, valueType string) (any, error) {
 			return fraction, nil
 		}
 	case "bool", "boolean":
-		if truth, err := strconv.ParseBool(text); err == nil {
-			return truth, nil
+		if boolean, err := strconv.ParseBool(text); err == nil {
+			return boolean, nil
 		}
 	case "auto":
 		return coerce(text), nil
@@ -139,7 +149,7 @@ func lookup(value any, path string) any {
 	return value
 }
 
-// put sets a path, and replaces whatever stands in its way.
+// put sets the value at a dot path. It replaces any value along the path that is not a map.
 func put(fields map[string]any, path string, value any) {
 	all := steps(path)
 	for _, step := range all[:len(all)-1] {
@@ -156,7 +166,7 @@ func put(fields map[string]any, path string, value any) {
 // Args are the server's arguments: literal values, templates, and maps of both.
 type Args map[string]any
 
-// UnmarshalJSON finds the templates. Those in lists stay text.
+// UnmarshalJSON turns each string that has a template action into a Template. Strings in lists stay as they are.
 func (a *Args) UnmarshalJSON(data []byte) error {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(data, &fields); err != nil {
@@ -166,14 +176,16 @@ func (a *Args) UnmarshalJSON(data []byte) error {
 	for key, raw := range fields {
 		var value any
 		err := utiljson.Unmarshal(raw, &value)
-		if source, _ := value.(string); strings.Contains(source, "{{") {
+		source, _ := value.(string)
+		if strings.Contains(source, "{{") {
 			value = &Template{source: source, set: true}
 		} else if raw[0] == '{' {
 			var inner Args
 			err = inner.UnmarshalJSON(raw)
 			value = inner
 		}
-		if (*a)[key] = value; err != nil {
+		(*a)[key] = value
+		if err != nil {
 			return err
 		}
 	}
@@ -192,14 +204,15 @@ func (a Args) render(scope Scope) (map[string]any, error) {
 		case Args:
 			value, err = typed.render(scope)
 		}
-		if rendered[key] = value; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		rendered[key] = value
 	}
 	return rendered, nil
 }
 
-// Includes reports whether an occasion is listed. An empty list has all.
+// Includes reports whether an occasion is listed. An empty list includes every occasion.
 func (o Occasions) Includes(occasion string) bool {
 	all := slices.Concat(o.On, o.True)
 	return len(all) == 0 || slices.Contains(all, occasion) || slices.Contains(all, "always")

@@ -15,7 +15,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
-// With distinctSelectors, workloadLabel tells a target's workloads apart, and servesLabel keeps Services off its Jobs.
+// These labels are set only with distinctSelectors. workloadLabel tells a target's workloads apart, and servesLabel
+// keeps Services from selecting the pods of its Jobs.
 const (
 	workloadLabel = "operator.restate.dev/workload"
 	servesLabel   = "operator.restate.dev/serves"
@@ -32,7 +33,8 @@ func (b *builder) workloadSelector(name string) map[string]string {
 	return inherit.Merge(b.ownerSelector(), map[string]string{workloadLabel: name, servesLabel: "true"})
 }
 
-// serviceSelector selects the workload that is named like the Service, or else all that serve.
+// serviceSelector selects the pods of the workload that is named like the Service, or else those of all Deployments
+// and StatefulSets. Without distinctSelectors, it selects the pods of all of the target's workloads.
 func (b *builder) serviceSelector(name string) map[string]string {
 	var servers, jobs []string
 	for _, entry := range b.entries {
@@ -51,8 +53,9 @@ func (b *builder) serviceSelector(name string) map[string]string {
 		}
 	}
 	if !b.Reconcile.Remote.DistinctSelectors && len(servers)+len(jobs) > 1 {
-		b.warnings = append(b.warnings, "Service "+name+" selects the pods of all workloads: "+strings.Join(slices.Concat(servers, jobs), ", ")+
-			". remote.distinctSelectors keeps them apart")
+		workloads := strings.Join(slices.Concat(servers, jobs), ", ")
+		b.warn("Service %s selects the pods of all workloads: %s. remote.distinctSelectors keeps them apart",
+			name, workloads)
 	}
 	selector := b.workloadSelector(name)
 	if !slices.Contains(servers, name) {
@@ -61,7 +64,9 @@ func (b *builder) serviceSelector(name string) map[string]string {
 	return selector
 }
 
-func podTemplate(labels map[string]string, container corev1.Container, restart corev1.RestartPolicy) corev1.PodTemplateSpec {
+func podTemplate(
+	labels map[string]string, container corev1.Container, restart corev1.RestartPolicy,
+) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: inherit.Merge(labels, map[string]string{ManagedLabel: "true"})},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}, RestartPolicy: restart},
@@ -82,7 +87,7 @@ func (s server) pods(b *builder, command []string) (*metav1.LabelSelector, corev
 	if s.Port != 0 {
 		container.Ports = []corev1.ContainerPort{{ContainerPort: s.Port, Protocol: corev1.ProtocolTCP}}
 	}
-	// Another order would restart the pods.
+	// The variables are sorted, because a change in their order would restart the pods.
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: s.Env[name]})
 	}
@@ -108,8 +113,10 @@ type statefulSet struct {
 
 func (s statefulSet) build(b *builder) (client.Object, error) {
 	spec := appsv1.StatefulSetSpec{
-		Replicas: b.count("replicas", s.Replicas, 1), ServiceName: s.ServiceName, PodManagementPolicy: appsv1.ParallelPodManagement,
-		UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+		Replicas:            b.count("replicas", s.Replicas, 1),
+		ServiceName:         s.ServiceName,
+		PodManagementPolicy: appsv1.ParallelPodManagement,
+		UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
 	}
 	spec.Selector, spec.Template = s.pods(b, nil)
 	return &appsv1.StatefulSet{Spec: spec}, required("image", s.Image)
@@ -123,7 +130,8 @@ type task struct {
 }
 
 func (t task) pods(b *builder) corev1.PodTemplateSpec {
-	return podTemplate(b.ownerSelector(), corev1.Container{Name: t.Name, Image: t.Image, Command: t.Command, Args: t.Args}, corev1.RestartPolicyOnFailure)
+	container := corev1.Container{Name: t.Name, Image: t.Image, Command: t.Command, Args: t.Args}
+	return podTemplate(b.ownerSelector(), container, corev1.RestartPolicyOnFailure)
 }
 
 type job struct {
@@ -132,7 +140,8 @@ type job struct {
 }
 
 func (j job) build(b *builder) (client.Object, error) {
-	return &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: b.count("backoffLimit", j.BackoffLimit, 3), Template: j.pods(b)}}, required("image", j.Image)
+	spec := batchv1.JobSpec{BackoffLimit: b.count("backoffLimit", j.BackoffLimit, 3), Template: j.pods(b)}
+	return &batchv1.Job{Spec: spec}, required("image", j.Image)
 }
 
 type cronJob struct {
@@ -148,7 +157,8 @@ func (c cronJob) build(b *builder) (client.Object, error) {
 	}}
 	var err error
 	if policy := c.ConcurrencyPolicy; policy != "" {
-		spec.ConcurrencyPolicy, err = pick(b, "concurrencyPolicy", batchv1.ConcurrencyPolicy(strings.ToUpper(policy[:1])+strings.ToLower(policy[1:])),
+		capitalized := strings.ToUpper(policy[:1]) + strings.ToLower(policy[1:])
+		spec.ConcurrencyPolicy, err = pick(b, "concurrencyPolicy", batchv1.ConcurrencyPolicy(capitalized),
 			batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
 	}
 	return &batchv1.CronJob{Spec: spec}, errors.Join(err, required("image", c.Image), required("schedule", c.Schedule))
