@@ -44,7 +44,8 @@ func (b Builder) selector() map[string]string {
 	return map[string]string{meta.NameLabel: AppName, meta.InstanceLabel: b.Environment.TunnelObjectName()}
 }
 
-// metadata has no owner once the environment terminates: the tunnel must last as long as it is used.
+// metadata sets no owner while the environment is being deleted, so that the garbage collector does not remove a
+// tunnel that is still in use.
 func (b Builder) metadata() metav1.ObjectMeta {
 	e := b.Environment
 	metadata := metav1.ObjectMeta{
@@ -57,10 +58,12 @@ func (b Builder) metadata() metav1.ObjectMeta {
 	return metadata
 }
 
-// Deployment returns the tunnel pods.
+// Deployment returns the Deployment that runs the tunnel.
 func (b Builder) Deployment() *appsv1.Deployment {
-	spec, metadata := b.Environment.Spec, b.metadata()
-	tunnel, secret := spec.Tunnel, spec.Authentication.Secret
+	tunnel := b.Environment.Spec.Tunnel
+	secret := b.Environment.Spec.Authentication.Secret
+	tokenVolume := pods.SecretFile(mountName, secret.Name, secret.Key, mountName, nil)
+	metadata := b.metadata()
 	return &appsv1.Deployment{ObjectMeta: b.metadata(), Spec: appsv1.DeploymentSpec{
 		Replicas: tunnel.Replicas,
 		Selector: &metav1.LabelSelector{MatchLabels: b.selector()},
@@ -71,7 +74,7 @@ func (b Builder) Deployment() *appsv1.Deployment {
 				TerminationGracePeriodSeconds: new(int64(310)),
 				SecurityContext:               pods.SecurityContext(),
 				Containers:                    []corev1.Container{b.container()},
-				Volumes:                       []corev1.Volume{pods.SecretFile(mountName, secret.Name, secret.Key, mountName, nil)},
+				Volumes:                       []corev1.Volume{tokenVolume},
 				ImagePullSecrets:              tunnel.ImagePullSecrets,
 				DNSPolicy:                     tunnel.DNSPolicy,
 				DNSConfig:                     tunnel.DNSConfig,
@@ -107,12 +110,21 @@ func (b Builder) container() corev1.Container {
 			{Name: "RUST_LOG", Value: "info"},
 		}, spec.Tunnel.Env, nil),
 		Resources: ptr.Deref(spec.Tunnel.Resources, corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")},
-			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("2Gi")},
+			Requests: cpuAndMemory("1", "1Gi"),
+			Limits:   cpuAndMemory("2", "2Gi"),
 		}),
 		ReadinessProbe:  pods.HealthProbe(healthPort, 0),
 		SecurityContext: pods.ReadOnly(),
-		VolumeMounts:    []corev1.VolumeMount{{Name: mountName, MountPath: mountPath, SubPath: mountName, ReadOnly: true}},
+		VolumeMounts: []corev1.VolumeMount{
+			{Name: mountName, MountPath: mountPath, SubPath: mountName, ReadOnly: true},
+		},
+	}
+}
+
+func cpuAndMemory(cpu, memory string) corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse(cpu),
+		corev1.ResourceMemory: resource.MustParse(memory),
 	}
 }
 
@@ -128,25 +140,28 @@ func (b Builder) ports() []corev1.ServicePort {
 	}
 }
 
-// FollowToken restarts the pods when the token changes, since a subPath mount never updates. The first
-// token seen is noted outside the pod template, so that a takeover restarts nothing. live may be nil,
-// and token is empty while there is none.
+// FollowToken restarts the pods when the token changes, because a subPath mount never updates. The digest of the
+// first token is saved only on the Deployment, and not in its pod template, so that taking over a running tunnel
+// restarts nothing. live may be nil, and token is empty while there is none.
 func (b Builder) FollowToken(desired, live *appsv1.Deployment, token string) {
+	const key = meta.TokenDigestAnnotation
 	live = cmp.Or(live, &appsv1.Deployment{})
-	noted, running := live.Annotations[meta.TokenDigestAnnotation], live.Spec.Template.Annotations[meta.TokenDigestAnnotation]
+	saved := live.Annotations[key]
+	running := live.Spec.Template.Annotations[key]
 	if token != "" {
 		sum := sha256.Sum256([]byte(b.Environment.Name + "/" + token))
 		digest := hex.EncodeToString(sum[:8])
-		if noted != "" && noted != digest {
+		if saved != "" && saved != digest {
 			running = digest
 		}
-		noted = digest
+		saved = digest
 	}
-	if noted != "" {
-		desired.Annotations = inherit.Merge(desired.Annotations, map[string]string{meta.TokenDigestAnnotation: noted})
+	if saved != "" {
+		desired.Annotations = inherit.Merge(desired.Annotations, map[string]string{key: saved})
 	}
-	if template := &desired.Spec.Template; running != "" {
-		template.Annotations = inherit.Merge(template.Annotations, map[string]string{meta.TokenDigestAnnotation: running})
+	if running != "" {
+		template := &desired.Spec.Template
+		template.Annotations = inherit.Merge(template.Annotations, map[string]string{key: running})
 	}
 }
 
