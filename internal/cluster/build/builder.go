@@ -39,13 +39,13 @@ type Builder struct {
 	Settings Settings
 	// TrustedCAContent, if set, is a digest of the trusted certificates themselves.
 	TrustedCAContent string
-	// LiveNodes is the count of the StatefulSet that exists, which can be above the spec's.
+	// LiveNodes is the replica count of the existing StatefulSet. During a shrink it is above the spec's.
 	LiveNodes int32
-	// HasLeavingNodes is true until a shrink has deleted its last volume, which is after the pod has stopped.
+	// HasLeavingNodes is true until a shrink has deleted its last volume, which happens after the pod has stopped.
 	HasLeavingNodes bool
 }
 
-// KeepAnnotations stop Argo CD from pruning or deleting an object that it takes for its own.
+// KeepAnnotations stop Argo CD from pruning or deleting an object that it mistakes for one of its own.
 var KeepAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
 
 // DeletionPolicy says what deleting the cluster does to its volumes.
@@ -58,7 +58,7 @@ func (b Builder) Basics() []kube.Object {
 	return []kube.Object{b.ServiceAccount(), b.ConfigMap(), b.Service(), b.DisruptionBudget()}
 }
 
-// PossibleChildren returns each child that some spec could give the cluster, but for its namespace and its
+// PossibleChildren returns each child that some spec could give the cluster, except for its namespace and its
 // earlier ConfigMaps.
 func (b Builder) PossibleChildren() []kube.Object {
 	children := append(b.Basics(), b.HeadlessService(), b.StatefulSet(), b.AWSCanary(), b.GCPCanary(), b.Control(nil))
@@ -86,12 +86,13 @@ func (b Builder) metadata(name string, annotations ...map[string]string) metav1.
 	}
 }
 
-// Namespace has no owner, because the garbage collector would take every volume with it, and no
-// instance label, by which Argo CD would claim and prune it.
+// Namespace returns the cluster's namespace. It has no owner, because the garbage collector would delete every
+// volume along with it. It has no instance label, because Argo CD would claim the namespace by it, and prune it.
 func (b Builder) Namespace() *corev1.Namespace {
+	labels := map[string]string{meta.NameLabel: v1.ChildName, meta.ClusterLabel: b.Cluster.Name}
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name:        b.Cluster.Name,
-		Labels:      inherit.From(b.Cluster.Labels, map[string]string{meta.NameLabel: v1.ChildName, meta.ClusterLabel: b.Cluster.Name}),
+		Labels:      inherit.From(b.Cluster.Labels, labels),
 		Annotations: inherit.From(b.Cluster.Annotations, KeepAnnotations),
 	}}
 }
@@ -110,7 +111,8 @@ const ConfigMapPrefix = "restate-config-"
 
 // ServiceAccount returns the account of the cluster's pods.
 func (b Builder) ServiceAccount() *corev1.ServiceAccount {
-	return &corev1.ServiceAccount{ObjectMeta: b.metadata(v1.ChildName, b.Cluster.Spec.Security.ServiceAccountAnnotations)}
+	annotations := b.Cluster.Spec.Security.ServiceAccountAnnotations
+	return &corev1.ServiceAccount{ObjectMeta: b.metadata(v1.ChildName, annotations)}
 }
 
 var ports = []corev1.ContainerPort{
@@ -126,12 +128,14 @@ func (b Builder) Service() *corev1.Service {
 		Spec:       corev1.ServiceSpec{Selector: b.selector()},
 	}
 	for _, port := range ports {
-		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: port.Name, Port: port.ContainerPort, AppProtocol: new(pods.H2C)})
+		servicePort := corev1.ServicePort{Name: port.Name, Port: port.ContainerPort, AppProtocol: new(pods.H2C)}
+		service.Spec.Ports = append(service.Spec.Ports, servicePort)
 	}
 	return service
 }
 
-// HeadlessService names each node before it is ready, since nodes get ready only once they have met.
+// HeadlessService gives each node a DNS name even before it is ready, because nodes only become ready after they
+// have reached each other.
 func (b Builder) HeadlessService() *corev1.Service {
 	return &corev1.Service{ObjectMeta: b.metadata(v1.HeadlessServiceName), Spec: corev1.ServiceSpec{
 		Selector: b.selector(), ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,

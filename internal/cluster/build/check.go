@@ -11,14 +11,22 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// Check objects to a spec that cannot work, before any child is touched.
+// Check stalls a cluster whose spec cannot work. It runs before any child is changed.
 func (b Builder) Check() result.Result {
-	return result.First(b.checkName(), b.checkSupported(), b.checkSigning(), b.checkIdentity(), b.checkVolumes(), b.checkProvisioning())
+	return result.First(
+		b.checkName(),
+		b.checkSupported(),
+		b.checkSigning(),
+		b.checkIdentity(),
+		b.checkVolumes(),
+		b.checkProvisioning(),
+	)
 }
 
 func (b Builder) checkName() result.Result {
 	if len(validation.IsDNS1123Label(b.Cluster.Name)) > 0 {
-		return result.Stall(meta.InvalidSpec, "%s is no valid name for a namespace. Create the cluster under a name without dots", b.Cluster.Name)
+		return result.Stall(meta.InvalidSpec,
+			"%s is no valid name for a namespace. Create the cluster under a name without dots", b.Cluster.Name)
 	}
 	return result.Result{}
 }
@@ -26,7 +34,8 @@ func (b Builder) checkName() result.Result {
 func (b Builder) checkSupported() result.Result {
 	if b.Cluster.Spec.Security.AzureWorkloadIdentity {
 		return result.Stall(meta.Unsupported,
-			"This operator does not support spec.security.azureWorkloadIdentity, and leaves the cluster's children as they are. "+
+			"This operator does not support spec.security.azureWorkloadIdentity, "+
+				"and leaves the cluster's children as they are. "+
 				"Remove the field, and set what it needs through compute.labels and security.serviceAccountAnnotations")
 	}
 	return result.Result{}
@@ -35,9 +44,11 @@ func (b Builder) checkSupported() result.Result {
 func (b Builder) checkSigning() result.Result {
 	switch key := b.signingKey(); {
 	case key.Version != "v1":
-		return result.Stall(meta.InvalidSpec, "spec.security.requestSigningPrivateKey.version is %q. Set it to v1", key.Version)
+		return result.Stall(meta.InvalidSpec,
+			"spec.security.requestSigningPrivateKey.version is %q. Set it to v1", key.Version)
 	case key.Secret != nil && key.SecretProvider != nil:
-		return result.Stall(meta.InvalidSpec, "spec.security.requestSigningPrivateKey has both secret and secretProvider. Remove one")
+		return result.Stall(meta.InvalidSpec,
+			"spec.security.requestSigningPrivateKey has both secret and secretProvider. Remove one")
 	}
 	return result.Result{}
 }
@@ -45,35 +56,41 @@ func (b Builder) checkSigning() result.Result {
 func (b Builder) checkIdentity() result.Result {
 	if b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN != "" && b.Settings.EKSCluster == "" {
 		return result.Stall(meta.FeatureNotEnabled,
-			"spec.security.awsPodIdentityAssociationRoleArn needs the operator's --aws-pod-identity-association-cluster. Set that, or remove the field")
+			"spec.security.awsPodIdentityAssociationRoleArn needs the operator's "+
+				"--aws-pod-identity-association-cluster. Set that, or remove the field")
 	}
-	if account := b.GoogleAccount(); account != "" {
-		if project, ok := googleProject(account); !ok || project == "" {
-			return result.Stall(meta.InvalidSpec, "%s is %q. It must be NAME@PROJECT.iam.gserviceaccount.com", GoogleAccountAnnotation, account)
-		}
+	account := b.GoogleAccount()
+	project, ok := googleProject(account)
+	if account != "" && (!ok || project == "") {
+		return result.Stall(meta.InvalidSpec,
+			"%s is %q. It must be NAME@PROJECT.iam.gserviceaccount.com", GoogleAccountAnnotation, account)
 	}
 	return result.Result{}
 }
 
 func (b Builder) checkVolumes() result.Result {
-	pod, names, paths := b.podTemplate().Spec, sets.New(storageVolume), sets.New[string]()
+	pod := b.podTemplate().Spec
+	names := sets.New(storageVolume)
 	for _, volume := range pod.Volumes {
 		if names.Has(volume.Name) {
-			return result.Stall(meta.InvalidSpec, "The volume name %s is taken. Rename it in spec.compute.extraVolumes", volume.Name)
+			return result.Stall(meta.InvalidSpec,
+				"The volume name %s is taken. Rename it in spec.compute.extraVolumes", volume.Name)
 		}
 		names.Insert(volume.Name)
 	}
+	paths := sets.New[string]()
 	for _, mount := range pod.Containers[0].VolumeMounts {
 		if paths.Has(mount.MountPath) {
-			return result.Stall(meta.InvalidSpec, "The mount path %s is taken. Change it in spec.compute.extraVolumeMounts", mount.MountPath)
+			return result.Stall(meta.InvalidSpec,
+				"The mount path %s is taken. Change it in spec.compute.extraVolumeMounts", mount.MountPath)
 		}
 		paths.Insert(mount.MountPath)
 	}
 	return result.Result{}
 }
 
-// checkProvisioning runs before the first pod starts, because nodes that provision themselves would
-// each found a cluster of their own.
+// checkProvisioning makes sure that Restate's own provisioning is off if the operator is to provision the cluster.
+// Otherwise each node would create a separate cluster as soon as it starts.
 func (b Builder) checkProvisioning() result.Result {
 	spec := b.Cluster.Spec
 	if !spec.Cluster.Provisions() || b.Cluster.Status.Provisioned {
@@ -95,7 +112,8 @@ func (b Builder) checkProvisioning() result.Result {
 	if err := toml.Unmarshal([]byte(spec.Config), &config); err != nil {
 		return result.Stall(meta.InvalidSpec, needed+", and spec.config is not valid TOML: %v", err)
 	}
-	if enabled, isBool := config["auto-provision"].(bool); enabled || !isBool {
+	enabled, isBool := config["auto-provision"].(bool)
+	if enabled || !isBool {
 		return result.Stall(meta.InvalidSpec, needed+". Put auto-provision = false at the top of spec.config")
 	}
 	return result.Result{}

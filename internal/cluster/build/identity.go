@@ -16,9 +16,15 @@ import (
 
 // Kinds of the cloud providers' controllers.
 var (
-	PodIdentityAssociationKind = schema.GroupVersionKind{Group: "eks.services.k8s.aws", Version: "v1alpha1", Kind: "PodIdentityAssociation"}
-	SecurityGroupPolicyKind    = schema.GroupVersionKind{Group: "vpcresources.k8s.aws", Version: "v1beta1", Kind: "SecurityGroupPolicy"}
-	IAMPolicyMemberKind        = schema.GroupVersionKind{Group: "iam.cnrm.cloud.google.com", Version: "v1beta1", Kind: "IAMPolicyMember"}
+	PodIdentityAssociationKind = schema.GroupVersionKind{
+		Group: "eks.services.k8s.aws", Version: "v1alpha1", Kind: "PodIdentityAssociation",
+	}
+	SecurityGroupPolicyKind = schema.GroupVersionKind{
+		Group: "vpcresources.k8s.aws", Version: "v1beta1", Kind: "SecurityGroupPolicy",
+	}
+	IAMPolicyMemberKind = schema.GroupVersionKind{
+		Group: "iam.cnrm.cloud.google.com", Version: "v1beta1", Kind: "IAMPolicyMember",
+	}
 )
 
 // Names of the canary Jobs, which are also their name labels.
@@ -33,15 +39,20 @@ const GoogleAccountAnnotation = "iam.gke.io/gcp-service-account"
 // PodIdentityAssociation returns the binding to the IAM role, and whether it is wanted.
 func (b Builder) PodIdentityAssociation() (*unstructured.Unstructured, bool) {
 	role := b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN
-	return b.untyped(PodIdentityAssociationKind, v1.ChildName, map[string]any{
-		"clusterName": b.Settings.EKSCluster, "namespace": b.Cluster.Name, "serviceAccount": v1.ChildName, "roleARN": role,
-	}, nil), role != ""
+	spec := map[string]any{
+		"clusterName":    b.Settings.EKSCluster,
+		"namespace":      b.Cluster.Name,
+		"serviceAccount": v1.ChildName,
+		"roleARN":        role,
+	}
+	return b.untyped(PodIdentityAssociationKind, v1.ChildName, spec, nil), role != ""
 }
 
 // SecurityGroupPolicy returns the pods' security groups, and whether it is wanted.
 func (b Builder) SecurityGroupPolicy() (*unstructured.Unstructured, bool) {
-	groups, spec := b.Cluster.Spec.Security.AWSPodSecurityGroups, map[string]any{}
-	// Neither can fail on an empty map.
+	groups := b.Cluster.Spec.Security.AWSPodSecurityGroups
+	spec := map[string]any{}
+	// Neither call can fail on an empty map.
 	_ = unstructured.SetNestedStringMap(spec, b.selector(), "podSelector", "matchLabels")
 	_ = unstructured.SetNestedStringSlice(spec, groups, "securityGroups", "groupIds")
 	return b.untyped(SecurityGroupPolicyKind, v1.ChildName, spec, nil), len(groups) > 0
@@ -68,7 +79,7 @@ func (b Builder) IAMPolicyMember() (*unstructured.Unstructured, bool) {
 		"member": fmt.Sprintf("serviceAccount:%s.svc.id.goog[%s/%s]", project, b.Cluster.Name, v1.ChildName),
 		"role":   "roles/iam.workloadIdentityUser",
 		"resourceRef": map[string]any{
-			// Config Connector would default it, and then refuse our next apply as a change.
+			// Without this field Config Connector would default it, and then refuse our next apply as a change.
 			"apiVersion": IAMPolicyMemberKind.GroupVersion().String(),
 			"kind":       "IAMServiceAccount",
 			"external":   "projects/" + project + "/serviceAccounts/" + account,
@@ -78,13 +89,15 @@ func (b Builder) IAMPolicyMember() (*unstructured.Unstructured, bool) {
 
 // AWSCanary returns the Job that shows that new pods get AWS credentials.
 func (b Builder) AWSCanary() *batchv1.Job {
-	return b.canary(AWSCanaryName, b.Settings.EKSCluster+" "+b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN,
+	identity := b.Settings.EKSCluster + " " + b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN
+	return b.canary(AWSCanaryName, identity,
 		"grep", "-q", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "/proc/self/environ")
 }
 
 // GCPCanary returns the Job that shows that new pods get Google credentials.
 func (b Builder) GCPCanary() *batchv1.Job {
-	return b.canary(GCPCanaryName, b.GoogleAccount(), "wget", "--header", "Metadata-Flavor: Google", "-q", "-O", "/dev/null",
+	return b.canary(GCPCanaryName, b.GoogleAccount(),
+		"wget", "--header", "Metadata-Flavor: Google", "-q", "-O", "/dev/null",
 		"http://metadata.google.internal/computeMetadata/v1/instance/service-accounts/default/token")
 }
 
@@ -93,7 +106,8 @@ func (b Builder) canary(name, identity string, command ...string) *batchv1.Job {
 	return b.job(name, container, map[string]string{meta.IdentityAnnotation: identity})
 }
 
-// job runs a container where the nodes run. The annotations tell its runs apart.
+// job returns a Job that runs a container with the nodes' ServiceAccount, tolerations and node selector. The
+// annotations say what it was run for, which tells it from an earlier Job of the same name.
 func (b Builder) job(name string, container corev1.Container, annotations map[string]string) *batchv1.Job {
 	compute := b.Cluster.Spec.Compute
 	pod := corev1.PodSpec{
@@ -105,19 +119,24 @@ func (b Builder) job(name string, container corev1.Container, annotations map[st
 		ImagePullSecrets:   compute.ImagePullSecrets,
 	}
 	if b.Cluster.Spec.Security.RestrictedPods {
-		pod.SecurityContext, pod.Containers[0].SecurityContext = b.podSecurity(), b.restricted(pods.ReadOnly())
+		pod.SecurityContext = b.podSecurity()
+		pod.Containers[0].SecurityContext = b.restricted(pods.ReadOnly())
 	}
 	job := &batchv1.Job{
 		ObjectMeta: b.metadata(name, annotations),
 		Spec: batchv1.JobSpec{
-			BackoffLimit: new(int32(1)), ActiveDeadlineSeconds: new(int64(300)), Template: corev1.PodTemplateSpec{Spec: pod},
+			BackoffLimit:          new(int32(1)),
+			ActiveDeadlineSeconds: new(int64(300)),
+			Template:              corev1.PodTemplateSpec{Spec: pod},
 		},
 	}
 	job.Labels[meta.NameLabel] = name
 	return job
 }
 
-func (b Builder) untyped(kind schema.GroupVersionKind, name string, spec map[string]any, annotations map[string]string) *unstructured.Unstructured {
+func (b Builder) untyped(
+	kind schema.GroupVersionKind, name string, spec map[string]any, annotations map[string]string,
+) *unstructured.Unstructured {
 	metadata := b.metadata(name, annotations)
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	object.SetGroupVersionKind(kind)

@@ -17,7 +17,9 @@ import (
 )
 
 // SecretProviderClassKind belongs to the Secrets Store CSI driver.
-var SecretProviderClassKind = schema.GroupVersionKind{Group: "secrets-store.csi.x-k8s.io", Version: "v1", Kind: "SecretProviderClass"}
+var SecretProviderClassKind = schema.GroupVersionKind{
+	Group: "secrets-store.csi.x-k8s.io", Version: "v1", Kind: "SecretProviderClass",
+}
 
 const (
 	signingClass = "request-signing-key-v1"
@@ -39,7 +41,8 @@ func (b Builder) signing() additions {
 	file := "private.pem"
 	switch key := b.signingKey(); {
 	case key.Secret != nil:
-		volume = pods.SecretFile("request-signing-private-key-secret", key.Secret.SecretName, key.Secret.Key, file, new(int32(0o400)))
+		const name = "request-signing-private-key-secret"
+		volume = pods.SecretFile(name, key.Secret.SecretName, key.Secret.Key, file, new(int32(0o400)))
 	case key.SecretProvider != nil:
 		file = key.SecretProvider.Path
 		volume = corev1.Volume{Name: "request-signing-private-key-secret-provider", VolumeSource: corev1.VolumeSource{
@@ -51,7 +54,7 @@ func (b Builder) signing() additions {
 	default:
 		return additions{}
 	}
-	// Not path.Join: cleaning the path would change the template.
+	// path.Join would clean the path. That could change the pod template, and so restart the nodes.
 	if !strings.HasPrefix(file, "/") {
 		file = signingPath + "/" + file
 	}
@@ -64,7 +67,8 @@ func (b Builder) signing() additions {
 
 // SecretProviderClass returns the source of the signing key, and whether it is wanted.
 func (b Builder) SecretProviderClass() (*unstructured.Unstructured, bool) {
-	provider, spec := b.signingKey().SecretProvider, map[string]any{}
+	provider := b.signingKey().SecretProvider
+	spec := map[string]any{}
 	if provider != nil && provider.Provider != "" {
 		spec["provider"] = provider.Provider
 	}
@@ -74,7 +78,8 @@ func (b Builder) SecretProviderClass() (*unstructured.Unstructured, bool) {
 	return b.untyped(SecretProviderClassKind, signingClass, spec, nil), provider != nil
 }
 
-// WithTrustedCAs makes the pod template depend on the certificates themselves. secrets are in the spec's order.
+// WithTrustedCAs makes the pod template depend on the content of the certificates, so that a change restarts the
+// pods. secrets must be in the order of spec.security.trustedCaCerts.
 func (b Builder) WithTrustedCAs(secrets []*corev1.Secret) Builder {
 	digest := sha256.New()
 	for i, certificate := range b.Cluster.Spec.Security.TrustedCACerts {
@@ -97,8 +102,10 @@ func (b Builder) trust() additions {
 	var names string
 	for i, certificate := range certificates {
 		name := fmt.Sprintf("trusted-ca-%d", i)
-		volumes = append(volumes, pods.SecretFile(name, certificate.SecretName, certificate.Key, "ca.pem", new(int32(0o444))))
-		combine.VolumeMounts = append(combine.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name, ReadOnly: true})
+		volume := pods.SecretFile(name, certificate.SecretName, certificate.Key, "ca.pem", new(int32(0o444)))
+		volumes = append(volumes, volume)
+		mount := corev1.VolumeMount{Name: name, MountPath: "/" + name, ReadOnly: true}
+		combine.VolumeMounts = append(combine.VolumeMounts, mount)
 		names += certificate.SecretName + ":" + certificate.Key + ","
 	}
 	combine.VolumeMounts = append(combine.VolumeMounts, corev1.VolumeMount{Name: combinedVolume, MountPath: combinedPath})
@@ -112,8 +119,8 @@ func (b Builder) trust() additions {
 	}
 }
 
-// combineCommand joins the certificates. Without separate, a file that lacks its final newline
-// fuses with the next one.
+// combineCommand concatenates the certificates. With separate, it puts a newline between them. Otherwise a file
+// that lacks its final newline runs into the next one.
 func combineCommand(count int, separate bool) []string {
 	joint := " "
 	if separate {
@@ -130,7 +137,8 @@ func combineCommand(count int, separate bool) []string {
 	return []string{"sh", "-c", script + " > " + combinedFile}
 }
 
-// KeepPlainCombine keeps the Rust operator's way to join certificates on a template that has it.
+// KeepPlainCombine keeps the Rust operator's command for joining certificates if the live template has it, so that
+// this difference alone does not restart the nodes.
 func (b Builder) KeepPlainCombine(held, live *corev1.PodTemplateSpec) {
 	count := len(b.Cluster.Spec.Security.TrustedCACerts)
 	plain := combineCommand(count, false)

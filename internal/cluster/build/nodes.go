@@ -24,7 +24,7 @@ const (
 	snapshotsPrefix   = "RESTATE_WORKER__SNAPSHOTS__"
 )
 
-// firstNodeURL is the node port of the node that is never removed.
+// firstNodeURL is the node port of the first pod, which a shrink never removes.
 var firstNodeURL = fmt.Sprintf("http://%s-0.%s:%d", v1.ChildName, v1.HeadlessServiceName, v1.NodePort)
 
 // NodeAddress returns the host and the node port of one of a cluster's pods.
@@ -44,37 +44,41 @@ func (b Builder) config() (config serverConfig) {
 }
 
 func (b Builder) setsVariable(prefix string) bool {
-	return slices.ContainsFunc(b.Cluster.Spec.Compute.Env, func(v corev1.EnvVar) bool { return strings.HasPrefix(v.Name, prefix) })
+	hasPrefix := func(v corev1.EnvVar) bool { return strings.HasPrefix(v.Name, prefix) }
+	return slices.ContainsFunc(b.Cluster.Spec.Compute.Env, hasPrefix)
 }
 
-// HasSnapshots reports whether the spec gives the nodes a snapshot store, in any of its three ways.
+// HasSnapshots reports whether the nodes have a snapshot store, from spec.cluster, spec.config or a variable.
 func (b Builder) HasSnapshots() bool {
-	return b.Cluster.Spec.Cluster.Snapshots != nil || b.config().Worker.Snapshots.Destination != "" || b.setsVariable(snapshotsPrefix+"DESTINATION")
+	return b.Cluster.Spec.Cluster.Snapshots != nil ||
+		b.config().Worker.Snapshots.Destination != "" ||
+		b.setsVariable(snapshotsPrefix+"DESTINATION")
 }
 
-// Surveyed reports whether the operator asks the nodes about their cluster.
-func (b Builder) Surveyed() bool { return b.Cluster.Spec.Cluster.Provisions() || b.several() }
+// Surveyed reports whether the operator queries the nodes for the state of their cluster.
+func (b Builder) Surveyed() bool { return b.Cluster.Spec.Cluster.Provisions() || b.isMultiNode() }
 
-// several stays true through a shrink to one node, whose last steps still need the node port.
-func (b Builder) several() bool {
+// isMultiNode stays true until a shrink to one node has finished, because its last steps still need the node port.
+func (b Builder) isMultiNode() bool {
 	return b.HasLeavingNodes || max(ptr.Deref(b.Cluster.Spec.Compute.Replicas, 1), b.LiveNodes) > 1
 }
 
-// formation is what nodes need to form a cluster. Nothing in it depends on their number, or growing would restart them.
-func (b Builder) formation() (env []corev1.EnvVar) {
+// bootstrapEnv returns the variables that nodes need to form a cluster. None of them depends on the number of
+// nodes, because adding a node would then restart all others.
+func (b Builder) bootstrapEnv() (env []corev1.EnvVar) {
 	if !b.Cluster.Spec.Cluster.Bootstraps() {
 		return nil
 	}
 	env = append(env, corev1.EnvVar{Name: provisionVariable, Value: "false"})
 	if len(b.config().MetadataClient) == 0 && !b.setsVariable("RESTATE_METADATA_CLIENT__TYPE") {
-		// The Service finds the others while the first node is down.
+		// The headless Service is listed too, so that a node finds the others while the first one is down.
 		peers := fmt.Sprintf(`["%s","http://%s:%d"]`, firstNodeURL, v1.HeadlessServiceName, v1.NodePort)
 		env = append(env, corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: peers})
 	}
 	return env
 }
 
-func (b Builder) snapshots() (env []corev1.EnvVar) {
+func (b Builder) snapshotEnv() (env []corev1.EnvVar) {
 	store := b.Cluster.Spec.Cluster.Snapshots
 	if store == nil {
 		return nil
@@ -91,12 +95,13 @@ func (b Builder) snapshots() (env []corev1.EnvVar) {
 	if strings.HasPrefix(store.Endpoint, "http://") {
 		set("AWS_ALLOW_HTTP", "true")
 	}
+	if store.CredentialsSecret == "" {
+		return env
+	}
+	secret := corev1.LocalObjectReference{Name: store.CredentialsSecret}
 	for _, key := range []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} {
-		if store.CredentialsSecret != "" {
-			env = append(env, corev1.EnvVar{Name: snapshotsPrefix + key, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-				LocalObjectReference: corev1.LocalObjectReference{Name: store.CredentialsSecret}, Key: key,
-			}}})
-		}
+		source := &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key}}
+		env = append(env, corev1.EnvVar{Name: snapshotsPrefix + key, ValueFrom: source})
 	}
 	return env
 }
@@ -108,7 +113,8 @@ func (b Builder) restartRequest() map[string]string {
 	return nil
 }
 
-// controlLabels lack the nodes' name, by which their Services and policies would take a Job's pod for a node.
+// controlLabels are the labels of the restatectl Job's pod. Its name label differs from the nodes', so that their
+// Services and NetworkPolicies do not select it.
 func (b Builder) controlLabels() map[string]string {
 	return map[string]string{meta.NameLabel: ControlName, meta.InstanceLabel: b.Cluster.Name}
 }
@@ -116,15 +122,22 @@ func (b Builder) controlLabels() map[string]string {
 // Control returns the Job that runs one restatectl command, from the nodes' own image.
 func (b Builder) Control(command []string) *batchv1.Job {
 	compute := b.Cluster.Spec.Compute
-	job := b.job(ControlName, corev1.Container{
-		Name: "restatectl", Image: compute.Image, ImagePullPolicy: compute.ImagePullPolicy,
-		Command: []string{"restatectl"}, Args: slices.Concat([]string{"--address=" + firstNodeURL, "--yes"}, command),
+	container := corev1.Container{
+		Name:                     "restatectl",
+		Image:                    compute.Image,
+		ImagePullPolicy:          compute.ImagePullPolicy,
+		Command:                  []string{"restatectl"},
+		Args:                     slices.Concat([]string{"--address=" + firstNodeURL, "--yes"}, command),
 		Env:                      []corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-	}, map[string]string{meta.CommandAnnotation: strings.Join(command, " ")})
+		SecurityContext:          b.restricted(pods.ReadOnly()),
+	}
+	job := b.job(ControlName, container, map[string]string{meta.CommandAnnotation: strings.Join(command, " ")})
 	pod := &job.Spec.Template
-	pod.Labels, pod.Spec.AutomountServiceAccountToken = b.controlLabels(), new(false)
-	pod.Spec.SecurityContext, pod.Spec.Containers[0].SecurityContext = b.podSecurity(), b.restricted(pods.ReadOnly())
-	pod.Spec.DNSPolicy, pod.Spec.DNSConfig = compute.DNSPolicy, compute.DNSConfig
+	pod.Labels = b.controlLabels()
+	pod.Spec.AutomountServiceAccountToken = new(false)
+	pod.Spec.SecurityContext = b.podSecurity()
+	pod.Spec.DNSPolicy = compute.DNSPolicy
+	pod.Spec.DNSConfig = compute.DNSConfig
 	return job
 }

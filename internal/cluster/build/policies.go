@@ -30,18 +30,25 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		}
 	}
 	self := []peer{podsIn(b.Cluster.Name, b.selector())}
-	dns := append([]networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP), Port: new(intstr.FromInt32(53))}}, pods.TCP(53)...)
+	clusterDNS := podsIn(metav1.NamespaceSystem, map[string]string{"k8s-app": "kube-dns"})
+	nodeLocalDNS := block("169.254.20.10/32")
+	udp := networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolUDP), Port: new(intstr.FromInt32(53))}
+	dnsPorts := append([]networkingv1.NetworkPolicyPort{udp}, pods.TCP(53)...)
+	allowLabel := map[string]string{meta.AllowLabelPrefix + b.Cluster.Name: "true"}
+	labelledPods := peer{
+		NamespaceSelector: &metav1.LabelSelector{},
+		PodSelector:       &metav1.LabelSelector{MatchLabels: allowLabel},
+	}
 	nodePeers := security.NetworkPeers.Node
 	if nodePeers == nil {
 		nodePeers = security.NetworkPeers.Metrics
 	}
 
 	add(true, b.policy("deny-all", networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress))
-	add(true, b.egress("allow-egress-to-dns", egressRule{
-		To: []peer{podsIn(metav1.NamespaceSystem, map[string]string{"k8s-app": "kube-dns"}), block("169.254.20.10/32")}, Ports: dns,
-	}))
+	add(true, b.egress("allow-egress-to-dns", egressRule{To: []peer{clusterDNS, nodeLocalDNS}, Ports: dnsPorts}))
 	add(false, b.egress("allow-egress-to-kube-dns"))
-	add(true, b.egress("allow-restate-egress-to-public-internet", egressRule{To: publicInternet(security.StrictPublicEgress)}))
+	add(true, b.egress("allow-restate-egress-to-public-internet",
+		egressRule{To: publicInternet(security.StrictPublicEgress)}))
 	add(security.AWSPodIdentityAssociationRoleARN != "", b.egress("allow-restate-egress-to-aws-pod-identity",
 		egressRule{To: []peer{block("169.254.170.23/32")}, Ports: pods.TCP(80)}))
 	// GKE serves its metadata at the first address with Dataplane V2, and at the second without.
@@ -50,10 +57,7 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		egressRule{To: []peer{block("169.254.169.252/32")}, Ports: pods.TCP(987, 988)}))
 	add(true, b.egress("allow-restate-egress", append(b.userEgress(),
 		egressRule{To: self, Ports: pods.TCP(v1.NodePort)},
-		egressRule{To: []peer{{
-			NamespaceSelector: &metav1.LabelSelector{},
-			PodSelector:       &metav1.LabelSelector{MatchLabels: map[string]string{meta.AllowLabelPrefix + b.Cluster.Name: "true"}},
-		}}})...))
+		egressRule{To: []peer{labelledPods}})...))
 	add(true, b.ingress("allow-ingress-access", v1.IngressPort, security.NetworkPeers.Ingress, nil))
 	add(true, b.ingress("allow-admin-access", v1.AdminPort, security.NetworkPeers.Admin,
 		b.operatorIf(ptr.Deref(security.AllowOperatorAccessToAdmin, true))))
@@ -61,12 +65,13 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 	return wanted, unwanted
 }
 
-// nodePortPeers admit what provisions, rolls and shrinks a cluster. One that keeps the operator from its
-// admin port, and does not ask to be provisioned, keeps it from this one too.
+// nodePortPeers returns the operator and the restatectl Job, which need the node port to provision, roll and shrink
+// a cluster. If the spec denies the operator the admin port, it is denied this one too, unless it must provision.
 func (b Builder) nodePortPeers() []peer {
 	spec := b.Cluster.Spec
-	peers := b.operatorIf(spec.Cluster.Provisions() || (b.several() && ptr.Deref(spec.Security.AllowOperatorAccessToAdmin, true)))
-	if b.several() {
+	allowsOperator := ptr.Deref(spec.Security.AllowOperatorAccessToAdmin, true)
+	peers := b.operatorIf(spec.Cluster.Provisions() || (b.isMultiNode() && allowsOperator))
+	if b.isMultiNode() {
 		peers = append(peers, podsIn(b.Cluster.Name, b.controlLabels()))
 	}
 	return peers
@@ -84,8 +89,8 @@ func (b Builder) egress(name string, rules ...egressRule) *networkingv1.NetworkP
 	return policy
 }
 
-// ingress admits the user's peers and ours. An empty list of the user's means everybody, which
-// adding ours would turn into "only ours".
+// ingress admits the user's peers and ours to a port. If the user's list is empty but not nil, it admits everybody.
+// Ours are then left out, because adding them would narrow the rule to only ours.
 func (b Builder) ingress(name string, port int32, users, ours []peer) *networkingv1.NetworkPolicy {
 	policy := b.policy(name, networkingv1.PolicyTypeIngress)
 	switch from := slices.Concat(users, ours); {

@@ -37,7 +37,7 @@ type additions struct {
 	initContainers []corev1.Container
 }
 
-// StatefulSet returns the cluster's nodes.
+// StatefulSet returns the StatefulSet that runs the cluster's nodes.
 func (b Builder) StatefulSet() *appsv1.StatefulSet {
 	storage := b.Cluster.Spec.Storage
 	return &appsv1.StatefulSet{ObjectMeta: b.metadata(v1.ChildName), Spec: appsv1.StatefulSetSpec{
@@ -62,7 +62,7 @@ func (b Builder) StatefulSet() *appsv1.StatefulSet {
 // ClaimName names the volume of a node.
 func ClaimName(ordinal int32) string { return ClaimPrefix + strconv.Itoa(int(ordinal)) }
 
-// OrdinalOf returns the node that a volume is for.
+// OrdinalOf returns the ordinal of the node that a claim belongs to, or math.MaxInt32 if its name has none.
 func OrdinalOf(claim *corev1.PersistentVolumeClaim) int32 {
 	ordinal, err := strconv.ParseInt(strings.TrimPrefix(claim.Name, ClaimPrefix), 10, 32)
 	if err != nil {
@@ -71,7 +71,7 @@ func OrdinalOf(claim *corev1.PersistentVolumeClaim) int32 {
 	return int32(ordinal)
 }
 
-// Request asks for a volume of a size.
+// Request returns the resource requirements of a volume of the given size.
 func Request(bytes int64) corev1.VolumeResourceRequirements {
 	return corev1.VolumeResourceRequirements{
 		Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(bytes, resource.DecimalSI)},
@@ -79,7 +79,10 @@ func Request(bytes int64) corev1.VolumeResourceRequirements {
 }
 
 func (b Builder) podTemplate() corev1.PodTemplateSpec {
-	compute, signing, trust := b.Cluster.Spec.Compute, b.signing(), b.trust()
+	compute := b.Cluster.Spec.Compute
+	signing := b.signing()
+	trust := b.trust()
+	annotations := inherit.From(b.Cluster.Annotations, b.identityAnnotations(), trust.annotations, b.restartRequest())
 	sidecars := slices.Clone(compute.Sidecars)
 	for i := range sidecars {
 		sidecars[i].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
@@ -87,7 +90,7 @@ func (b Builder) podTemplate() corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      inherit.Merge(compute.Labels, inherit.From(b.Cluster.Labels, b.selector())),
-			Annotations: inherit.Merge(compute.Annotations, inherit.From(b.Cluster.Annotations, b.identityAnnotations(), trust.annotations, b.restartRequest())),
+			Annotations: inherit.Merge(compute.Annotations, annotations),
 		},
 		Spec: corev1.PodSpec{
 			ServiceAccountName:            v1.ChildName,
@@ -137,15 +140,17 @@ func (b Builder) container(signing, trust additions) corev1.Container {
 }
 
 func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
-	// Later entries refer to these, so the user's entry of the same name takes their very place.
 	user := slices.Clone(b.Cluster.Spec.Compute.Env)
+	// A variable can only refer to earlier ones, and others refer to these. So if the user sets one of them, the
+	// user's entry replaces it here, at the front of the list.
 	first := []corev1.EnvVar{
 		fromField("POD_NAME", "metadata.name"),
 		fromField("POD_ZONE", "metadata.labels['"+corev1.LabelTopologyZone+"']"),
 		fromField("POD_REGION", "metadata.labels['"+corev1.LabelTopologyRegion+"']"),
 	}
 	for i := range first {
-		if at := slices.IndexFunc(user, func(v corev1.EnvVar) bool { return v.Name == first[i].Name }); at >= 0 {
+		at := slices.IndexFunc(user, func(v corev1.EnvVar) bool { return v.Name == first[i].Name })
+		if at >= 0 {
 			first[i] = user[at]
 			user = slices.Delete(user, at, at+1)
 		}
@@ -159,12 +164,14 @@ func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
 		{Name: "RESTATE_CONFIG", Value: "/config/config.toml"},
 		{Name: "RESTATE_ADVERTISED_ADDRESS", Value: "http://$(POD_NAME)." + v1.HeadlessServiceName + ":5122"},
 		{Name: "RESTATE_NODE_NAME", Value: "$(POD_NAME)"},
-	}, b.formation(), b.snapshots()), user, last)...)
+	}, b.bootstrapEnv(), b.snapshotEnv()), user, last)...)
 }
 
-// identityAnnotations restart the pods when their identity changes, because it is injected at creation.
+// identityAnnotations restart the pods when their cloud identity changes, because a pod only gets its credentials
+// when it is created.
 func (b Builder) identityAnnotations() map[string]string {
-	security, annotations := b.Cluster.Spec.Security, map[string]string{}
+	security := b.Cluster.Spec.Security
+	annotations := map[string]string{}
 	if role := security.AWSPodIdentityAssociationRoleARN; role != "" {
 		annotations["restate.dev/aws-pod-identity-association-cluster"] = b.Settings.EKSCluster
 		annotations["restate.dev/aws-pod-identity-association-role-arn"] = role
@@ -194,7 +201,8 @@ func (b Builder) restricted(context *corev1.SecurityContext) *corev1.SecurityCon
 }
 
 func fromField(name, path string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
+	source := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}
+	return corev1.EnvVar{Name: name, ValueFrom: source}
 }
 
 func emptyDir(name string) corev1.Volume {
