@@ -29,16 +29,20 @@ type Config struct{ Kind, Name string }
 
 func (c Config) String() string { return c.Kind + " " + c.Name }
 
-// references are the places where a pod spec names config. Credentials for pulling images and
-// mounting volumes are left out: they must stay the current ones.
+// references are the paths at which a pod spec names a ConfigMap or a Secret. Credentials for pulling images and
+// mounting volumes are left out, because a copy of them would stop working when they are rotated.
 var references = func() map[string]string {
 	all := map[string]string{
-		"volumes.configMap.name": ConfigMapKind, "volumes.projected.sources.configMap.name": ConfigMapKind,
-		"volumes.secret.secretName": SecretKind, "volumes.projected.sources.secret.name": SecretKind,
+		"volumes.configMap.name":                   ConfigMapKind,
+		"volumes.projected.sources.configMap.name": ConfigMapKind,
+		"volumes.secret.secretName":                SecretKind,
+		"volumes.projected.sources.secret.name":    SecretKind,
 	}
 	for _, containers := range []string{"containers", "initContainers"} {
-		all[containers+".env.valueFrom.configMapKeyRef.name"], all[containers+".envFrom.configMapRef.name"] = ConfigMapKind, ConfigMapKind
-		all[containers+".env.valueFrom.secretKeyRef.name"], all[containers+".envFrom.secretRef.name"] = SecretKind, SecretKind
+		all[containers+".env.valueFrom.configMapKeyRef.name"] = ConfigMapKind
+		all[containers+".envFrom.configMapRef.name"] = ConfigMapKind
+		all[containers+".env.valueFrom.secretKeyRef.name"] = SecretKind
+		all[containers+".envFrom.secretRef.name"] = SecretKind
 	}
 	return all
 }()
@@ -46,8 +50,9 @@ var references = func() map[string]string {
 // eachReference visits the config that a pod spec names, and gives it the name that visit returns.
 func eachReference(pod map[string]any, visit func(config Config, optional bool) string) {
 	for path, kind := range references {
-		steps, holders := strings.Split(path, "."), []map[string]any{pod}
+		steps := strings.Split(path, ".")
 		key := steps[len(steps)-1]
+		holders := []map[string]any{pod}
 		for _, step := range steps[:len(steps)-1] {
 			var next []map[string]any
 			for _, holder := range holders {
@@ -69,9 +74,10 @@ type Reference struct {
 	Optional bool
 }
 
-// References lists what a pod spec names, in order.
+// References returns the ConfigMaps and Secrets that a pod spec names, sorted. One is optional only if every
+// reference to it is.
 func References(podSpec []byte) (all []Reference) {
-	pod, _ := decode(podSpec) // What is no object names nothing.
+	pod, _ := decode(podSpec) // A pod spec that is not an object has no references.
 	optional := map[Config]bool{}
 	eachReference(pod, func(config Config, isOptional bool) string {
 		elsewhere, seen := optional[config]
@@ -95,8 +101,11 @@ func PodSpecOf(record *v1alpha1.RestateVersion) []byte {
 // Snapshot is the content of the config that a deployment's template names. An optional one that is missing is nil.
 type Snapshot map[Config]kube.Object
 
-// TakeSnapshot is empty unless the spec asks for one. read gives nil for what does not exist.
-func TakeSnapshot(d *v1beta1.RestateDeployment, secrets bool, read func(Config) (kube.Object, error)) (Snapshot, error) {
+// TakeSnapshot reads the ConfigMaps that the template names, and its Secrets too if secrets is true. The snapshot is
+// empty unless the spec asks for one. read must return nil for an object that does not exist.
+func TakeSnapshot(
+	d *v1beta1.RestateDeployment, secrets bool, read func(Config) (kube.Object, error),
+) (Snapshot, error) {
 	if !d.Spec.Rollout.SnapshotConfig {
 		return nil, nil
 	}
@@ -109,9 +118,11 @@ func TakeSnapshot(d *v1beta1.RestateDeployment, secrets bool, read func(Config) 
 		if err != nil {
 			return nil, err
 		}
-		if snapshot[reference.Config] = object; object == nil && !reference.Optional {
-			return nil, result.Missing(meta.ConfigNotFound, "%s does not exist, and the version is named by its content", reference)
+		if object == nil && !reference.Optional {
+			return nil, result.Missing(meta.ConfigNotFound,
+				"%s does not exist, and the version is named by its content", reference)
 		}
+		snapshot[reference.Config] = object
 	}
 	return snapshot, nil
 }
@@ -122,7 +133,8 @@ func contentOf(object kube.Object) string {
 	case *corev1.ConfigMap:
 		content = []any{inherit.Merge(object.Data), object.BinaryData}
 	case *corev1.Secret:
-		// The digest is shown to people who may not read the Secret. They cannot know its UID, and so cannot guess values.
+		// People who may not read the Secret can see the digest. The UID, which they do not know, acts as a salt, so
+		// that they cannot test guesses of the values against it.
 		content = []any{object.Data, object.UID}
 	}
 	data, _ := json.Marshal(content) //nolint:errchkjson // It holds only maps of text and bytes.
@@ -149,9 +161,11 @@ func HasCopies(record *v1alpha1.RestateVersion) bool {
 	return strings.Contains(record.Spec.Template, snapshotMark)
 }
 
-// copyName has the content in it, since a Knative tag keeps a version's name through a change.
+// copyName names a version's copy of a ConfigMap or a Secret. The name depends on the content, because a version
+// with a Knative tag keeps its name when the content changes.
 func (s Snapshot) copyName(version string, config Config) string {
-	return suffixed(version+"-"+config.Name, Digest(config.Name, contentOf(s[config])), validation.DNS1123SubdomainMaxLength)
+	digest := Digest(config.Name, contentOf(s[config]))
+	return suffixed(version+"-"+config.Name, digest, validation.DNS1123SubdomainMaxLength)
 }
 
 // redirect makes a pod spec name a version's copies.
@@ -172,15 +186,20 @@ func (s Snapshot) redirect(podSpec []byte, version string) ([]byte, error) {
 	return json.Marshal(pod)
 }
 
-// Copies returns a version's immutable copies. They go with its record.
+// Copies returns a version's immutable copies. Its RestateVersion owns them, so they are deleted with it.
 func (s Snapshot) Copies(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) (copies []kube.Object) {
 	for config, original := range s {
 		metadata := metav1.ObjectMeta{
-			Namespace: d.Namespace, Name: s.copyName(record.Name, config), Labels: OwnLabels(d), OwnerReferences: []metav1.OwnerReference{kube.OwnerReference(record, true)},
+			Namespace:       d.Namespace,
+			Name:            s.copyName(record.Name, config),
+			Labels:          OwnLabels(d),
+			OwnerReferences: []metav1.OwnerReference{kube.OwnerReference(record, true)},
 		}
 		switch original := original.(type) {
 		case *corev1.ConfigMap:
-			copies = append(copies, &corev1.ConfigMap{ObjectMeta: metadata, Immutable: new(true), Data: original.Data, BinaryData: original.BinaryData})
+			copies = append(copies, &corev1.ConfigMap{
+				ObjectMeta: metadata, Immutable: new(true), Data: original.Data, BinaryData: original.BinaryData,
+			})
 		case *corev1.Secret:
 			copies = append(copies, &corev1.Secret{ObjectMeta: metadata, Immutable: new(true), Data: original.Data})
 		}

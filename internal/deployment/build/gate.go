@@ -17,7 +17,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 )
 
-// Digest identifies some values, briefly.
+// Digest returns a short hash of some strings.
 func Digest(parts ...string) string {
 	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
 }
@@ -27,7 +27,8 @@ func suffixed(name, digest string, limit int) string {
 	return strings.TrimRight(name[:min(len(name), limit-len(digest)-1)], "-.") + "-" + digest
 }
 
-// Attempt identifies what a gate's failure stands for. It changes with the gate's template, and on a retry.
+// Attempt identifies one attempt to pass a gate. It changes with the gate's Job template and with the retry
+// annotation, so that either lets a failed gate run again.
 func Attempt(d *v1beta1.RestateDeployment, gate v1beta1.Gate) string {
 	template, _ := Canonical(gate.Job) // It was decoded from JSON.
 	return Digest(string(template.Raw), d.Annotations[meta.RetryAnnotation])
@@ -39,7 +40,9 @@ func Approved(d *v1beta1.RestateDeployment, gate v1beta1.Gate, version string) b
 }
 
 // GateJob returns the Job of a gate for a version, which is reached at url.
-func GateJob(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, gate v1beta1.Gate, url string) (*unstructured.Unstructured, error) {
+func GateJob(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, gate v1beta1.Gate, url string,
+) (*unstructured.Unstructured, error) {
 	template, err := decode(gate.Job.Raw)
 	if err != nil {
 		return nil, err
@@ -51,7 +54,7 @@ func GateJob(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, gate
 	}
 	for _, container := range containersOf(pod) {
 		env, _ := container["env"].([]any)
-		// First, so that the container's own variables can refer to them.
+		// These come first, so that the container's own variables can refer to them.
 		container["env"] = append([]any{
 			map[string]any{"name": "RESTATE_VERSION", "value": record.Name},
 			map[string]any{"name": "RESTATE_VERSION_URL", "value": pods.Literal(url)},
@@ -62,10 +65,12 @@ func GateJob(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, gate
 	}
 
 	spec := template["spec"].(map[string]any)
-	// The operator must see how it ended. The Job goes with its version.
+	// A TTL could delete the Job before the operator has seen its result. It is deleted with its version instead.
 	delete(spec, "ttlSecondsAfterFinished")
-	own, job := unstructured.Unstructured{Object: template}, child(batchv1.SchemeGroupVersion.WithKind("Job"), record, spec)
-	job.SetName(suffixed(record.Name+"-"+gate.Name, Digest(record.Name, gate.Name, Attempt(d, gate)), validation.DNS1123LabelMaxLength))
+	own := unstructured.Unstructured{Object: template}
+	digest := Digest(record.Name, gate.Name, Attempt(d, gate))
+	job := child(batchv1.SchemeGroupVersion.WithKind("Job"), record, spec)
+	job.SetName(suffixed(record.Name+"-"+gate.Name, digest, validation.DNS1123LabelMaxLength))
 	job.SetLabels(inherit.Merge(own.GetLabels(), OwnLabels(d)))
 	job.SetAnnotations(inherit.Merge(own.GetAnnotations(), map[string]string{meta.DeploymentAnnotation: d.Name}))
 	job.SetOwnerReferences(Owners(d, record))

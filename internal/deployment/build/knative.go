@@ -29,12 +29,13 @@ var (
 	RevisionKind      = knativeServing.WithKind("Revision")
 )
 
-// MinScaleAnnotation is the fewest pods of a Revision.
+// MinScaleAnnotation sets the minimum number of pods of a Revision.
 const MinScaleAnnotation = "autoscaling.knative.dev/min-scale"
 
 var managedBy = map[string]string{meta.ManagedByLabel: meta.Operator}
 
-// configurationSpec must stay as it is: any difference makes Knative start a new Revision.
+// configurationSpec returns the spec of a Knative Configuration. Its output must not change between releases of the
+// operator, because any difference makes Knative start a new Revision.
 func configurationSpec(d *v1beta1.RestateDeployment, inputs hash.Inputs, _ string) (workloadSpec, error) {
 	knative := d.Spec.Knative
 	if knative == nil {
@@ -52,7 +53,8 @@ func configurationSpec(d *v1beta1.RestateDeployment, inputs hash.Inputs, _ strin
 	}
 	metadata := templateMetadata(d)
 	metadata.Labels = inherit.Merge(metadata.Labels, managedBy, allowLabel(inputs))
-	metadata.Annotations = inherit.Merge(scaling, metadata.Annotations, map[string]string{meta.DeploymentAnnotation: d.Name})
+	owner := map[string]string{meta.DeploymentAnnotation: d.Name}
+	metadata.Annotations = inherit.Merge(scaling, metadata.Annotations, owner)
 	return workloadSpec{Template: podTemplate{Metadata: metadata, Spec: d.Spec.Template.Spec.Raw}}, nil
 }
 
@@ -61,14 +63,17 @@ func checkRevisionPorts(revisionSpec []byte) error {
 	if err := json.Unmarshal(revisionSpec, &pod); err != nil {
 		return urls.Invalid("spec.template.spec is not a Knative revision spec: %v", err)
 	}
-	serving := slices.DeleteFunc(pod.Containers, func(container corev1.Container) bool { return len(container.Ports) == 0 })
+	serving := slices.DeleteFunc(pod.Containers, func(c corev1.Container) bool { return len(c.Ports) == 0 })
 	if len(serving) != 1 {
-		return urls.Invalid("Knative needs exactly one container with ports, and spec.template.spec has %d", len(serving))
+		return urls.Invalid(
+			"Knative needs exactly one container with ports, and spec.template.spec has %d", len(serving))
 	}
-	if !slices.ContainsFunc(serving[0].Ports, func(port corev1.ContainerPort) bool {
+	namesProtocol := func(port corev1.ContainerPort) bool {
 		return strings.HasPrefix(port.Name, "h2c") || strings.HasPrefix(port.Name, "http1")
-	}) {
-		return urls.Invalid("Knative takes the protocol from the port's name. Name the port of container %s h2c or http1", serving[0].Name)
+	}
+	if !slices.ContainsFunc(serving[0].Ports, namesProtocol) {
+		return urls.Invalid("Knative takes the protocol from the port's name. "+
+			"Name the port of container %s h2c or http1", serving[0].Name)
 	}
 	return nil
 }
@@ -83,7 +88,7 @@ func Configuration(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion
 		meta.DeploymentAnnotation: d.Name,
 		meta.TagAnnotation:        strings.TrimPrefix(record.Name, d.VersionName("")),
 	})
-	// Knative accepts it on a Route only.
+	// Knative accepts this annotation only on a Route.
 	delete(annotations, "serving.knative.dev/rollout-duration")
 	if record.Spec.Template != "" {
 		annotations[meta.PodTemplateAnnotation] = record.Spec.Template
@@ -96,11 +101,13 @@ func Configuration(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion
 }
 
 // Route returns the cluster-local Route to a version's Configuration.
-func Route(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, configuration kube.Object) *unstructured.Unstructured {
-	route := child(RouteKind, record, map[string]any{
-		"traffic": []any{map[string]any{"configurationName": record.Name, "latestRevision": true, "percent": int64(100)}},
-	})
-	route.SetLabels(inherit.From(d.Labels, managedBy, map[string]string{"networking.knative.dev/visibility": "cluster-local"}))
+func Route(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, configuration kube.Object,
+) *unstructured.Unstructured {
+	traffic := map[string]any{"configurationName": record.Name, "latestRevision": true, "percent": int64(100)}
+	route := child(RouteKind, record, map[string]any{"traffic": []any{traffic}})
+	visibility := map[string]string{"networking.knative.dev/visibility": "cluster-local"}
+	route.SetLabels(inherit.From(d.Labels, managedBy, visibility))
 	route.SetAnnotations(inherit.From(d.Annotations, map[string]string{meta.DeploymentAnnotation: d.Name}))
 	route.SetOwnerReferences([]metav1.OwnerReference{kube.OwnerReference(configuration, true)})
 	return route

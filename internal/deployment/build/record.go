@@ -30,7 +30,7 @@ type podTemplate struct {
 	Spec     json.RawMessage          `json:"spec"`
 }
 
-// workloadSpec is the spec of a ReplicaSet, less its replicas, or of a Configuration.
+// workloadSpec is the spec of a ReplicaSet without its replicas, or the spec of a Knative Configuration.
 type workloadSpec struct {
 	Selector        *metav1.LabelSelector `json:"selector,omitempty"`
 	MinReadySeconds int32                 `json:"minReadySeconds,omitempty"`
@@ -45,14 +45,16 @@ func Inputs(d *v1beta1.RestateDeployment, cloud *urls.Cloud, snapshot Snapshot) 
 		Template: template + snapshot.text(), Cluster: restate.Register.Cluster,
 		ServicePath: restate.ServicePath, UseHTTP11: ptr.Deref(restate.UseHTTP11, false),
 	}
-	if name := inputs.Cluster; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return inputs, urls.Invalid("spec.restate.register.cluster is %q, which no RestateCluster can be named. Names have lower-case letters, digits and dashes", name)
+	if inputs.Cluster != "" && len(validation.IsDNS1123Subdomain(inputs.Cluster)) > 0 {
+		return inputs, urls.Invalid("spec.restate.register.cluster is %q, which no RestateCluster can be named. "+
+			"Names have lower-case letters, digits and dashes", inputs.Cluster)
 	}
 	if err != nil || restate.TunnelMode != v1beta1.TunnelInProcess {
 		return inputs, err
 	}
 	if cloud == nil || d.Spec.Mode() != v1beta1.ReplicaSetMode {
-		return inputs, urls.Invalid("spec.restate.tunnelMode in-process needs spec.restate.register.cloud, and replicaset mode")
+		return inputs, urls.Invalid(
+			"spec.restate.tunnelMode in-process needs spec.restate.register.cloud, and replicaset mode")
 	}
 	inputs.Tunnel, err = cloud.InProcessTunnel()
 	return inputs, err
@@ -66,8 +68,9 @@ func Tag(d *v1beta1.RestateDeployment) string {
 	return d.Spec.Knative.Tag
 }
 
-// Suffix ends the name of the version that a deployment describes. It prefers a version with equal
-// inputs, whatever the collision count was when that was made. existing holds template texts by name.
+// Suffix returns the tag or hash that ends the name of the version that a deployment describes. It prefers an
+// existing version with equal inputs, whatever the collision count was when that version was created. existing maps
+// the names of versions to the texts of their templates.
 func Suffix(d *v1beta1.RestateDeployment, inputs hash.Inputs, existing map[string]string) string {
 	if tag := Tag(d); tag != "" {
 		return tag
@@ -82,12 +85,15 @@ func Suffix(d *v1beta1.RestateDeployment, inputs hash.Inputs, existing map[strin
 	return inputs.Hash(d.Status.CollisionCount)
 }
 
-// Record returns the record of the version that a deployment describes, with the given hash or tag.
-// It fails if that version cannot work.
-func Record(d *v1beta1.RestateDeployment, inputs hash.Inputs, snapshot Snapshot, suffix string, now time.Time) (*v1alpha1.RestateVersion, error) {
+// Record returns the RestateVersion that a deployment describes, with the given hash or tag. It fails if that
+// version cannot work.
+func Record(
+	d *v1beta1.RestateDeployment, inputs hash.Inputs, snapshot Snapshot, suffix string, now time.Time,
+) (*v1alpha1.RestateVersion, error) {
 	name := d.VersionName(suffix)
 	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
-		return nil, invalidSpec("The version's Service cannot be named %s: %s. Create the RestateDeployment under another name",
+		return nil, invalidSpec(
+			"The version's Service cannot be named %s: %s. Create the RestateDeployment under another name",
 			name, strings.Join(problems, "; "))
 	}
 	build := replicaSetSpec
@@ -98,7 +104,8 @@ func Record(d *v1beta1.RestateDeployment, inputs hash.Inputs, snapshot Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	if workload.Template.Spec, err = snapshot.redirect(workload.Template.Spec, name); err != nil {
+	workload.Template.Spec, err = snapshot.redirect(workload.Template.Spec, name)
+	if err != nil {
 		return nil, err
 	}
 	record := EmptyRecord(d, name, d.Spec.Mode(), now)
@@ -114,7 +121,9 @@ func Record(d *v1beta1.RestateDeployment, inputs hash.Inputs, snapshot Snapshot,
 }
 
 // EmptyRecord returns a pending record without a workload.
-func EmptyRecord(d *v1beta1.RestateDeployment, name string, mode v1beta1.DeploymentMode, created time.Time) *v1alpha1.RestateVersion {
+func EmptyRecord(
+	d *v1beta1.RestateDeployment, name string, mode v1beta1.DeploymentMode, created time.Time,
+) *v1alpha1.RestateVersion {
 	return &v1alpha1.RestateVersion{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: d.Namespace, Labels: OwnLabels(d)},
 		Spec:       v1alpha1.RestateVersionSpec{Deployment: d.Name, Mode: mode, CreatedAt: metav1.NewMicroTime(created)},
@@ -160,7 +169,9 @@ func Owners(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) []met
 }
 
 // URL returns where Restate calls a version that runs as a ReplicaSet. cloud is nil outside Restate Cloud.
-func URL(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, cloud *urls.Cloud, clusterDNS string) (string, error) {
+func URL(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, cloud *urls.Cloud, clusterDNS string,
+) (string, error) {
 	if cloud != nil && record.Spec.InProcessTunnel {
 		return cloud.InProcess(record.Name, d.Spec.Restate.ServicePath)
 	}

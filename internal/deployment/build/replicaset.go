@@ -67,11 +67,9 @@ func withTunnel(podSpec []byte, name string, tunnel *hash.Tunnel) ([]byte, error
 			return nil, urls.Invalid("Each container in spec.template.spec must be an object whose env is a list")
 		}
 		for _, variable := range variables {
-			if slices.ContainsFunc(env, func(entry any) bool {
-				declared, _ := entry.(map[string]any)
-				return declared["name"] == variable.Name
-			}) {
-				return nil, urls.Invalid("A container sets %s, which the operator sets for an in-process tunnel. Remove it", variable.Name)
+			if hasVariable(env, variable.Name) {
+				return nil, urls.Invalid(
+					"A container sets %s, which the operator sets for an in-process tunnel. Remove it", variable.Name)
 			}
 			env = append(env, variable)
 		}
@@ -80,9 +78,18 @@ func withTunnel(podSpec []byte, name string, tunnel *hash.Tunnel) ([]byte, error
 	return json.Marshal(pod)
 }
 
+func hasVariable(env []any, name string) bool {
+	return slices.ContainsFunc(env, func(entry any) bool {
+		declared, _ := entry.(map[string]any)
+		return declared["name"] == name
+	})
+}
+
 // ReplicaSet returns a version's ReplicaSet. It is untyped, so that the pod spec reaches the API
 // server as the user wrote it.
-func ReplicaSet(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, replicas int32) (*unstructured.Unstructured, error) {
+func ReplicaSet(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, replicas int32,
+) (*unstructured.Unstructured, error) {
 	spec, err := decode(record.Spec.Workload.Raw)
 	if err != nil {
 		return nil, err

@@ -22,8 +22,8 @@ import (
 
 const portName = "restate"
 
-// Service returns a version's Service. It follows the ReplicaSet, whose selector cannot change, and
-// not the deployment, whose selector can.
+// Service returns a version's Service. It takes its selector from the ReplicaSet, because the RestateDeployment's
+// selector may have changed since this version was created.
 func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev1.Service {
 	target := int32(v1beta1.ServicePort)
 	if ports := containerPorts(replicaSet); len(ports) > 0 {
@@ -40,15 +40,20 @@ func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev
 			Type:     corev1.ServiceTypeClusterIP,
 			Selector: replicaSet.Spec.Selector.MatchLabels,
 			Ports: []corev1.ServicePort{{
-				Name: portName, Protocol: corev1.ProtocolTCP, Port: v1beta1.ServicePort, TargetPort: intstr.FromInt32(target),
+				Name:       portName,
+				Protocol:   corev1.ProtocolTCP,
+				Port:       v1beta1.ServicePort,
+				TargetPort: intstr.FromInt32(target),
 			}},
 		},
 	}
 }
 
-// LatestService returns the Service of a fixed name, aimed at one version. That version's record is
-// its second owner, so that it serves on through a foreground deletion.
-func LatestService(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, replicaSet *appsv1.ReplicaSet) *corev1.Service {
+// LatestService returns the Service whose name stays the same across versions, selecting the given version's pods.
+// That version's RestateVersion is its second owner, so that the Service survives a foreground deletion.
+func LatestService(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, replicaSet *appsv1.ReplicaSet,
+) *corev1.Service {
 	service := Service(d, replicaSet)
 	service.Name = d.LatestServiceName()
 	service.OwnerReferences = []metav1.OwnerReference{kube.OwnerReference(d, true), kube.OwnerReference(record, false)}
@@ -56,15 +61,17 @@ func LatestService(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion
 	var ports []corev1.ServicePort
 	for _, port := range containerPorts(replicaSet) {
 		protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
+		isSamePort := func(p corev1.ServicePort) bool { return p.Port == port.ContainerPort && p.Protocol == protocol }
+		if slices.ContainsFunc(ports, isSamePort) {
+			continue
+		}
 		name := port.Name
 		if name == "" || slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Name == name }) {
 			name = fmt.Sprintf("%s-%d", strings.ToLower(string(protocol)), port.ContainerPort)
 		}
-		if !slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Port == port.ContainerPort && p.Protocol == protocol }) {
-			ports = append(ports, corev1.ServicePort{
-				Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
-			})
-		}
+		ports = append(ports, corev1.ServicePort{
+			Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+		})
 	}
 	if len(ports) > 0 {
 		service.Spec.Ports = ports
@@ -79,7 +86,8 @@ func Autoscaler(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) (
 		return nil, err
 	}
 	spec["scaleTargetRef"] = map[string]any{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": record.Name}
-	if least, isNumber := spec["minReplicas"].(int64); isNumber && least < 1 {
+	minReplicas, isNumber := spec["minReplicas"].(int64)
+	if isNumber && minReplicas < 1 {
 		spec["minReplicas"] = int64(1)
 	}
 	autoscaler := child(autoscalingv2.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler"), record, spec)
@@ -96,7 +104,10 @@ func containerPorts(replicaSet *appsv1.ReplicaSet) []corev1.ContainerPort {
 	return ports
 }
 
-func child(kind schema.GroupVersionKind, record *v1alpha1.RestateVersion, spec map[string]any) *unstructured.Unstructured {
+// child returns an untyped object that has the version's name and namespace.
+func child(
+	kind schema.GroupVersionKind, record *v1alpha1.RestateVersion, spec map[string]any,
+) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
 	object.SetGroupVersionKind(kind)
 	object.SetNamespace(record.Namespace)

@@ -26,14 +26,14 @@ type Inputs struct {
 
 // Tunnel is what pods need to reach Restate Cloud themselves.
 type Tunnel struct {
-	// EnvironmentID has its prefix.
+	// EnvironmentID includes the prefix "env_".
 	EnvironmentID    string
 	Region           string
 	SigningPublicKey string
 	ProxyBaseURL     string
 }
 
-// Hash returns the suffix of the version's name. A nil collision count differs from zero.
+// Hash returns the suffix of the version's name. A nil collision count gives another hash than a count of zero.
 func (in Inputs) Hash(collisions *int32) string {
 	data := []byte(in.Template + in.Cluster + in.ServicePath)
 	if in.UseHTTP11 {
@@ -49,7 +49,7 @@ func (in Inputs) Hash(collisions *int32) string {
 		}
 	}
 	if collisions != nil {
-		data = binary.BigEndian.AppendUint32(data, uint32(*collisions)) //nolint:gosec // The bits are wanted.
+		data = binary.BigEndian.AppendUint32(data, uint32(*collisions)) //nolint:gosec // Only the bits are hashed.
 	}
 
 	digest := fnv.New64a()
@@ -61,12 +61,13 @@ func (in Inputs) Hash(collisions *int32) string {
 	return string(hash)
 }
 
-// Hashes returns each hash that these inputs can have had, the present one first. The count only
-// rises, but it lives in status, which a restore from backup loses.
+// Hashes returns each hash that these inputs can have had, the current one first. It also tries collision counts
+// above the given one, because the count is kept in status, which a restore from backup loses.
 func (in Inputs) Hashes(collisions *int32) []string {
 	const searched = 8
 	hashes := []string{in.Hash(collisions), in.Hash(nil)}
-	for count := range searched + min(max(ptr.Deref(collisions, 0), 0), 100) {
+	known := min(max(ptr.Deref(collisions, 0), 0), 100)
+	for count := range known + searched {
 		hashes = append(hashes, in.Hash(&count))
 	}
 	return hashes
