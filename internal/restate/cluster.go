@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// NodeID is a node's number. Zero is none.
+// NodeID is a node's number. Zero means no node.
 type NodeID uint32
 
 func (id NodeID) String() string { return "N" + strconv.Itoa(int(id)) }
@@ -18,9 +18,9 @@ func ParseNodeID(text string) NodeID {
 	return NodeID(id)
 }
 
-// Health is what a node says of itself. Servers too old to say leave it empty.
+// Health is a node's reply to a health check. It is empty for servers that are too old to report it.
 type Health struct {
-	// Incarnation is its id and generation, such as N2:1, once it has joined a cluster.
+	// Incarnation is the node's id and generation, such as N2:1. It is empty until the node has joined a cluster.
 	Incarnation string `json:"node_id"`
 	Metadata    string `json:"metadata_server_status"`
 }
@@ -35,7 +35,7 @@ type Survey struct {
 	Configuration
 	Members  []Member
 	Replicas []Replica
-	// Segments are those of all logs, each log's in order.
+	// Segments has the segments of all logs, sorted by log and then by index.
 	Segments []Segment
 }
 
@@ -52,9 +52,9 @@ type Member struct {
 type Replica struct {
 	Partition uint64
 	Node      NodeID
-	// Current is false for one that the partition is still moving to.
+	// Current is false if the partition is still moving to this node.
 	Current bool
-	// The rest is what the node last reported, and is empty if it has not.
+	// The fields below are what the node last reported. They are empty if it has reported nothing.
 	Incarnation    string
 	Applied        uint64
 	Active, Leader bool
@@ -67,14 +67,14 @@ type Segment struct {
 	Replication      string
 	Sequencer        NodeID
 	Nodes            []NodeID
-	// Last is true of the one that is written to.
+	// Last is true for the segment that new records are written to.
 	Last bool
 }
 
-// Replication spells a number of copies as Restate does.
+// Replication formats a number of copies as one of Restate's replication properties.
 func Replication(copies int32) string { return fmt.Sprintf("{node: %d}", copies) }
 
-// Configuration is what a cluster is set to.
+// Configuration is a cluster's number of partitions, and its replication settings.
 type Configuration struct {
 	Partitions                           uint64
 	PartitionReplication, LogReplication string

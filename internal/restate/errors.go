@@ -81,10 +81,10 @@ func HasStatus(err error, status int) bool {
 	return ok && rejected.Status == status
 }
 
-// ErrBusy means that a write must wait its turn. The object is woken when that comes.
+// ErrBusy means that a write must wait for others to finish. The object is enqueued when its turn comes.
 var ErrBusy = errors.New("the endpoint is busy with other writes")
 
-// WriteError is a write that failed, now or on an earlier pass.
+// WriteError is a write that failed, in this reconcile or an earlier one.
 type WriteError struct {
 	Cause   error
 	RetryAt time.Time

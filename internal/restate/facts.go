@@ -2,11 +2,11 @@ package restate
 
 import "time"
 
-// Facts is what is freshly known about a target. The zero value means that nothing is.
+// Facts is what Restate has recently reported about a target. The zero value means that nothing is known.
 type Facts struct {
 	// Err is why the routing cannot be read.
 	Err error
-	// Fresh is true if the fields below come from an answer that counts for this object.
+	// Fresh is true if the fields below come from an answer that is recent enough for this object to act on.
 	Fresh bool
 	// Lagging is true while Restate answers, but does not show this object's last write.
 	Lagging bool
@@ -37,16 +37,20 @@ type Work struct {
 	Pinned int64
 	// Unpinned invocations belong to the services that are routed to the deployment.
 	Unpinned int64
-	// Running attempts overlap with both others.
+	// Running counts attempts in flight. Their invocations may also be counted in Pinned or Unpinned.
 	Running int64
 }
 
-// Total is the least number of invocations that the counts can mean.
+// Total is a lower bound on the number of invocations, given that Running overlaps with the other counts.
 func (w Work) Total() int64 { return max(w.Pinned+w.Unpinned, w.Running) }
 
 // Plus adds two counts.
 func (w Work) Plus(other Work) Work {
-	return Work{Pinned: w.Pinned + other.Pinned, Unpinned: w.Unpinned + other.Unpinned, Running: w.Running + other.Running}
+	return Work{
+		Pinned:   w.Pinned + other.Pinned,
+		Unpinned: w.Unpinned + other.Unpinned,
+		Running:  w.Running + other.Running,
+	}
 }
 
 // Magnitude rounds Total down to a power of ten, so that it seldom changes.
@@ -72,7 +76,7 @@ func (f Facts) Serves() []string {
 // Tallies are the last two counts of a target's own invocations, with no failure between them or since.
 type Tallies struct {
 	Last, Previous Tally
-	// At is when the last began, or zero.
+	// At is when the query for Last began. It is zero if there has been none.
 	At  time.Time
 	Err error
 }

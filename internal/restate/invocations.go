@@ -17,23 +17,25 @@ type Scan struct {
 	Unpinned map[string]int64
 }
 
-// Cohort is a deployment's own invocations since a time: those pinned to it, and those of its services that are not pinned.
+// Cohort selects the invocations of a deployment that were created since a given time: those pinned to it, and the
+// unpinned ones of its services.
 type Cohort struct {
 	ID       string
 	Services []string
 	Since    time.Time
 }
 
-// Tally counts a cohort. An invocation is failing if it waits to be retried, or has ended in an error without being cancelled.
+// Tally counts the invocations of a cohort. An invocation is failing if it waits to be retried, or has ended in an
+// error without being cancelled.
 type Tally struct{ Total, Failing int64 }
 
-// Invocation is one that can be moved, or has been.
+// Invocation is an invocation that can be moved to another deployment, or has been moved.
 type Invocation struct {
 	ID, Status, Pin     string
 	Journal, Mismatches int64
 }
 
-// The statuses that moving tells apart.
+// These are the statuses of an invocation that matter when it is moved to another deployment.
 const (
 	Suspended = "suspended"
 	Paused    = "paused"

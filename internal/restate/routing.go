@@ -1,5 +1,5 @@
-// Package restate describes what a Restate server says of itself. It makes no call, so decisions may
-// import it. The clients are in admin and node.
+// Package restate has the types that describe a Restate server's state. It makes no calls, so packages that only
+// make decisions may import it. The clients are in admin and node.
 package restate
 
 import "github.com/restate-gitops/restate-operator/api/v1alpha1"
@@ -8,7 +8,7 @@ import "github.com/restate-gitops/restate-operator/api/v1alpha1"
 type Deployment struct {
 	ID  string
 	URL string
-	// Services are what it offers, whether or not Restate routes them to it, in order.
+	// Services are the sorted names of the services that it offers, whether or not Restate routes them to it.
 	Services []string
 }
 

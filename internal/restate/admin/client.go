@@ -59,7 +59,7 @@ func (c Client) String() string { return c.display }
 
 type request struct {
 	method string
-	// resource, id and verb form the path. The id is text, whatever it holds.
+	// resource, id and verb form the path. The id is escaped, so that it is always one segment.
 	resource, id, verb string
 	query              url.Values
 	timeout            time.Duration
@@ -78,11 +78,14 @@ func (c Client) callForStatus(ctx context.Context, r request, reply any) (int, e
 	result := "ok"
 	switch {
 	case err != nil:
-		result, err = "failed", &restate.CallError{Call: name, Cause: err}
+		result = "failed"
+		err = &restate.CallError{Call: name, Cause: err}
 	case response.StatusCode/100 != 2:
-		result, err = "rejected", rejection(name, response, body)
+		result = "rejected"
+		err = rejection(name, response, body)
 	case reply != nil && json.Unmarshal(body, reply) != nil:
-		result, err = "failed", &restate.CallError{Call: name, Cause: errors.New("the reply is cut off, or not Restate's JSON")}
+		result = "failed"
+		err = &restate.CallError{Call: name, Cause: errors.New("the reply is cut off, or not Restate's JSON")}
 	}
 	metrics.RestateCalls.WithLabelValues(name, result).Inc()
 	if err != nil {
@@ -126,7 +129,8 @@ func (c Client) build(ctx context.Context, r request) (*http.Request, error) {
 	}
 	var body []byte
 	if r.body != nil {
-		if body, err = json.Marshal(r.body); err != nil {
+		body, err = json.Marshal(r.body)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -26,7 +26,7 @@ func (r deploymentReply) deployment() restate.Deployment {
 	return deployment
 }
 
-// Routing reads the routing, which scans no invocation.
+// Routing reads the services and the deployments. Unlike Scan, it reads no invocations, and so is cheap.
 func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 	var routes struct {
 		Services []struct {
@@ -34,11 +34,13 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 			DeploymentID string `json:"deployment_id"`
 		}
 	}
-	if err := c.call(ctx, request{method: http.MethodGet, resource: "services", timeout: readTimeout}, &routes); err != nil {
+	getServices := request{method: http.MethodGet, resource: "services", timeout: readTimeout}
+	if err := c.call(ctx, getServices, &routes); err != nil {
 		return nil, err
 	}
 	var known struct{ Deployments []deploymentReply }
-	if err := c.call(ctx, request{method: http.MethodGet, resource: "deployments", timeout: readTimeout}, &known); err != nil {
+	getDeployments := request{method: http.MethodGet, resource: "deployments", timeout: readTimeout}
+	if err := c.call(ctx, getDeployments, &known); err != nil {
 		return nil, err
 	}
 	if routes.Services == nil || known.Deployments == nil {
@@ -75,7 +77,9 @@ func (w Writer) Register(ctx context.Context, registration restate.Registration)
 // Deregister removes a deployment for good. Restate does not check for running work.
 func (w Writer) Deregister(ctx context.Context, id string) error {
 	return ignoreNotFound(w.call(ctx, request{
-		method: http.MethodDelete, resource: "deployments", id: id, query: url.Values{"force": {"true"}}, timeout: writeTimeout,
+		method: http.MethodDelete, resource: "deployments", id: id,
+		query:   url.Values{"force": {"true"}},
+		timeout: writeTimeout,
 	}, nil))
 }
 

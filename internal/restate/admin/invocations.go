@@ -25,21 +25,23 @@ func quoteAll(texts []string) string {
 	return cmp.Or(strings.Join(quoted, ", "), "''")
 }
 
-// errorsOf counts each invocation's failed attempts. Only the journal's events show them in every release of Restate.
+// errorsOf finds the invocations with failed attempts, and counts their journal mismatches (error 570). It reads the
+// journal's events, because no other table shows failed attempts in every release of Restate.
 const errorsOf = `SELECT id, count(*) FILTER (WHERE event_json LIKE '%"error_code":570,%') AS mismatches
   FROM sys_journal_events WHERE event_type = 'TransientError'`
 
 func query[Row any](ctx context.Context, c Client, timeout time.Duration, sql string) ([]Row, error) {
 	var reply struct{ Rows []Row }
-	err := c.call(ctx, request{method: http.MethodPost, resource: "query", timeout: timeout, body: map[string]string{"query": sql}}, &reply)
+	post := request{method: http.MethodPost, resource: "query", timeout: timeout, body: map[string]string{"query": sql}}
+	err := c.call(ctx, post, &reply)
 	if err == nil && reply.Rows == nil {
 		err = &restate.CallError{Call: "POST /query", Cause: errors.New("the reply is not Restate's")}
 	}
 	return reply.Rows, err
 }
 
-// Tally counts all cohorts in one query. A cohort's tally is nil if the answering node does not know its
-// deployment, as a node does not while it starts. That is no count of zero.
+// Tally counts all cohorts in one query. A node that is still starting knows no deployments, and would report zero
+// invocations. So a cohort's tally is nil if the answering node does not know its deployment.
 func (c Client) Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error) {
 	var cases strings.Builder
 	var ids []string
@@ -54,7 +56,8 @@ func (c Client) Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate
 		restate.Tally
 	}](ctx, c, scanTimeout, fmt.Sprintf(tallyQuery, cases.String(), errorsOf, quoteAll(ids)))
 
-	counts, known := map[int]restate.Tally{}, map[string]bool{}
+	counts := map[int]restate.Tally{}
+	known := map[string]bool{}
 	for _, row := range rows {
 		if row.Kind == "known" {
 			known[row.Deployment] = true
@@ -115,22 +118,29 @@ func (c Client) invocations(ctx context.Context, deployment, where string, limit
 	return found, nil
 }
 
-// Waiting lists some of a deployment's suspended and backing-off invocations of some services.
-func (c Client) Waiting(ctx context.Context, deployment string, services []string, limit int) ([]restate.Invocation, error) {
-	// Restate 1.8 calls an invocation that backs off ready.
-	const where = "pinned_deployment_id = %s AND target_service_name IN (%s) AND status IN ('suspended', 'backing-off', 'ready')"
+// Waiting lists up to limit suspended or backing-off invocations of the given services, pinned to a deployment.
+func (c Client) Waiting(
+	ctx context.Context, deployment string, services []string, limit int,
+) ([]restate.Invocation, error) {
+	// Restate 1.8 reports an invocation that is backing off as "ready".
+	const where = "pinned_deployment_id = %s AND target_service_name IN (%s)" +
+		" AND status IN ('suspended', 'backing-off', 'ready')"
 	return c.invocations(ctx, deployment, fmt.Sprintf(where, quote(deployment), quoteAll(services)), limit)
 }
 
-// Invocations reads some by id that began on a deployment. One that Restate no longer has is left out.
+// Invocations reads invocations by id. deployment is the one that they began on. An invocation that Restate no
+// longer has is left out.
 func (c Client) Invocations(ctx context.Context, deployment string, ids []string) ([]restate.Invocation, error) {
 	return c.invocations(ctx, deployment, "id IN ("+quoteAll(ids)+")", len(ids))
 }
 
-// Resume pins an invocation to a deployment, and runs it there. It reports false if the invocation must be paused first.
+// Resume pins an invocation to a deployment, and runs it there. It returns false if the invocation must be paused
+// first.
 func (w Writer) Resume(ctx context.Context, invocation, deployment string) (bool, error) {
 	err := w.call(ctx, request{
-		method: http.MethodPatch, resource: "invocations", id: invocation, verb: "resume", query: url.Values{"deployment": {deployment}}, timeout: readTimeout,
+		method: http.MethodPatch, resource: "invocations", id: invocation, verb: "resume",
+		query:   url.Values{"deployment": {deployment}},
+		timeout: readTimeout,
 	}, nil)
 	if restate.HasStatus(err, http.StatusConflict) {
 		return false, nil
@@ -138,9 +148,11 @@ func (w Writer) Resume(ctx context.Context, invocation, deployment string) (bool
 	return err == nil, err
 }
 
-// Pause asks an invocation to pause. One that has ended needs none.
+// Pause asks an invocation to pause. It is not an error if the invocation has already ended.
 func (w Writer) Pause(ctx context.Context, invocation string) error {
-	err := w.call(ctx, request{method: http.MethodPatch, resource: "invocations", id: invocation, verb: "pause", timeout: readTimeout}, nil)
+	err := w.call(ctx, request{
+		method: http.MethodPatch, resource: "invocations", id: invocation, verb: "pause", timeout: readTimeout,
+	}, nil)
 	if restate.HasStatus(err, http.StatusConflict) {
 		return nil
 	}

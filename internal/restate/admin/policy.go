@@ -21,9 +21,9 @@ const connectTimeout = 10 * time.Second
 // awsMetadata is the one well-known metadata address that is not link-local.
 var awsMetadata = netip.MustParseAddr("fd00:ec2::254")
 
-// Policy limits where admin calls go, since anyone who can create a RestateDeployment can aim them.
+// Policy limits where admin calls go, because anyone who can create a RestateDeployment can choose their URL.
 type Policy struct {
-	// Allowed are patterns for admin URLs. None allows all.
+	// Allowed are patterns for admin URLs. An empty list allows all URLs.
 	Allowed        []*url.URL
 	AllowLinkLocal bool
 }
@@ -43,7 +43,8 @@ func (p Policy) Check(admin *url.URL) error {
 	if err := p.checkAddress(admin.Hostname()); err != nil {
 		return err
 	}
-	if len(p.Allowed) > 0 && !slices.ContainsFunc(p.Allowed, func(pattern *url.URL) bool { return matches(pattern, admin) }) {
+	matchesAdmin := func(pattern *url.URL) bool { return matches(pattern, admin) }
+	if len(p.Allowed) > 0 && !slices.ContainsFunc(p.Allowed, matchesAdmin) {
 		return fmt.Errorf("%s is %w by the operator's --allowed-admin-urls", urls.Display(admin), restate.ErrNotAllowed)
 	}
 	return nil
@@ -51,8 +52,12 @@ func (p Policy) Check(admin *url.URL) error {
 
 func (p Policy) checkAddress(host string) error {
 	address, err := netip.ParseAddr(host)
-	if address = address.Unmap(); err == nil && !p.AllowLinkLocal && (address.IsLinkLocalUnicast() || address == awsMetadata) {
-		return fmt.Errorf("the address %s is %w without the operator's --allow-link-local-admin-urls", address, restate.ErrNotAllowed)
+	isAddress := err == nil
+	address = address.Unmap()
+	isRestricted := address.IsLinkLocalUnicast() || address == awsMetadata
+	if isAddress && isRestricted && !p.AllowLinkLocal {
+		return fmt.Errorf("the address %s is %w without the operator's --allow-link-local-admin-urls",
+			address, restate.ErrNotAllowed)
 	}
 	return nil
 }
@@ -69,7 +74,8 @@ func (p Policy) checkDial(_, address string, _ syscall.RawConn) error {
 func (p Policy) checkRedirect(next *http.Request, via []*http.Request) error {
 	const limit = 5
 	first := via[0]
-	if len(via) > limit || next.Method != first.Method || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host {
+	sameOrigin := next.URL.Scheme == first.URL.Scheme && next.URL.Host == first.URL.Host
+	if len(via) > limit || next.Method != first.Method || !sameOrigin {
 		return http.ErrUseLastResponse
 	}
 	return p.Check(next.URL)
@@ -86,8 +92,10 @@ func (p Policy) Transport() *http.Transport {
 }
 
 func matches(pattern, admin *url.URL) bool {
+	// Dots become slashes, because the * of path.Match does not match a slash.
 	labels := func(u *url.URL) string { return strings.ReplaceAll(strings.ToLower(u.Hostname()), ".", "/") }
 	folder := func(u *url.URL) string { return strings.TrimSuffix(path.Clean("/"+u.Path), "/") + "/" }
 	sameHost, _ := path.Match(labels(pattern), labels(admin))
-	return sameHost && pattern.Scheme == admin.Scheme && urls.Port(pattern) == urls.Port(admin) && strings.HasPrefix(folder(admin), folder(pattern))
+	sameOrigin := sameHost && pattern.Scheme == admin.Scheme && urls.Port(pattern) == urls.Port(admin)
+	return sameOrigin && strings.HasPrefix(folder(admin), folder(pattern))
 }

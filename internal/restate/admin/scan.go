@@ -7,8 +7,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
-// scanQuery covers all deployments in one pass over the invocations. Its last row is a constant:
-// an answer without it is no answer, whereas an answer with only it means that there is no work.
+// scanQuery covers all deployments in one scan of the invocations. Its last row is a constant, which tells an
+// incomplete reply from one that means that there is no work.
 const scanQuery = `SELECT 'latest' AS kind, deployment_id AS deployment, name AS service, 1 AS n FROM sys_service
 UNION ALL SELECT 'open', pinned_deployment_id, target_service_name, count(*)
   FROM sys_invocation_status WHERE status <> 'completed' GROUP BY 2, 3

@@ -26,7 +26,8 @@ func (c Client) Service(ctx context.Context, name string) (restate.Service, erro
 		DeploymentID string `json:"deployment_id"`
 	}
 	err := c.call(ctx, request{method: http.MethodGet, resource: "services", id: name, timeout: readTimeout}, &reply)
-	return restate.Service{DeploymentID: reply.DeploymentID, Settings: v1alpha1.ServiceSettings(reply.serviceSettings)}, err
+	settings := v1alpha1.ServiceSettings(reply.serviceSettings)
+	return restate.Service{DeploymentID: reply.DeploymentID, Settings: settings}, err
 }
 
 // RestoreSettings gives a service the settings that are not empty. It never makes a private service
@@ -49,6 +50,7 @@ func (w Writer) RestoreSettings(ctx context.Context, saved v1alpha1.ServiceSetti
 	if err := patch(all); !restate.IsRefusal(err) {
 		return err
 	}
-	// The service has another type now, to which not all of them apply.
+	// Restate refuses settings that do not apply to the service's type, which may have changed since they were saved.
+	// A private service must still be made private again.
 	return patch(serviceSettings{})
 }

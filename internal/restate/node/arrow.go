@@ -19,13 +19,25 @@ func decodeColumn(stream []byte) (values []string, err error) {
 		}
 	}()
 	const (
-		continuation, recordBatch = 0xFFFFFFFF, 3
-		// These are the places of fields in the tables Message and RecordBatch.
-		headerType, header, bodyLength = 6, 8, 10
-		rows, buffers, compression     = 4, 8, 10
+		// continuation starts each message of a stream.
+		continuation = 0xFFFFFFFF
+		// recordBatch is the header type of a message that holds rows.
+		recordBatch = 3
+
+		// These are the vtable offsets of fields in the flatbuffers table Message.
+		headerType = 6
+		header     = 8
+		bodyLength = 10
+
+		// These are the vtable offsets of fields in the flatbuffers table RecordBatch.
+		rows        = 4
+		buffers     = 8
+		compression = 10
 	)
 	word := binary.LittleEndian.Uint32
-	for stream = stream[:len(stream):len(stream)]; word(stream) == continuation; {
+	// Without spare capacity, slicing past the end panics instead of reading stale bytes.
+	stream = stream[:len(stream):len(stream)]
+	for word(stream) == continuation {
 		size := word(stream[4:])
 		if size == 0 {
 			return values, nil

@@ -26,7 +26,7 @@ const (
 	metadataService = "/restate.metadata_server_svc.MetadataServerSvc/"
 
 	writeTimeout = 30 * time.Second
-	// snapshotTimeout leaves a reconcile the time to report.
+	// snapshotTimeout is shorter than a reconcile's own timeout, so that there is time left to report a failure.
 	snapshotTimeout = 2 * time.Minute
 )
 
@@ -56,7 +56,7 @@ func (a address) invoke(ctx context.Context, timeout time.Duration, method strin
 	})
 }
 
-// write is invoke for a call whose reply is of no interest.
+// write makes a call, and discards its reply.
 func (a address) write(ctx context.Context, method string, request proto.Message) error {
 	return a.invoke(ctx, writeTimeout, method, request, &emptypb.Empty{})
 }
@@ -78,7 +78,8 @@ func replication(copies int32) *nodepb.Replication {
 }
 
 func (a address) Provision(ctx context.Context, partitions, copies int32) error {
-	request := &nodepb.ProvisionClusterRequest{Partitions: uint32(partitions)} //nolint:gosec // The CRD allows 1 to 65535.
+	//nolint:gosec // The CRD allows 1 to 65535.
+	request := &nodepb.ProvisionClusterRequest{Partitions: uint32(partitions)}
 	if copies > 0 {
 		request.PartitionReplication, request.LogReplication = replication(copies), replication(copies)
 	}
@@ -108,7 +109,8 @@ func (a address) Replicate(ctx context.Context, copies int32) error {
 	configuration.Logs.Replication = replication(copies)
 	// An old cluster can still keep its logs with the local provider, which makes no copies.
 	configuration.Logs.Provider = "replicated"
-	return a.write(ctx, clusterService+"SetClusterConfiguration", &nodepb.ConfigurationMessage{Configuration: configuration})
+	request := &nodepb.ConfigurationMessage{Configuration: configuration}
+	return a.write(ctx, clusterService+"SetClusterConfiguration", request)
 }
 
 func (a address) ExtendLog(ctx context.Context, log uint64) error {
@@ -116,7 +118,8 @@ func (a address) ExtendLog(ctx context.Context, log uint64) error {
 }
 
 func (a address) SnapshotAndTrim(ctx context.Context, partition uint64) error {
-	request, snapshot := &nodepb.CreatePartitionSnapshotRequest{Partition: partition}, &nodepb.CreatePartitionSnapshotResponse{}
+	request := &nodepb.CreatePartitionSnapshotRequest{Partition: partition}
+	snapshot := &nodepb.CreatePartitionSnapshotResponse{}
 	if err := a.invoke(ctx, snapshotTimeout, clusterService+"CreatePartitionSnapshot", request, snapshot); err != nil {
 		return err
 	}

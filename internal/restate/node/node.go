@@ -17,19 +17,19 @@ const (
 	replyLimit    = 32 << 20
 )
 
-// Reader asks one node.
+// Reader queries one node.
 type Reader interface {
-	// Health is answered whatever the state of the cluster.
+	// Health works whatever the state of the cluster, even before it is provisioned.
 	Health(ctx context.Context) (restate.Health, error)
-	// Survey reads the cluster's own tables, which hold no invocation.
+	// Survey reads the tables that describe the cluster's nodes, partitions and logs. It reads no invocations.
 	Survey(ctx context.Context) (*restate.Survey, error)
 }
 
-// Client asks one node, and changes its cluster.
+// Client queries one node, and changes the cluster through it.
 type Client interface {
 	Reader
-	// Provision founds a cluster. A count of 0 leaves it to the node's own settings. A cluster that
-	// exists already is success.
+	// Provision initialises a new cluster. A count of 0 leaves that setting to the node's own configuration. It is
+	// not an error if the cluster is already provisioned.
 	Provision(ctx context.Context, partitions, copies int32) error
 	// Replicate sets the copies of partitions and logs, and keeps the rest of the configuration.
 	Replicate(ctx context.Context, copies int32) error

@@ -18,7 +18,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/node/nodepb"
 )
 
-// row holds a table's values by column. One that is null is empty.
+// row holds one row of a table, by column. A null value is empty.
 type row map[string]string
 
 func (r row) number(column string) uint64 {
@@ -40,9 +40,11 @@ func (a address) Survey(ctx context.Context) (*restate.Survey, error) {
 			return err
 		})
 	}
-	read(&members, "nodes", "plain_node_id gen_node_id name address state storage_state worker_state metadata_server_state binary_version")
+	read(&members, "nodes",
+		"plain_node_id gen_node_id name address state storage_state worker_state metadata_server_state binary_version")
 	read(&wanted, "partition_replica_set", "partition_id plain_node_id membership")
-	read(&reported, "partition_state", "partition_id plain_node_id gen_node_id applied_log_lsn replay_status effective_mode")
+	read(&reported, "partition_state",
+		"partition_id plain_node_id gen_node_id applied_log_lsn replay_status effective_mode")
 	read(&segments, "logs", "log_id segment_index base_lsn replication sequencer nodeset")
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -64,15 +66,23 @@ func membersOf(rows []row) []restate.Member {
 	var members []restate.Member
 	for _, r := range rows {
 		member := restate.Member{
-			ID: restate.ParseNodeID(r["plain_node_id"]), Name: r["name"], Incarnation: r["gen_node_id"], State: r["state"], Version: r["binary_version"],
-			Storage: r["storage_state"], Worker: r["worker_state"], Metadata: r["metadata_server_state"],
+			ID:          restate.ParseNodeID(r["plain_node_id"]),
+			Name:        r["name"],
+			Incarnation: r["gen_node_id"],
+			State:       r["state"],
+			Version:     r["binary_version"],
+			Storage:     r["storage_state"],
+			Worker:      r["worker_state"],
+			Metadata:    r["metadata_server_state"],
 		}
 		if address, err := url.Parse(r["address"]); err == nil {
 			member.Host, _, _ = strings.Cut(address.Hostname(), ".")
 		}
 		members = append(members, member)
 	}
-	slices.SortFunc(members, func(a, b restate.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(members, func(a, b restate.Member) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
 	return members
 }
 
@@ -86,10 +96,14 @@ func replicasOf(wanted, reported []row) []restate.Replica {
 	for _, r := range wanted {
 		state := states[place(r)]
 		replicas = append(replicas, restate.Replica{
-			Partition: r.number("partition_id"), Node: restate.ParseNodeID(r["plain_node_id"]), Current: r["membership"] != "next",
-			Incarnation: state["gen_node_id"], Applied: state.number("applied_log_lsn"),
+			Partition:   r.number("partition_id"),
+			Node:        restate.ParseNodeID(r["plain_node_id"]),
+			Current:     r["membership"] != "next",
+			Incarnation: state["gen_node_id"],
+			Applied:     state.number("applied_log_lsn"),
+			Active:      state["replay_status"] == "active",
 			// Restate 1.7 writes "Leader".
-			Active: state["replay_status"] == "active", Leader: strings.EqualFold(state["effective_mode"], "leader"),
+			Leader: strings.EqualFold(state["effective_mode"], "leader"),
 		})
 	}
 	slices.SortFunc(replicas, func(a, b restate.Replica) int {
@@ -105,7 +119,8 @@ func segmentsOf(rows []row) []restate.Segment {
 			Log: r.number("log_id"), Index: r.number("segment_index"), Base: r.number("base_lsn"),
 			Replication: r["replication"], Sequencer: restate.ParseNodeID(r["sequencer"]),
 		}
-		for _, node := range strings.FieldsFunc(r["nodeset"], func(c rune) bool { return strings.ContainsRune("[], ", c) }) {
+		isSeparator := func(c rune) bool { return strings.ContainsRune("[], ", c) }
+		for _, node := range strings.FieldsFunc(r["nodeset"], isSeparator) {
 			segment.Nodes = append(segment.Nodes, restate.ParseNodeID(node))
 		}
 		segments = append(segments, segment)
@@ -119,12 +134,13 @@ func segmentsOf(rows []row) []restate.Segment {
 	return segments
 }
 
-// table has Restate join each row's columns into one text, which is all that decodeColumn reads.
+// table reads columns of a table. The query joins each row's values into one text, because decodeColumn can only
+// read a single column.
 func (a address) table(ctx context.Context, name string, columns []string) (rows []row, err error) {
 	const separator = "\x1f"
 	lines, err := a.query(ctx, fmt.Sprintf("SELECT arrow_cast(concat(CAST(%s AS VARCHAR)), 'Utf8') AS line FROM %s",
 		strings.Join(columns, " AS VARCHAR), chr(31), CAST("), name))
-	// Older servers lack this column.
+	// Older servers lack the column binary_version, so the query is repeated without it.
 	optional := len(columns) - 1
 	if errors.Is(err, restate.ErrUnsupported) && columns[optional] == "binary_version" {
 		return a.table(ctx, name, columns[:optional])

@@ -30,7 +30,7 @@ var (
 // Cloud is a checked RestateCloudEnvironment.
 type Cloud struct {
 	*v1beta1.RestateCloudEnvironment
-	// id has no prefix, and proxy is an origin.
+	// id is the environment's id without "env_", and proxy is the scheme, host and port of its tunnel proxy.
 	id, proxy string
 }
 
@@ -45,18 +45,20 @@ func NewCloud(environment *v1beta1.RestateCloudEnvironment) (*Cloud, error) {
 		return nil, cloud.invalid("region must be lower-case DNS labels, such as us or abc.byoc")
 	}
 	base := cmp.Or(spec.ProxyBaseURL, "https://tunnel."+spec.Region+".restate.cloud")
-	// Not WHATWG, which drops a port of 443 and so would make it 9080.
+	// The WHATWG parser would drop an explicit port 443, which the default below would then turn into 9080.
 	proxy, err := url.Parse(base)
 	if err != nil || (proxy.Scheme != "http" && proxy.Scheme != "https") || proxy.Hostname() == "" {
 		return nil, cloud.invalid("proxyBaseUrl must be an http or https URL")
 	}
-	cloud.proxy = proxy.Scheme + "://" + net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), strconv.Itoa(v1beta1.ServicePort)))
+	port := cmp.Or(proxy.Port(), strconv.Itoa(v1beta1.ServicePort))
+	cloud.proxy = proxy.Scheme + "://" + net.JoinHostPort(proxy.Hostname(), port)
 	return cloud, nil
 }
 
 // Admin returns the environment's admin URL.
 func (c *Cloud) Admin() (*url.URL, error) {
-	return parse(fmt.Sprintf("https://%s.env.%s.restate.cloud:%d/", c.id, c.Spec.Region, v1.AdminPort), "the environment's admin URL")
+	admin := fmt.Sprintf("https://%s.env.%s.restate.cloud:%d/", c.id, c.Spec.Region, v1.AdminPort)
+	return parse(admin, "the environment's admin URL")
 }
 
 // InProcessTunnel returns what pods need to open their own tunnel.

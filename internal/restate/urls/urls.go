@@ -30,7 +30,8 @@ func Admin(register v1beta1.Endpoint, clusterDNS string) (*url.URL, error) {
 	}
 	for _, label := range []string{service.Name, service.Namespace} {
 		if len(validation.IsDNS1123Label(label)) > 0 {
-			return nil, Invalid("spec.restate.register holds %q, which is no valid name of a Service or a namespace", label)
+			return nil, Invalid(
+				"spec.restate.register holds %q, which is no valid name of a Service or a namespace", label)
 		}
 	}
 	return inCluster(service.Name, service.Namespace, clusterDNS, cmp.Or(service.Port, v1.AdminPort), service.Path)
@@ -75,15 +76,17 @@ func Invalid(format string, args ...any) error {
 	return result.Invalid(meta.InvalidRestateConfig, format, args...)
 }
 
-// inCluster keeps the path a path, whatever it holds.
+// inCluster returns the URL of a Service. It escapes ? and #, so that the path cannot start a query or a fragment.
 func inCluster(service, namespace, clusterDNS string, port int32, path string) (*url.URL, error) {
 	base := fmt.Sprintf("http://%s.%s.svc.%s:%d/", service, namespace, clusterDNS, port)
-	return parse(base+strings.NewReplacer("?", "%3F", "#", "%23").Replace(strings.TrimPrefix(path, "/")), "the Service's URL")
+	escaped := strings.NewReplacer("?", "%3F", "#", "%23").Replace(strings.TrimPrefix(path, "/"))
+	return parse(base+escaped, "the Service's URL")
 }
 
-// parse does not echo the text, which can hold a password.
+// parse normalises an http or https URL. Its error does not quote the text, which can hold a password.
 func parse(text, what string) (*url.URL, error) {
-	if normalised, err := whatwg.Parse(text); err == nil && (normalised.Scheme() == "http" || normalised.Scheme() == "https") {
+	normalised, err := whatwg.Parse(text)
+	if err == nil && (normalised.Scheme() == "http" || normalised.Scheme() == "https") {
 		if parsed, err := url.Parse(normalised.Href(false)); err == nil {
 			return parsed, nil
 		}
@@ -91,7 +94,7 @@ func parse(text, what string) (*url.URL, error) {
 	return nil, result.Invalid(meta.InvalidURL, "%s is not a valid http or https URL", what)
 }
 
-// href keeps the path as WHATWG spells it, where net/url would escape more.
+// href formats a URL with its path as WHATWG normalised it. net/url would escape more characters.
 func href(parsed *url.URL) string {
 	if parsed.RawPath == "" {
 		return parsed.String()
