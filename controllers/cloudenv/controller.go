@@ -38,9 +38,10 @@ func (c *controller) builder(r *request) build.Builder {
 
 // Reconcile runs the tunnel. The environment is ready when it has a token and the tunnel's pods are available.
 func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
-	if name := r.Object.TunnelObjectName(); len(validation.IsDNS1035Label(name)) > 0 {
+	serviceName := r.Object.TunnelObjectName()
+	if len(validation.IsDNS1035Label(serviceName)) > 0 {
 		return result.Stall(meta.InvalidSpec,
-			"%s is no valid name for a Service. Create the environment under a name without dots", name)
+			"%s is no valid name for a Service. Create the environment under a name without dots", serviceName)
 	}
 	cloud, err := urls.NewCloud(r.Object)
 	if err != nil {

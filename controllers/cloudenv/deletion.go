@@ -33,7 +33,8 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 	}
 	// A foreground deletion removes the tunnel while it is still in use, so it is reconciled again here. A tunnel
 	// error only becomes an event, because it must not hide why the deletion waits.
-	if tunnel := c.Reconcile(ctx, r); tunnel.ErrorName != "" && !tunnel.LostRace {
+	tunnel := c.Reconcile(ctx, r)
+	if tunnel.ErrorName != "" && !tunnel.LostRace {
 		r.Warn(meta.TunnelNotAvailable, "%s", tunnel.Message)
 	}
 	inUse := result.Wait(meta.EnvironmentInUse,
@@ -76,7 +77,8 @@ func (c *controller) users(ctx context.Context, r *request) ([]string, error) {
 		var deployments v1beta1.RestateDeploymentList
 		var records v1alpha1.RestateVersionList
 		for _, list := range []client.ObjectList{&deployments, &records} {
-			if err := r.API.List(ctx, list, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
+			err := r.API.List(ctx, list, client.InNamespace(namespace))
+			if err != nil && !apimeta.IsNoMatchError(err) {
 				return nil, err
 			}
 		}

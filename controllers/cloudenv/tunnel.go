@@ -24,7 +24,8 @@ func (c *controller) ensureTunnel(ctx context.Context, r *request, token string)
 	desired := builder.Deployment()
 	live := cache.Get[appsv1.Deployment](r.Cache, desired.Namespace, desired.Name)
 	builder.FollowToken(desired, live, token)
-	if adoption := adoptRestored(r, live, desired); len(adoption) > 0 {
+	adoption := adoptRestored(r, live, desired)
+	if len(adoption) > 0 {
 		// The reconcile ends here, because the applies below must see the new owners in the cache.
 		return result.First(result.Of(r.Act(ctx, adoption, nil)), result.KeepStatus())
 	}

@@ -31,7 +31,8 @@ func (c *controller) checkAccess(ctx context.Context, r *request, spec *remote.S
 	impersonate := []preflight.Permission{
 		{Verb: "impersonate", Resource: "serviceaccounts", Namespace: account.Namespace, Name: account.Name},
 	}
-	if res := checkPermissions(ctx, r, c.shared.Client, "The operator", impersonate); res.Blocks() {
+	res := checkPermissions(ctx, r, c.shared.Client, "The operator", impersonate)
+	if res.Blocks() {
 		return access, res
 	}
 
@@ -41,7 +42,8 @@ func (c *controller) checkAccess(ctx context.Context, r *request, spec *remote.S
 	if err != nil {
 		return access, result.Of(err)
 	}
-	if res := discover(ctx, api.RESTClient(), spec, &access); res.Blocks() {
+	res = discover(ctx, api.RESTClient(), spec, &access)
+	if res.Blocks() {
 		return access, res
 	}
 	impersonated, err := client.NewWithWatch(config, client.Options{Scheme: scheme.Scheme})

@@ -77,7 +77,8 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 		c.Forget(r.Key)
 		return res
 	}
-	if runner := c.directory.runner(r.Key.Name); runner != nil {
+	runner := c.directory.runner(r.Key.Name)
+	if runner != nil {
 		status.Health, status.LastError, status.Targets = runner.Report()
 	}
 	running := result.Ready(meta.Running, "Reconciles %s", kindOf(r.Object))

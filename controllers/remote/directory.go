@@ -48,7 +48,8 @@ func (d *Directory) Health(name string) v1alpha1.Health {
 
 // stop returns once the controller's last reconcile has ended.
 func (d *Directory) stop(name string) {
-	if runner := d.runner(name); runner != nil {
+	runner := d.runner(name)
+	if runner != nil {
 		d.stopRunner(name, runner)
 	}
 }

@@ -77,7 +77,8 @@ func (r Runtime) check() (err error) {
 
 func checkPatterns(patterns []string) error {
 	for _, pattern := range patterns {
-		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
+		_, err := path.Match(pattern, "")
+		if err != nil || pattern == "" {
 			return fmt.Errorf("%q is no valid pattern", pattern)
 		}
 	}

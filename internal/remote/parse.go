@@ -70,11 +70,11 @@ func Parse(operator *v1alpha1.RemoteOperator) (*Spec, Problems) {
 	}
 	s.Reconcile = Reconcile{Workers: 3, Resync: Duration{15 * time.Second}, ForceConflict: true}
 	s.Reconcile.Queue.FailureThreshold = 5
-	if problems := s.decode(operator.Spec); len(problems) > 0 {
+	problems := s.decode(operator.Spec)
+	if len(problems) > 0 {
 		return nil, problems
 	}
 
-	var problems Problems
 	problems.add("spec.target", s.Target.resolve())
 	if strings.HasSuffix("."+s.Target.Group, ".restate.dev") {
 		problems.add("spec.target", errors.New("this operator reconciles that kind itself"))

@@ -78,7 +78,8 @@ func (s *Spec) Rules(reach Reach, operatorNamespace string) map[string][]rbacv1.
 		childVerbs := deleteIf(isPruned, "get", "list", "watch", "create", "patch")
 		grant(reach.Children, managed.Group, managed.Plural, nil, childVerbs...)
 	}
-	if server := s.Reconcile.Remote; server != nil {
+	server := s.Reconcile.Remote
+	if server != nil {
 		for _, secret := range server.secrets() {
 			namespace := secret.Key(operatorNamespace).Namespace
 			grant([]string{namespace}, "", "secrets", []string{secret.Name}, "list", "watch")

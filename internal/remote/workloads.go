@@ -156,7 +156,8 @@ func (c cronJob) build(b *builder) (client.Object, error) {
 		ObjectMeta: pods.ObjectMeta, Spec: batchv1.JobSpec{Template: pods},
 	}}
 	var err error
-	if policy := c.ConcurrencyPolicy; policy != "" {
+	policy := c.ConcurrencyPolicy
+	if policy != "" {
 		capitalized := strings.ToUpper(policy[:1]) + strings.ToLower(policy[1:])
 		spec.ConcurrencyPolicy, err = pick(b, "concurrencyPolicy", batchv1.ConcurrencyPolicy(capitalized),
 			batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)

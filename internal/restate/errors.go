@@ -36,7 +36,8 @@ func (e *CallError) Error() string {
 	if lookup, ok := errors.AsType[*net.DNSError](cause); ok {
 		return fmt.Sprintf("%s failed: cannot resolve %s", e.Call, lookup.Name)
 	}
-	if timeout, ok := errors.AsType[net.Error](cause); ok && timeout.Timeout() {
+	netErr, isNetErr := errors.AsType[net.Error](cause)
+	if isNetErr && netErr.Timeout() {
 		return e.Call + " failed: no answer in time"
 	}
 	return fmt.Sprintf("%s failed: %v", e.Call, cause)

@@ -215,12 +215,13 @@ func (c *caller) close() {
 func (c *cycle) transport(ctx context.Context) (*http.Transport, error) {
 	var authority, certificate, key []byte
 	var authorityErr, certificateErr, keyErr error
-	if ref := c.server.TLS.CASecretRef; ref != nil {
-		authority, authorityErr = c.secretValue(ctx, ref.SecretName, ref.Key)
+	refs := c.server.TLS
+	if refs.CASecretRef != nil {
+		authority, authorityErr = c.secretValue(ctx, refs.CASecretRef.SecretName, refs.CASecretRef.Key)
 	}
-	if ref := c.server.TLS.CertSecretRef; ref != nil {
-		certificate, certificateErr = c.secretValue(ctx, *ref, corev1.TLSCertKey)
-		key, keyErr = c.secretValue(ctx, *ref, corev1.TLSPrivateKeyKey)
+	if refs.CertSecretRef != nil {
+		certificate, certificateErr = c.secretValue(ctx, *refs.CertSecretRef, corev1.TLSCertKey)
+		key, keyErr = c.secretValue(ctx, *refs.CertSecretRef, corev1.TLSPrivateKeyKey)
 	}
 	if err := cmp.Or(authorityErr, certificateErr, keyErr); err != nil {
 		return nil, err

@@ -156,7 +156,8 @@ func (c *cycle) cleanUp(ctx context.Context) result.Result {
 		// The annotation is missing or unreadable, so the delay starts now.
 		since = c.Now
 	}
-	if left := since.Add(rule.DeleteAfter.Duration).Sub(c.Now); left > 0 {
+	left := since.Add(rule.DeleteAfter.Duration).Sub(c.Now)
+	if left > 0 {
 		err := c.saveCleanupStart(ctx, since.UTC().Format(time.RFC3339))
 		return result.First(c.check(err), result.KeepStatus().RequeueAfter(left))
 	}

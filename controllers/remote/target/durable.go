@@ -86,7 +86,8 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 		}
 	}
 	// Status stays as it is at first, so that an attempt which is about to fail again does not hide the last error.
-	if left := d.attempted.Add(slowCall).Sub(c.Now); left > 0 {
+	left := d.attempted.Add(slowCall).Sub(c.Now)
+	if left > 0 {
 		return answer{pending: result.KeepStatus().RequeueAfter(left)}, nil
 	}
 	handler := c.server.Restate

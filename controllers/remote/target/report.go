@@ -51,7 +51,8 @@ func resultFromStatus(status remote.Fields) result.Result {
 		}
 		message, _ := condition["message"].(string)
 		res.Message = brief(message)
-		if reason, _ := condition["reason"].(string); validReason.MatchString(reason) {
+		reason, _ := condition["reason"].(string)
+		if validReason.MatchString(reason) {
 			res.Reason = meta.Reason(reason)
 		}
 	}
@@ -74,7 +75,8 @@ func (c *cycle) fail(err error, status remote.Fields) result.Result {
 		return result.KeepStatus().RequeueAfter(raceRetry)
 	}
 	res := result.Retry(meta.ReconcileError, "%v", err)
-	if problem := result.AsProblem(err); problem != nil && problem.Permanent {
+	problem := result.AsProblem(err)
+	if problem != nil && problem.Permanent {
 		res.Class, res.After = result.Stalled, problem.Recheck
 		if problem.Reason == meta.HandlerFailed {
 			res.Reason = problem.Reason

@@ -94,7 +94,8 @@ func (r *Runner) Forget(key types.NamespacedName) {
 func (r *Runner) Load(cached client.Object) *Target {
 	t := &Target{Unstructured: cached.(*unstructured.Unstructured)}
 	t.status, _ = t.Object["status"].(map[string]any)
-	if pruned := r.prunedStatusOf(cached); pruned != nil && reflect.DeepEqual(pruned.kept, t.status) {
+	pruned := r.prunedStatusOf(cached)
+	if pruned != nil && reflect.DeepEqual(pruned.kept, t.status) {
 		t.status = pruned.sent
 	}
 	t.common.ObservedGeneration, _ = t.status["observedGeneration"].(int64)
@@ -150,7 +151,8 @@ func (r *Runner) WriteStatus(ctx context.Context, request *reconciler.Request[*T
 			}
 		}
 		var pruned *prunedStatus
-		if kept, _ := written.Object["status"].(map[string]any); !reflect.DeepEqual(kept, wanted) {
+		kept, _ := written.Object["status"].(map[string]any)
+		if !reflect.DeepEqual(kept, wanted) {
 			pruned = &prunedStatus{sent: wanted, kept: kept}
 		}
 		remembered.pruned.Store(pruned)

@@ -107,7 +107,8 @@ func (b Builder) snapshotEnv() (env []corev1.EnvVar) {
 }
 
 func (b Builder) restartRequest() map[string]string {
-	if at := b.Cluster.Spec.Compute.RestartedAt; at != "" {
+	at := b.Cluster.Spec.Compute.RestartedAt
+	if at != "" {
 		return map[string]string{meta.RestartedAtAnnotation: at}
 	}
 	return nil

@@ -172,14 +172,16 @@ func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
 func (b Builder) identityAnnotations() map[string]string {
 	security := b.Cluster.Spec.Security
 	annotations := map[string]string{}
-	if role := security.AWSPodIdentityAssociationRoleARN; role != "" {
+	role := security.AWSPodIdentityAssociationRoleARN
+	if role != "" {
 		annotations["restate.dev/aws-pod-identity-association-cluster"] = b.Settings.EKSCluster
 		annotations["restate.dev/aws-pod-identity-association-role-arn"] = role
 	}
 	if len(security.AWSPodSecurityGroups) > 0 {
 		annotations["restate.dev/aws-security-groups"] = strings.Join(security.AWSPodSecurityGroups, ",")
 	}
-	if account := b.GoogleAccount(); account != "" {
+	account := b.GoogleAccount()
+	if account != "" {
 		annotations[GoogleAccountPodAnnotation] = account
 	}
 	return annotations

@@ -61,7 +61,8 @@ func eachReference(pod map[string]any, visit func(config Config, optional bool) 
 			holders = next
 		}
 		for _, holder := range holders {
-			if name, _ := holder[key].(string); name != "" {
+			name, _ := holder[key].(string)
+			if name != "" {
 				holder[key] = visit(Config{Kind: kind, Name: name}, holder["optional"] == true)
 			}
 		}

@@ -72,7 +72,8 @@ func Tag(d *v1beta1.RestateDeployment) string {
 // existing version with equal inputs, whatever the collision count was when that version was created. existing maps
 // the names of versions to the texts of their templates.
 func Suffix(d *v1beta1.RestateDeployment, inputs hash.Inputs, existing map[string]string) string {
-	if tag := Tag(d); tag != "" {
+	tag := Tag(d)
+	if tag != "" {
 		return tag
 	}
 	if slices.Contains(slices.Collect(maps.Values(existing)), inputs.Template) {
@@ -91,7 +92,8 @@ func Record(
 	d *v1beta1.RestateDeployment, inputs hash.Inputs, snapshot Snapshot, suffix string, now time.Time,
 ) (*v1alpha1.RestateVersion, error) {
 	name := d.VersionName(suffix)
-	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
+	problems := validation.IsDNS1035Label(name)
+	if len(problems) > 0 {
 		return nil, invalidSpec(
 			"The version's Service cannot be named %s: %s. Create the RestateDeployment under another name",
 			name, strings.Join(problems, "; "))

@@ -26,7 +26,8 @@ const portName = "restate"
 // selector may have changed since this version was created.
 func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev1.Service {
 	target := int32(v1beta1.ServicePort)
-	if ports := containerPorts(replicaSet); len(ports) > 0 {
+	ports := containerPorts(replicaSet)
+	if len(ports) > 0 {
 		named := slices.IndexFunc(ports, func(port corev1.ContainerPort) bool { return port.Name == portName })
 		target = ports[max(named, 0)].ContainerPort
 	}

@@ -39,7 +39,8 @@ func (in Inputs) Hash(collisions *int32) string {
 	if in.UseHTTP11 {
 		data = append(data, "use_http11"...)
 	}
-	if tunnel := in.Tunnel; tunnel != nil {
+	tunnel := in.Tunnel
+	if tunnel != nil {
 		data = append(data, "tunnel_mode=in-process"...)
 		for _, value := range []string{tunnel.EnvironmentID, tunnel.Region, tunnel.SigningPublicKey} {
 			data = appendSized(data, value)

@@ -47,7 +47,8 @@ func (w Writer) RestoreSettings(ctx context.Context, saved v1alpha1.ServiceSetti
 	}
 	all := serviceSettings(saved)
 	all.Service = ""
-	if err := patch(all); !restate.IsRefusal(err) {
+	err := patch(all)
+	if !restate.IsRefusal(err) {
 		return err
 	}
 	// Restate refuses settings that do not apply to the service's type, which may have changed since they were saved.
