@@ -36,7 +36,8 @@ func (e *CallError) Error() string {
 	if lookup, ok := errors.AsType[*net.DNSError](cause); ok {
 		return fmt.Sprintf("%s failed: cannot resolve %s", e.Call, lookup.Name)
 	}
-	if timeout, ok := errors.AsType[net.Error](cause); ok && timeout.Timeout() {
+	netErr, isNetErr := errors.AsType[net.Error](cause)
+	if isNetErr && netErr.Timeout() {
 		return e.Call + " failed: no answer in time"
 	}
 	return fmt.Sprintf("%s failed: %v", e.Call, cause)
@@ -81,10 +82,10 @@ func HasStatus(err error, status int) bool {
 	return ok && rejected.Status == status
 }
 
-// ErrBusy means that a write must wait its turn. The object is woken when that comes.
+// ErrBusy means that a write must wait for others to finish. The object is enqueued when its turn comes.
 var ErrBusy = errors.New("the endpoint is busy with other writes")
 
-// WriteError is a write that failed, now or on an earlier pass.
+// WriteError is a write that failed, in this reconcile or an earlier one.
 type WriteError struct {
 	Cause   error
 	RetryAt time.Time
