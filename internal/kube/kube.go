@@ -22,7 +22,8 @@ import (
 
 const messageLimit = 2048
 
-// Object is any Kubernetes object. Decisions and builders name it so, because they may not import a client.
+// Object is any Kubernetes object. The packages that decide and build use this alias, because they may not
+// import controller-runtime.
 type Object = client.Object
 
 // Describe names an object for people, as in "Service shop/cart".
@@ -35,7 +36,10 @@ func SetAnnotation(object metav1.Object, key, value string) {
 	annotations := object.GetAnnotations()
 	if value != "" {
 		object.SetAnnotations(inherit.Merge(annotations, map[string]string{key: value}))
-	} else if _, set := annotations[key]; set {
+		return
+	}
+	_, isSet := annotations[key]
+	if isSet {
 		delete(annotations, key)
 		object.SetAnnotations(annotations)
 	}
@@ -52,7 +56,7 @@ func HasAll(present, wanted map[string]string) bool {
 	return true
 }
 
-// Condition is a condition without its time and generation.
+// Condition is a status condition without the transition time and the generation, which SetCondition fills in.
 type Condition struct {
 	Type    string
 	Holds   bool
@@ -60,12 +64,13 @@ type Condition struct {
 	Message string
 }
 
-// SetCondition sets a condition. Its time moves to now only if its status changes.
+// SetCondition sets a condition. Its lastTransitionTime moves to now only if its status changes.
 func SetCondition(object conditions.Setter, c Condition, now time.Time) {
-	status, since := metav1.ConditionFalse, metav1.NewTime(now.UTC().Truncate(time.Second))
+	status := metav1.ConditionFalse
 	if c.Holds {
 		status = metav1.ConditionTrue
 	}
+	since := metav1.NewTime(now.UTC().Truncate(time.Second))
 	before := conditions.Get(object, c.Type)
 	if before != nil && before.Status == status && !before.LastTransitionTime.IsZero() {
 		since = before.LastTransitionTime

@@ -18,7 +18,8 @@ func Manifest(desired Object) (*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, untyped := desired.(*unstructured.Unstructured); !untyped {
+	_, isUnstructured := desired.(*unstructured.Unstructured)
+	if !isUnstructured {
 		dropUnset(reflect.ValueOf(desired), manifest.Object)
 		manifest.SetGroupVersionKind(scheme.KindOf(desired))
 	}
@@ -37,7 +38,8 @@ func SecretData(data map[string][]byte, stringData map[string]string) map[string
 
 // ToUnstructured returns a copy of an object, with its kind.
 func ToUnstructured(object Object) (*unstructured.Unstructured, error) {
-	if untyped, ok := object.(*unstructured.Unstructured); ok {
+	untyped, isUnstructured := object.(*unstructured.Unstructured)
+	if isUnstructured {
 		return untyped.DeepCopy(), nil
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
@@ -49,16 +51,18 @@ func ToUnstructured(object Object) (*unstructured.Unstructured, error) {
 	return converted, nil
 }
 
-// dropUnset walks a value beside its encoding, and treats omitempty as omitzero.
+// dropUnset removes from encoded each field that is tagged omitempty and is zero in value. The encoder
+// keeps such a field if it is a struct.
 func dropUnset(value reflect.Value, encoded any) {
 	value = reflect.Indirect(value)
-	if items, ok := encoded.([]any); ok && value.Kind() == reflect.Slice {
+	items, isList := encoded.([]any)
+	if isList && value.Kind() == reflect.Slice {
 		for i, item := range items {
 			dropUnset(value.Index(i), item)
 		}
 	}
-	fields, ok := encoded.(map[string]any)
-	if !ok || value.Kind() != reflect.Struct {
+	fields, isMap := encoded.(map[string]any)
+	if !isMap || value.Kind() != reflect.Struct {
 		return
 	}
 	for field, content := range value.Fields() {

@@ -16,9 +16,9 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// Ours reports whether an existing object may become desired. Owners match by kind and name, so that
-// a recreated parent finds its predecessor's children. An object without a controller is ours if
-// the operator wrote it.
+// Ours reports whether the operator may overwrite a live object with desired. Owners match by kind and name
+// and not by UID, so that a recreated parent adopts its predecessor's children. An object without a
+// controller is ours if the operator wrote it.
 func Ours(live, desired Object) bool {
 	controller := metav1.GetControllerOfNoCopy(live)
 	if controller == nil {
@@ -29,7 +29,8 @@ func Ours(live, desired Object) bool {
 	})
 }
 
-// conflictRecheck is needed because a stranger's object is outside the cache, so its removal wakes nobody.
+// conflictRecheck is how often a conflict is checked again. Someone else's object is not in the cache, so
+// its deletion does not enqueue a reconcile.
 const conflictRecheck = 15 * time.Second
 
 // Conflict is the error for an object that has a child's name but is someone else's.
@@ -46,8 +47,8 @@ func WrittenByOperator(live Object) bool {
 // IsRestored reports whether an object with the name and the labels of an owner's child has come back from
 // a backup, which drops field managers, and either drops owners or leaves their old UIDs.
 //
-// A chart can give a stranger's object the same name and labels. So one without a controller counts only if
-// marked is true: if the restore has also brought back a mark that only this operator makes.
+// A Helm chart can give an unrelated object the same name and labels. So an object without a controller counts
+// only if marked is true, which says that the restore also brought back a mark that only this operator sets.
 func IsRestored(child, owner Object, marked bool) bool {
 	if WrittenByOperator(child) || child.GetDeletionTimestamp() != nil {
 		return false
@@ -56,19 +57,20 @@ func IsRestored(child, owner Object, marked bool) bool {
 	if controller == nil {
 		return marked
 	}
-	isNamesake := controller.Kind == scheme.KindOf(owner).Kind && controller.Name == owner.GetName()
-	return isNamesake && controller.UID != owner.GetUID()
+	hasSameName := controller.Kind == scheme.KindOf(owner).Kind && controller.Name == owner.GetName()
+	return hasSameName && controller.UID != owner.GetUID()
 }
 
-// Claim returns the managed-fields entry with which the operator owns what anyone has set under some
-// paths of an object.
+// Claim returns a managedFields entry that makes the operator an owner of every field that any manager has
+// set under the given paths of an object.
 func Claim(live Object, paths ...[]string) metav1.ManagedFieldsEntry {
 	claimed := map[string]any{}
 	for _, entry := range live.GetManagedFields() {
 		var fields map[string]any
 		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) // The API server has written it.
 		for _, path := range paths {
-			if subtree, found, _ := unstructured.NestedMap(fields, fieldKeys(path)...); found {
+			subtree, found, _ := unstructured.NestedMap(fields, fieldKeys(path)...)
+			if found {
 				_ = unstructured.SetNestedMap(claimed, subtree, fieldKeys(path)...) // Every step is a map.
 			}
 		}
@@ -81,7 +83,7 @@ func Claim(live Object, paths ...[]string) metav1.ManagedFieldsEntry {
 	}
 }
 
-// fieldKeys spells a path as managed fields do.
+// fieldKeys converts a path to the keys that managedFields use, such as "f:spec".
 func fieldKeys(path []string) []string {
 	keys := make([]string, len(path))
 	for i, step := range path {
@@ -130,7 +132,8 @@ func keysOf(live Object, counts func(metav1.ManagedFieldsEntry) bool) (labels, a
 
 func appendKeys(keys []string, fields map[string]struct{}) []string {
 	for field := range fields {
-		if key, ok := strings.CutPrefix(field, "f:"); ok {
+		key, isField := strings.CutPrefix(field, "f:")
+		if isField {
 			keys = append(keys, key)
 		}
 	}
@@ -152,7 +155,8 @@ func Applied(live Object, path ...string) bool {
 // AppliedFields returns the fields that a manager has applied, in a form that compares by bytes.
 func AppliedFields(object Object, manager string) []byte {
 	for _, entry := range object.GetManagedFields() {
-		if entry.Manager != manager || entry.Operation != metav1.ManagedFieldsOperationApply || entry.Subresource != "" {
+		isApply := entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+		if entry.Manager != manager || !isApply {
 			continue
 		}
 		// Key order depends on whether the object came as JSON or as protobuf.
@@ -164,7 +168,9 @@ func AppliedFields(object Object, manager string) []byte {
 	return nil
 }
 
-// IsOwnedBy reports whether any of an object's owners has a UID.
+// IsOwnedBy reports whether any of an object's owners has the given UID.
 func IsOwnedBy(object Object, uid types.UID) bool {
-	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == uid })
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return owner.UID == uid
+	})
 }

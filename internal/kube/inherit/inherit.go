@@ -52,7 +52,8 @@ func IsOperatorKey(key string) bool {
 	return slices.Contains(operatorKeys, key) || strings.HasPrefix(key, "operator.restate.dev/")
 }
 
-// From returns the part of a parent's labels or annotations that children inherit, under the overlays.
+// From returns the part of a parent's labels or annotations that children inherit, merged with the overlays.
+// A key in an overlay wins over the parent's.
 func From(parent map[string]string, overlays ...map[string]string) map[string]string {
 	inherited := maps.Clone(parent)
 	maps.DeleteFunc(inherited, func(key, _ string) bool { return IsToolKey(key) || IsOperatorKey(key) })

@@ -24,25 +24,29 @@ func SecurityContext() *corev1.PodSecurityContext {
 	}
 }
 
-// ReadOnly keeps a container from changing its image or gaining privileges.
+// ReadOnly keeps a container from writing to its root filesystem or gaining privileges.
 func ReadOnly() *corev1.SecurityContext {
 	return &corev1.SecurityContext{ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false)}
 }
 
-// HealthProbe asks /health on a port.
+// HealthProbe returns a probe that sends GET /health to a port.
 func HealthProbe(port, initialDelaySeconds int32) *corev1.Probe {
+	request := &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt32(port)}
 	return &corev1.Probe{
-		ProbeHandler:        corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt32(port)}},
+		ProbeHandler:        corev1.ProbeHandler{HTTPGet: request},
 		InitialDelaySeconds: initialDelaySeconds,
 	}
 }
 
-// Env puts the user's variables between the operator's, and drops those of the operator that the user sets.
+// Env puts the user's variables between the operator's two lists. A variable that the user sets replaces the
+// operator's variable of the same name.
 func Env(before, user, after []corev1.EnvVar) []corev1.EnvVar {
 	overridden := func(ours corev1.EnvVar) bool {
 		return slices.ContainsFunc(user, func(theirs corev1.EnvVar) bool { return theirs.Name == ours.Name })
 	}
-	return slices.Concat(slices.DeleteFunc(slices.Clone(before), overridden), user, slices.DeleteFunc(slices.Clone(after), overridden))
+	before = slices.DeleteFunc(slices.Clone(before), overridden)
+	after = slices.DeleteFunc(slices.Clone(after), overridden)
+	return slices.Concat(before, user, after)
 }
 
 // SecretFile is a volume with one key of a Secret as one file. mode may be nil.
@@ -63,7 +67,10 @@ func DisruptionBudget(metadata metav1.ObjectMeta, selector map[string]string) *p
 func TCP(ports ...int32) []networkingv1.NetworkPolicyPort {
 	var all []networkingv1.NetworkPolicyPort
 	for _, port := range ports {
-		all = append(all, networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))})
+		all = append(all, networkingv1.NetworkPolicyPort{
+			Protocol: new(corev1.ProtocolTCP),
+			Port:     new(intstr.FromInt32(port)),
+		})
 	}
 	return all
 }

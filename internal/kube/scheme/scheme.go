@@ -26,15 +26,25 @@ import (
 var Scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(
-		v1.AddToScheme, v1alpha1.AddToScheme, v1beta1.AddToScheme,
-		appsv1.AddToScheme, authorizationv1.AddToScheme, autoscalingv1.AddToScheme, autoscalingv2.AddToScheme,
-		batchv1.AddToScheme, coordinationv1.AddToScheme, corev1.AddToScheme, eventsv1.AddToScheme, networkingv1.AddToScheme, policyv1.AddToScheme,
+		v1.AddToScheme,
+		v1alpha1.AddToScheme,
+		v1beta1.AddToScheme,
+		appsv1.AddToScheme,
+		authorizationv1.AddToScheme,
+		autoscalingv1.AddToScheme,
+		autoscalingv2.AddToScheme,
+		batchv1.AddToScheme,
+		coordinationv1.AddToScheme,
+		corev1.AddToScheme,
+		eventsv1.AddToScheme,
+		networkingv1.AddToScheme,
+		policyv1.AddToScheme,
 	)
 	utilruntime.Must(builder.AddToScheme(scheme))
 	return scheme
 }()
 
-// KindOf returns an object's kind. It panics on a type that is missing above.
+// KindOf returns an object's kind. It panics on a type that Scheme does not hold.
 func KindOf(object runtime.Object) schema.GroupVersionKind {
 	kind, err := apiutil.GVKForObject(object, Scheme)
 	utilruntime.Must(err)
