@@ -62,7 +62,8 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 		"The operator's pod, which gets events about missing CRDs and permissions")
 	flags.StringVar(&o.podUID, "operator-pod-uid", "", "UID of that pod")
 	flags.StringVar(&o.listenAddress, "listen-address", ":8080", "Address of /health, /ready and /metrics")
-	flags.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that several replicas can run")
+	flags.BoolVar(&o.leaderElect, "leader-elect", false,
+		"Act only while holding a lease, so that several replicas can run")
 	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "Act only in these namespaces")
 	flags.StringSliceVar(&o.controllers, "controllers", kinds, "The kinds to reconcile")
 	flags.BoolVar(&o.remoteOperators, "remote-operators", false, "Run the controllers that RemoteOperators describe")

@@ -51,7 +51,7 @@ var (
 	RightsMissing = gauge("rights_missing", "Rights that a controller lacks and waits for.", "controller")
 )
 
-// Gauges that are read at each scrape, so that their series go with their object.
+// Gauges that are computed at each scrape, so that a series disappears when its object is deleted.
 var (
 	Ready     = describe("ready", "1 if the object is ready at its generation.", "kind", "namespace", "name")
 	Stalled   = describe("stalled", "1 if the object needs a person.", "kind", "namespace", "name")
@@ -61,11 +61,13 @@ var (
 		"Versions whose RestateDeployment does not exist.", "namespace", "name")
 	DeletionPhase = describe("deletion_phase",
 		"1 for the phase of a RestateDeployment's deletion.", "namespace", "name", "phase")
-	RolloutPhase       = describe("rollout_phase", "1 for the gate or analysis that a RestateDeployment is at.", "namespace", "name", "phase")
+	RolloutPhase = describe("rollout_phase",
+		"1 for the gate or analysis that a RestateDeployment is at.", "namespace", "name", "phase")
 	PendingInvocations = describe("pending_invocations",
 		"Unfinished invocations of a draining version at the last scan: pinned, unpinned or running.",
 		"namespace", "name", "version", "state")
-	RemoteDegraded   = describe("remote_degraded", "1 while a RemoteOperator's failures in a row reach its threshold.", "name")
+	RemoteDegraded = describe("remote_degraded",
+		"1 while a RemoteOperator's failures in a row reach its threshold.", "name")
 	StaleCache       = describe("stale_cache_seconds", "The longest that a pass has been waiting for a cache.", "kind")
 	RestateReachable = describe("restate_reachable", "1 if the last read of an admin endpoint worked.", "endpoint")
 	StoreVersion     = prometheus.NewDesc("informer_store_resource_version",
@@ -83,7 +85,7 @@ func OnScrape(ctx context.Context, collect func(Gauge)) {
 	context.AfterFunc(ctx, func() { all.Delete(&collect) })
 }
 
-// Bool is a gauge's value for a truth.
+// Bool converts a boolean to a gauge's value: 1 for true and 0 for false.
 func Bool(value bool) float64 {
 	if value {
 		return 1
@@ -101,7 +103,8 @@ func Forget(kind, namespace, name string) {
 	}
 }
 
-// scraper describes nothing, so that several controllers can report series of one gauge.
+// scraper is a Prometheus collector that holds the functions given to OnScrape. It describes no metrics, which
+// makes it an unchecked collector, so that several controllers can report series of one gauge.
 type scraper struct{ sync.Map }
 
 var scrapers = sync.OnceValue(func() *scraper {
@@ -113,10 +116,12 @@ var scrapers = sync.OnceValue(func() *scraper {
 func (*scraper) Describe(chan<- *prometheus.Desc) {}
 
 func (s *scraper) Collect(series chan<- prometheus.Metric) {
-	for collect := range s.Range {
-		(*collect.(*func(Gauge)))(func(desc *prometheus.Desc, value float64, labels ...string) {
-			series <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-		})
+	report := func(desc *prometheus.Desc, value float64, labels ...string) {
+		series <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	for key := range s.Range {
+		collect := *key.(*func(Gauge))
+		collect(report)
 	}
 }
 

@@ -25,23 +25,37 @@ type Children struct {
 
 // AddFlags declares the flags.
 func (c *Children) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&c.Namespace, "operator-namespace", c.Namespace, "The namespace of the operator, its tunnels and their Secrets")
-	flags.StringVar(&c.LabelName, "operator-label-name", c.LabelName, "Key of a label on the operator's pods, by which NetworkPolicies admit them")
+	flags.StringVar(&c.Namespace, "operator-namespace", c.Namespace,
+		"The namespace of the operator, its tunnels and their Secrets")
+	flags.StringVar(&c.LabelName, "operator-label-name", c.LabelName,
+		"Key of a label on the operator's pods, by which NetworkPolicies admit them")
 	flags.StringVar(&c.LabelValue, "operator-label-value", c.LabelValue, "Value of that label")
-	flags.StringVar(&c.EKSCluster, "aws-pod-identity-association-cluster", "", "Name of the EKS cluster. Turns on AWS Pod Identity")
-	flags.BoolVar(&c.GCPWorkloadIdentity, "gcp-workload-identity", false, "Bind Google service accounts through Config Connector")
-	// These three defaults are in pod templates and registered URLs, so changing one restarts or re-registers.
-	flags.StringVar(&c.TunnelImage, "tunnel-client-default-image", "ghcr.io/restatedev/restate-cloud-tunnel-client:0.6.0", "Image of tunnels that name none")
-	flags.StringVar(&c.CanaryImage, "canary-image", "alpine:3.21", "Image of canary Jobs, and of the container that joins trusted CAs")
+	flags.StringVar(&c.EKSCluster, "aws-pod-identity-association-cluster", "",
+		"Name of the EKS cluster. Turns on AWS Pod Identity")
+	flags.BoolVar(&c.GCPWorkloadIdentity, "gcp-workload-identity", false,
+		"Bind Google service accounts through Config Connector")
+
+	// These three defaults end up in pod templates and registered URLs. Changing one restarts pods, or
+	// registers versions again, when the operator is upgraded.
+	flags.StringVar(&c.TunnelImage, "tunnel-client-default-image",
+		"ghcr.io/restatedev/restate-cloud-tunnel-client:0.6.0", "Image of tunnels that name none")
+	flags.StringVar(&c.CanaryImage, "canary-image", "alpine:3.21",
+		"Image of canary Jobs, and of the container that joins trusted CAs")
 	flags.StringVar(&c.ClusterDNS, "cluster-dns", "cluster.local", "DNS suffix of the Kubernetes cluster")
-	flags.StringVar(&c.DeletionPolicy, "default-storage-deletion-policy", string(v1.Retain), "Retain or Delete, for clusters that do not say")
-	flags.BoolVar(&c.SnapshotSecrets, "snapshot-secrets", false, "Let spec.rollout.snapshotConfig copy Secrets too, which needs the right to")
+
+	flags.StringVar(&c.DeletionPolicy, "default-storage-deletion-policy", string(v1.Retain),
+		"Retain or Delete, for clusters that do not say")
+	flags.BoolVar(&c.SnapshotSecrets, "snapshot-secrets", false,
+		"Let spec.rollout.snapshotConfig copy Secrets too, which needs the right to")
 }
 
 // Cluster returns the settings of a RestateCluster's builder.
 func (c *Children) Cluster() build.Settings {
 	settings := build.Settings{
-		OperatorNamespace: c.Namespace, CanaryImage: c.CanaryImage, EKSCluster: c.EKSCluster, GCPWorkloadIdentity: c.GCPWorkloadIdentity,
+		OperatorNamespace:     c.Namespace,
+		CanaryImage:           c.CanaryImage,
+		EKSCluster:            c.EKSCluster,
+		GCPWorkloadIdentity:   c.GCPWorkloadIdentity,
 		DefaultDeletionPolicy: v1.DeletionPolicy(c.DeletionPolicy),
 	}
 	if c.LabelName != "" && c.LabelValue != "" {
