@@ -1,4 +1,5 @@
-// Package admit does to a custom resource what the API server would, with the API server's own code and no cluster.
+// Package admit prunes, defaults and validates a custom resource as the API server would. It uses the API server's
+// own code, and needs no cluster.
 package admit
 
 import (
@@ -48,12 +49,16 @@ type Schema struct {
 }
 
 // Compile prepares one version of a CRD.
-func Compile(definition *apiextensionsv1.CustomResourceDefinition, version apiextensionsv1.CustomResourceDefinitionVersion) (*Schema, error) {
+func Compile(
+	definition *apiextensionsv1.CustomResourceDefinition, version apiextensionsv1.CustomResourceDefinitionVersion,
+) (*Schema, error) {
 	if version.Schema == nil || version.Schema.OpenAPIV3Schema == nil {
 		return nil, fmt.Errorf("version %s of %s has no schema", version.Name, definition.Name)
 	}
-	s, internal := &Schema{Namespaced: definition.Spec.Scope == apiextensionsv1.NamespaceScoped}, &apiextensions.JSONSchemaProps{}
-	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema.OpenAPIV3Schema, internal, nil)
+	s := &Schema{Namespaced: definition.Spec.Scope == apiextensionsv1.NamespaceScoped}
+	external := version.Schema.OpenAPIV3Schema
+	internal := &apiextensions.JSONSchemaProps{}
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(external, internal, nil)
 	if err == nil {
 		s.structural, err = structuralschema.NewStructural(internal)
 	}
@@ -82,7 +87,8 @@ func Own() (map[schema.GroupVersionKind]*Schema, error) {
 			if err != nil {
 				return nil, err
 			}
-			schemas[schema.GroupVersionKind{Group: definition.Spec.Group, Version: version.Name, Kind: definition.Spec.Names.Kind}] = compiled
+			kind := schema.GroupKind{Group: definition.Spec.Group, Kind: definition.Spec.Names.Kind}
+			schemas[kind.WithVersion(version.Name)] = compiled
 		}
 	}
 	return schemas, nil
@@ -94,22 +100,25 @@ func (s *Schema) Admit(ctx context.Context, object, old *unstructured.Unstructur
 	return s.admit(ctx, object, old, true)
 }
 
-// AdmitStored is Admit for an object that exists. It also reports the faults that the API server
-// overlooks for as long as their field does not change.
+// AdmitStored is Admit for an object that exists. It turns validation ratcheting off, so it also reports the
+// invalid values that the API server tolerates for as long as their field does not change.
 func (s *Schema) AdmitStored(ctx context.Context, object *unstructured.Unstructured) []Problem {
 	return s.admit(ctx, object, object, false)
 }
 
 func (s *Schema) admit(ctx context.Context, object, old *unstructured.Unstructured, ratchet bool) []Problem {
 	content := object.Object
-	metadata, _, unknown, err := objectmeta.GetObjectMetaWithOptions(content, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	metaOptions := objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true}
+	metadata, _, unknown, err := objectmeta.GetObjectMetaWithOptions(content, metaOptions)
 	if err != nil {
 		return []Problem{{Field: "metadata", Message: err.Error()}}
 	}
 	if metadata == nil {
 		return []Problem{{Field: "metadata.name", Message: "Required value"}}
 	}
-	unknown = append(unknown, pruning.PruneWithOptions(content, s.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+	pruneOptions := structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	pruned := pruning.PruneWithOptions(content, s.structural, true, pruneOptions)
+	unknown = append(unknown, pruned...)
 	defaulting.PruneNonNullableNullsWithoutDefaults(content, s.structural)
 	defaulting.Default(content, s.structural)
 
@@ -117,8 +126,10 @@ func (s *Schema) admit(ctx context.Context, object, old *unstructured.Unstructur
 	for _, path := range unknown {
 		problems = append(problems, Problem{Field: path, Message: "unknown field", Unknown: true})
 	}
-	errs := apivalidation.ValidateObjectMeta(metadata, s.Namespaced, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	for _, err := range append(errs, s.validate(ctx, content, old, ratchet)...) {
+	metadataPath := field.NewPath("metadata")
+	errs := apivalidation.ValidateObjectMeta(metadata, s.Namespaced, apivalidation.NameIsDNSSubdomain, metadataPath)
+	errs = append(errs, s.validate(ctx, content, old, ratchet)...)
+	for _, err := range errs {
 		if err.Type == field.ErrorTypeInvalid && !isScalar(err.BadValue) {
 			err.BadValue = field.OmitValueType{}
 		}
@@ -136,7 +147,9 @@ func isScalar(value any) bool {
 	return value != "object"
 }
 
-func (s *Schema) validate(ctx context.Context, content map[string]any, old *unstructured.Unstructured, ratchet bool) field.ErrorList {
+func (s *Schema) validate(
+	ctx context.Context, content map[string]any, old *unstructured.Unstructured, ratchet bool,
+) field.ErrorList {
 	var (
 		errs    field.ErrorList
 		before  any
@@ -147,17 +160,20 @@ func (s *Schema) validate(ctx context.Context, content map[string]any, old *unst
 	}
 	if old != nil && ratchet {
 		unchanged := common.NewCorrelatedObject(content, before, &model.Structural{Structural: s.structural})
-		errs = validation.ValidateCustomResourceUpdate(nil, content, before, s.values, validation.WithRatcheting(unchanged))
+		ratcheting := validation.WithRatcheting(unchanged)
+		errs = validation.ValidateCustomResourceUpdate(nil, content, before, s.values, ratcheting)
 		options = append(options, cel.WithRatcheting(unchanged))
 	} else {
 		errs = validation.ValidateCustomResource(nil, content, s.values)
 	}
-	// Rules take the types for granted.
-	if slices.ContainsFunc(errs, func(err *field.Error) bool {
+	// CEL rules assume that required fields are present and have the right type, so they cannot run otherwise.
+	isMalformed := slices.ContainsFunc(errs, func(err *field.Error) bool {
 		return err.Type == field.ErrorTypeTypeInvalid || err.Type == field.ErrorTypeRequired
-	}) {
+	})
+	if isMalformed {
 		return errs
 	}
-	broken, _ := s.rules.Validate(ctx, nil, s.structural, content, before, celconfig.RuntimeCELCostBudget, options...)
-	return slices.Concat(errs, listtype.ValidateListSetsAndMaps(nil, s.structural, content), broken)
+	ruleErrs, _ := s.rules.Validate(ctx, nil, s.structural, content, before, celconfig.RuntimeCELCostBudget, options...)
+	listErrs := listtype.ValidateListSetsAndMaps(nil, s.structural, content)
+	return slices.Concat(errs, listErrs, ruleErrs)
 }
