@@ -1,4 +1,4 @@
-// Package crddiff classes the changes between two sets of CustomResourceDefinitions.
+// Package crddiff classifies the changes between two sets of CustomResourceDefinitions as safe, risky or breaking.
 package crddiff
 
 import (
@@ -18,7 +18,7 @@ import (
 // Class says what a change can do to users.
 type Class string
 
-// The classes. What cannot be classed is Risky.
+// The values of Class. A change that no rule covers is Risky.
 const (
 	Safe     Class = "safe"
 	Risky    Class = "risky"
@@ -43,9 +43,10 @@ type (
 )
 
 const (
-	// annotationLimit is what a client-side apply can hold, and storageLimit what etcd takes by default.
+	// annotationLimit is the most that a client-side apply can keep in its last-applied-configuration annotation.
 	annotationLimit = 256 << 10
-	storageLimit    = 1536 << 10
+	// storageLimit is the largest object that etcd accepts by default.
+	storageLimit = 1536 << 10
 )
 
 // Definitions picks the CRDs from documents, by name.
@@ -59,13 +60,16 @@ func Definitions(documents []manifest.Document) (map[string]*CRD, error) {
 			return nil, document.Errorf("apiVersion", "Kubernetes serves only %s", apiextensionsv1.SchemeGroupVersion)
 		}
 		definition := &CRD{}
-		if unknown, err := document.Decode(definition); err != nil {
+		unknown, err := document.Decode(definition)
+		if err != nil {
 			return nil, err
-		} else if len(unknown) > 0 {
+		}
+		if len(unknown) > 0 {
 			return nil, document.Errorf(unknown[0], "unknown field")
 		}
 		apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&definition.Spec)
-		if other := definitions[definition.Name]; other != nil && !equality.Semantic.DeepEqual(other.Spec, definition.Spec) {
+		other := definitions[definition.Name]
+		if other != nil && !equality.Semantic.DeepEqual(other.Spec, definition.Spec) {
 			return nil, document.Errorf("metadata.name", "it is defined twice, differently. Name a narrower path")
 		}
 		definitions[definition.Name] = definition
@@ -73,14 +77,16 @@ func Definitions(documents []manifest.Document) (map[string]*CRD, error) {
 	return definitions, nil
 }
 
-// differ collects the changes at one place.
+// differ collects changes. place says where the comparison is: the CRD, the version, and the field or object.
+// Methods take it by value, so a method that narrows place does not affect its caller.
 type differ struct {
 	place   Change
 	changes *[]Change
 }
 
-func (d differ) note(class Class, format string, args ...any) {
-	d.place.Class, d.place.Message = class, fmt.Sprintf(format, args...)
+func (d differ) report(class Class, format string, args ...any) {
+	d.place.Class = class
+	d.place.Message = fmt.Sprintf(format, args...)
 	*d.changes = append(*d.changes, d.place)
 }
 
@@ -89,11 +95,12 @@ func Compare(old, updated map[string]*CRD) []Change {
 	var changes []Change
 	for _, name := range keysOfBoth(old, updated) {
 		d := differ{place: Change{CRD: name}, changes: &changes}
-		switch before, after := old[name], updated[name]; {
+		before, after := old[name], updated[name]
+		switch {
 		case after == nil:
-			d.note(Breaking, "the CRD is removed, which deletes all its objects")
+			d.report(Breaking, "the CRD is removed, which deletes all its objects")
 		case before == nil:
-			d.note(Safe, "the CRD is new")
+			d.report(Safe, "the CRD is new")
 			d.size(0, sizeOf(after))
 		default:
 			d.definition(before.Spec, after.Spec)
@@ -104,7 +111,9 @@ func Compare(old, updated map[string]*CRD) []Change {
 }
 
 func keysOfBoth[V any](a, b map[string]V) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 func sizeOf(definition *CRD) int {
@@ -115,18 +124,20 @@ func sizeOf(definition *CRD) int {
 func (d differ) size(before, after int) {
 	switch {
 	case after > storageLimit && before <= storageLimit:
-		d.note(Breaking, "its size of %d KiB is more than etcd stores by default", after>>10)
+		d.report(Breaking, "its size of %d KiB is more than etcd stores by default", after>>10)
 	case after > annotationLimit && before <= annotationLimit:
-		d.note(Risky, "its size of %d KiB is too much for a client-side apply. It needs --server-side", after>>10)
+		d.report(Risky, "its size of %d KiB is too much for a client-side apply. It needs --server-side", after>>10)
 	}
 }
 
 func (d differ) definition(before, after apiextensionsv1.CustomResourceDefinitionSpec) {
 	if before.Scope != after.Scope {
-		d.note(Breaking, "the scope changes from %s to %s, which takes deleting the CRD", before.Scope, after.Scope)
+		d.report(Breaking, "the scope changes from %s to %s, which takes deleting the CRD", before.Scope, after.Scope)
 	}
-	if was, is := before.Names, after.Names; before.Group != after.Group || was.Kind != is.Kind || was.Plural != is.Plural || was.ListKind != is.ListKind {
-		d.note(Breaking, "the group, kind or plural changes")
+	sameKind := before.Names.Kind == after.Names.Kind && before.Names.ListKind == after.Names.ListKind
+	sameResource := before.Group == after.Group && before.Names.Plural == after.Names.Plural
+	if !sameKind || !sameResource {
+		d.report(Breaking, "the group, kind or plural changes")
 	}
 	aliases := func(names apiextensionsv1.CustomResourceDefinitionNames) []string {
 		return slices.Concat(names.ShortNames, names.Categories, []string{names.Singular})
@@ -136,22 +147,26 @@ func (d differ) definition(before, after apiextensionsv1.CustomResourceDefinitio
 		d.pruning(after.PreserveUnknownFields)
 	}
 	if !equality.Semantic.DeepEqual(before.Conversion, after.Conversion) {
-		d.note(Risky, "the conversion between versions changes")
+		d.report(Risky, "the conversion between versions changes")
 	}
-	if was, is := StorageVersion(before), StorageVersion(after); was != is {
-		d.note(Risky, "the storage version changes from %s to %s. Run kubectl restate crd migrate before %[1]s is removed", was, is)
+	oldStorage, newStorage := StorageVersion(before), StorageVersion(after)
+	if oldStorage != newStorage {
+		d.report(Risky, "the storage version changes from %s to %s. "+
+			"Run kubectl restate crd migrate before %[1]s is removed", oldStorage, newStorage)
 	}
 
 	old, updated := byName(before.Versions), byName(after.Versions)
 	for _, name := range keysOfBoth(old, updated) {
 		d.place.Version = name
-		switch was, is := old[name], updated[name]; {
+		was, is := old[name], updated[name]
+		switch {
 		case is == nil && (was.Served || was.Storage):
-			d.note(Breaking, "the version is removed")
+			d.report(Breaking, "the version is removed")
 		case is == nil:
-			d.note(Risky, "the version, which was not served, is removed. The API server refuses that while status.storedVersions lists it")
+			d.report(Risky, "the version, which was not served, is removed. "+
+				"The API server refuses that while status.storedVersions lists it")
 		case was == nil:
-			d.newVersion(*is, after, old[StorageVersion(before)])
+			d.newVersion(*is, after, old[oldStorage])
 		default:
 			d.version(*was, *is)
 		}
@@ -177,9 +192,11 @@ func byName(versions []version) map[string]*version {
 }
 
 func (d differ) newVersion(added version, spec apiextensionsv1.CustomResourceDefinitionSpec, stored *version) {
-	d.note(Safe, "the version is new")
-	// Without a webhook, stored objects pass through the new schema as they are.
-	if stored != nil && (added.Served || added.Storage) && spec.Conversion.Strategy == apiextensionsv1.NoneConverter {
+	d.report(Safe, "the version is new")
+	// Without a conversion webhook, stored objects are read through the new version's schema unchanged. So that
+	// schema is compared with the one that they were stored under.
+	isUsed := added.Served || added.Storage
+	if stored != nil && isUsed && spec.Conversion.Strategy == apiextensionsv1.NoneConverter {
 		d.schema(schemaOf(*stored), schemaOf(added))
 	}
 }
@@ -187,15 +204,15 @@ func (d differ) newVersion(added version, spec apiextensionsv1.CustomResourceDef
 func (d differ) version(before, after version) {
 	switch {
 	case before.Served && !after.Served:
-		d.note(Breaking, "the version is no longer served")
+		d.report(Breaking, "the version is no longer served")
 	case after.Served && !before.Served:
-		d.note(Safe, "the version is now served")
+		d.report(Safe, "the version is now served")
 	}
 	if before.Deprecated != after.Deprecated || !ptr.Equal(before.DeprecationWarning, after.DeprecationWarning) {
-		d.note(Safe, "the version's deprecation changes")
+		d.report(Safe, "the version's deprecation changes")
 	}
 	if !slices.Equal(before.AdditionalPrinterColumns, after.AdditionalPrinterColumns) {
-		d.note(Safe, "the columns of kubectl get change")
+		d.report(Safe, "the columns of kubectl get change")
 	}
 	selectable := func(v version) (paths []string) {
 		for _, field := range v.SelectableFields {
@@ -213,27 +230,29 @@ func (d differ) version(before, after version) {
 func (d differ) subresources(before, after apiextensionsv1.CustomResourceSubresources) {
 	switch {
 	case before.Status != nil && after.Status == nil:
-		d.note(Breaking, "the status subresource is removed")
+		d.report(Breaking, "the status subresource is removed")
 	case before.Status == nil && after.Status != nil:
-		d.note(Risky, "the status subresource is added, so a write to the object no longer changes its status")
+		d.report(Risky, "the status subresource is added, so a write to the object no longer changes its status")
 	}
 	switch {
 	case before.Scale != nil && after.Scale == nil:
-		d.note(Breaking, "the scale subresource is removed")
+		d.report(Breaking, "the scale subresource is removed")
 	case before.Scale == nil && after.Scale != nil:
-		d.note(Safe, "the scale subresource is added")
+		d.report(Safe, "the scale subresource is added")
 	case !equality.Semantic.DeepEqual(before.Scale, after.Scale):
-		d.note(Risky, "the scale subresource uses other fields")
+		d.report(Risky, "the scale subresource uses other fields")
 	}
 }
 
-// set notes what a list of names gains and loses.
+// set reports the names that a list gains and loses, each with its own class.
 func (d differ) set(noun string, before, after []string, gained, lost Class) {
-	if added := without(after, before); len(added) > 0 {
-		d.note(gained, "adds the %s %s", noun, strings.Join(added, ", "))
+	added := without(after, before)
+	if len(added) > 0 {
+		d.report(gained, "adds the %s %s", noun, strings.Join(added, ", "))
 	}
-	if removed := without(before, after); len(removed) > 0 {
-		d.note(lost, "removes the %s %s", noun, strings.Join(removed, ", "))
+	removed := without(before, after)
+	if len(removed) > 0 {
+		d.report(lost, "removes the %s %s", noun, strings.Join(removed, ", "))
 	}
 }
 

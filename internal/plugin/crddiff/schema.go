@@ -14,8 +14,9 @@ import (
 
 type schema = apiextensionsv1.JSONSchemaProps
 
-// classed are the keywords that have a rule here, or that only document. A change of any other is risky.
-var classed = []string{
+// knownKeywords are the schema keywords that have a rule in this file, or that are only documentation. A change
+// of any other keyword is risky.
+var knownKeywords = []string{
 	"description", "title", "example", "externalDocs",
 	"type", "x-kubernetes-int-or-string", "format", "nullable", "enum", "pattern", "default", "required",
 	"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum",
@@ -30,29 +31,53 @@ func (d differ) at(step string) differ {
 }
 
 func (d differ) schema(before, after schema) {
-	if was, is := typeOf(before), typeOf(after); was != is {
-		widens := is == "any" || (was == "integer" && is == "number") || (is == "int-or-string" && (was == "integer" || was == "string"))
-		if !widens {
-			d.note(Breaking, "the type changes from %s to %s", was, is)
+	was, is := typeOf(before), typeOf(after)
+	if was != is {
+		if !widens(was, is) {
+			d.report(Breaking, "the type changes from %s to %s", was, is)
 			return
 		}
-		d.note(Risky, "the type widens from %s to %s, which older clients may not read", was, is)
+		d.report(Risky, "the type widens from %s to %s, which older clients may not read", was, is)
 	}
 	d.values(before, after)
 	d.bounds(before, after)
 	d.merging(before, after)
 	d.rules(before.XValidations, after.XValidations)
-	if keeps := ptr.Deref(after.XPreserveUnknownFields, false); keeps != ptr.Deref(before.XPreserveUnknownFields, false) {
-		d.pruning(keeps)
+	if keepsUnknownFields(before) != keepsUnknownFields(after) {
+		d.pruning(keepsUnknownFields(after))
 	}
-	for field, value := range reflect.ValueOf(before).Fields() {
-		keyword, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if !slices.Contains(classed, keyword) && !equality.Semantic.DeepEqual(value.Interface(), reflect.ValueOf(after).FieldByIndex(field.Index).Interface()) {
-			d.note(Risky, "%s changes", keyword)
-		}
-	}
+	d.otherKeywords(before, after)
 	d.fields(before, after)
 	d.elements(before, after)
+}
+
+// widens reports whether every value of the old type is also valid in the new, different type.
+func widens(was, is string) bool {
+	switch is {
+	case "any":
+		return true
+	case "number":
+		return was == "integer"
+	case "int-or-string":
+		return was == "integer" || was == "string"
+	}
+	return false
+}
+
+func keepsUnknownFields(s schema) bool { return ptr.Deref(s.XPreserveUnknownFields, false) }
+
+// otherKeywords reports the changes of keywords that have no rule.
+func (d differ) otherKeywords(before, after schema) {
+	for field, was := range reflect.ValueOf(before).Fields() {
+		keyword, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if slices.Contains(knownKeywords, keyword) {
+			continue
+		}
+		is := reflect.ValueOf(after).FieldByIndex(field.Index)
+		if !equality.Semantic.DeepEqual(was.Interface(), is.Interface()) {
+			d.report(Risky, "%s changes", keyword)
+		}
+	}
 }
 
 func typeOf(s schema) string {
@@ -64,37 +89,39 @@ func typeOf(s schema) string {
 
 func (d differ) pruning(keepsUnknown bool) {
 	if keepsUnknown {
-		d.note(Risky, "unknown fields are now kept, so a mistyped one goes unnoticed")
+		d.report(Risky, "unknown fields are now kept, so a mistyped one goes unnoticed")
 	} else {
-		d.note(Breaking, "unknown fields are now pruned, from stored objects too")
+		d.report(Breaking, "unknown fields are now pruned, from stored objects too")
 	}
 }
 
 func (d differ) values(before, after schema) {
 	if before.Nullable && !after.Nullable {
-		d.note(Risky, "null is now dropped, and refused within a list")
+		d.report(Risky, "null is now dropped, and refused within a list")
 	} else if after.Nullable && !before.Nullable {
-		d.note(Safe, "null is now allowed")
+		d.report(Safe, "null is now allowed")
 	}
-	switch was, is := texts(before.Enum...), texts(after.Enum...); {
+	was, is := texts(before.Enum...), texts(after.Enum...)
+	switch {
 	case len(was) == 0 && len(is) > 0:
-		d.note(Breaking, "only %s are now allowed", strings.Join(is, ", "))
+		d.report(Breaking, "only %s are now allowed", strings.Join(is, ", "))
 	case len(is) == 0 && len(was) > 0:
-		d.note(Safe, "any value is now allowed")
+		d.report(Safe, "any value is now allowed")
 	default:
 		d.set("value", was, is, Safe, Breaking)
 	}
 	d.constraint("pattern", before.Pattern, after.Pattern, Breaking)
-	// The API server ignores the formats that it does not know.
+	// A new format is only risky, because the API server ignores the formats that it does not know.
 	d.constraint("format", before.Format, after.Format, Risky)
 
 	defaultOf := func(s schema) string { return texts(ptr.Deref(s.Default, apiextensionsv1.JSON{}))[0] }
-	if was, is := defaultOf(before), defaultOf(after); was != is {
-		d.note(Risky, "the default changes from %s to %s", cmp.Or(was, "none"), cmp.Or(is, "none"))
+	oldDefault, newDefault := defaultOf(before), defaultOf(after)
+	if oldDefault != newDefault {
+		d.report(Risky, "the default changes from %s to %s", cmp.Or(oldDefault, "none"), cmp.Or(newDefault, "none"))
 	}
 }
 
-// texts spells equal values equally.
+// texts encodes JSON values in a canonical form, so that equal values give equal strings.
 func texts(values ...apiextensionsv1.JSON) []string {
 	all := make([]string, len(values))
 	for i, value := range values {
@@ -111,11 +138,11 @@ func (d differ) constraint(keyword, before, after string, added Class) {
 	switch {
 	case before == after:
 	case after == "":
-		d.note(Safe, "the %s is removed", keyword)
+		d.report(Safe, "the %s is removed", keyword)
 	case before == "":
-		d.note(added, "the %s %s is added", keyword, after)
+		d.report(added, "the %s %s is added", keyword, after)
 	default:
-		d.note(Risky, "the %s changes from %s to %s", keyword, before, after)
+		d.report(Risky, "the %s changes from %s to %s", keyword, before, after)
 	}
 }
 
@@ -123,7 +150,7 @@ func (d differ) bounds(before, after schema) {
 	const lower, upper = 1, -1
 	bound(d, "minimum", lower, before.Minimum, after.Minimum)
 	bound(d, "maximum", upper, before.Maximum, after.Maximum)
-	// No count is below zero.
+	// A length or a count cannot be negative, so an absent minimum is the same as a minimum of zero.
 	count := func(least *int64) *int64 { return cmp.Or(least, new(int64(0))) }
 	bound(d, "minLength", lower, count(before.MinLength), count(after.MinLength))
 	bound(d, "maxLength", upper, before.MaxLength, after.MaxLength)
@@ -133,27 +160,28 @@ func (d differ) bounds(before, after schema) {
 	bound(d, "maxProperties", upper, before.MaxProperties, after.MaxProperties)
 	exclusive := func(keyword string, was, is bool) {
 		if is && !was {
-			d.note(Breaking, "the %s itself is no longer allowed", keyword)
+			d.report(Breaking, "the %s itself is no longer allowed", keyword)
 		} else if was && !is {
-			d.note(Safe, "the %s itself is now allowed", keyword)
+			d.report(Safe, "the %s itself is now allowed", keyword)
 		}
 	}
 	exclusive("minimum", before.ExclusiveMinimum, after.ExclusiveMinimum)
 	exclusive("maximum", before.ExclusiveMaximum, after.ExclusiveMaximum)
 }
 
-// bound compares a limit. tighter is the direction in which it admits less.
+// bound compares a minimum or a maximum. tighter is the direction in which it allows fewer values: 1 for up,
+// and -1 for down.
 func bound[N int64 | float64](d differ, keyword string, tighter int, before, after *N) {
 	switch {
 	case ptr.Equal(before, after):
 	case after == nil:
-		d.note(Safe, "the %s is removed", keyword)
+		d.report(Safe, "the %s is removed", keyword)
 	case before == nil:
-		d.note(Breaking, "a %s of %v is added", keyword, *after)
+		d.report(Breaking, "a %s of %v is added", keyword, *after)
 	case cmp.Compare(*after, *before) == tighter:
-		d.note(Breaking, "the %s tightens from %v to %v", keyword, *before, *after)
+		d.report(Breaking, "the %s tightens from %v to %v", keyword, *before, *after)
 	default:
-		d.note(Safe, "the %s loosens from %v to %v", keyword, *before, *after)
+		d.report(Safe, "the %s loosens from %v to %v", keyword, *before, *after)
 	}
 }
 
@@ -164,20 +192,22 @@ func (d differ) merging(before, after schema) {
 		}
 		return ptr.Deref(s.XListType, "atomic")
 	}
-	switch was, is := listType(before), listType(after); {
+	was, is := listType(before), listType(after)
+	switch {
 	case was == is:
 	case is == "atomic":
-		d.note(Risky, "the list type changes from %s to atomic, so an apply replaces the items of other managers", was)
+		d.report(Risky, "the list type changes from %s to atomic, so an apply replaces the items of other managers", was)
 	default:
-		d.note(Breaking, "the list type changes from %s to %s, which refuses repeats", was, is)
+		d.report(Breaking, "the list type changes from %s to %s, which refuses repeats", was, is)
 	}
-	if was, is := ptr.Deref(before.XMapType, "granular"), ptr.Deref(after.XMapType, "granular"); was != is {
-		d.note(Risky, "the map type changes from %s to %s, and with it how applies merge", was, is)
+	oldMapType, newMapType := ptr.Deref(before.XMapType, "granular"), ptr.Deref(after.XMapType, "granular")
+	if oldMapType != newMapType {
+		d.report(Risky, "the map type changes from %s to %s, and with it how applies merge", oldMapType, newMapType)
 	}
 }
 
 func (d differ) rules(before, after apiextensionsv1.ValidationRules) {
-	spelled := func(rules apiextensionsv1.ValidationRules) (all []string) {
+	ruleTexts := func(rules apiextensionsv1.ValidationRules) (all []string) {
 		for _, rule := range rules {
 			text := strings.TrimSpace(rule.Rule)
 			if ptr.Deref(rule.OptionalOldSelf, false) {
@@ -187,13 +217,16 @@ func (d differ) rules(before, after apiextensionsv1.ValidationRules) {
 		}
 		return all
 	}
-	for _, rule := range without(spelled(after), spelled(before)) {
-		d.note(Risky, "adds the rule %s", rule)
+	for _, rule := range without(ruleTexts(after), ruleTexts(before)) {
+		d.report(Risky, "adds the rule %s", rule)
 	}
-	for _, rule := range without(spelled(before), spelled(after)) {
-		d.note(Safe, "removes the rule %s", rule)
+	for _, rule := range without(ruleTexts(before), ruleTexts(after)) {
+		d.report(Safe, "removes the rule %s", rule)
 	}
 }
+
+// implicitFields exist in every object, whether or not its schema lists them.
+var implicitFields = []string{"apiVersion", "kind", "metadata", "metadata.name", "metadata.generateName"}
 
 func (d differ) fields(before, after schema) {
 	for _, name := range keysOfBoth(before.Properties, after.Properties) {
@@ -201,33 +234,33 @@ func (d differ) fields(before, after schema) {
 		was, existed := before.Properties[name]
 		is, exists := after.Properties[name]
 		switch {
-		case slices.Contains([]string{"apiVersion", "kind", "metadata", "metadata.name", "metadata.generateName"}, field.place.Field):
-			// They exist, whether or not the schema says so.
+		case slices.Contains(implicitFields, field.place.Field):
 			field.schema(untyped(was), untyped(is))
-		case !exists && ptr.Deref(after.XPreserveUnknownFields, false):
-			field.note(Risky, "the field is no longer described, but is kept")
+		case !exists && keepsUnknownFields(after):
+			field.report(Risky, "the field is no longer described, but is kept")
 		case !exists:
-			field.note(Breaking, "the field is removed, from stored objects too")
+			field.report(Breaking, "the field is removed, from stored objects too")
 		case existed:
 			field.schema(was, is)
-		case ptr.Deref(before.XPreserveUnknownFields, false) || before.AdditionalProperties != nil:
-			field.note(Risky, "the field is new, and stored objects may have it in another shape")
+		case keepsUnknownFields(before) || before.AdditionalProperties != nil:
+			field.report(Risky, "the field is new, and stored objects may have it in another shape")
 		case is.Default != nil:
-			field.note(Risky, "the field is new, and stored objects get its default %s", texts(*is.Default)[0])
+			field.report(Risky, "the field is new, and stored objects get its default %s", texts(*is.Default)[0])
 		default:
-			field.note(Safe, "the field is new")
+			field.report(Safe, "the field is new")
 		}
 	}
 	for _, name := range without(after.Required, before.Required) {
 		if after.Properties[name].Default != nil {
-			d.at("."+name).note(Risky, "the field is now required, and its default fills it")
+			d.at("."+name).report(Risky, "the field is now required, and its default fills it")
 		} else {
-			d.at("."+name).note(Breaking, "the field is now required")
+			d.at("."+name).report(Breaking, "the field is now required")
 		}
 	}
 	for _, name := range without(before.Required, after.Required) {
-		if _, exists := after.Properties[name]; exists {
-			d.at("."+name).note(Safe, "the field is now optional")
+		_, exists := after.Properties[name]
+		if exists {
+			d.at("."+name).report(Safe, "the field is now optional")
 		}
 	}
 }
@@ -241,14 +274,17 @@ func (d differ) elements(before, after schema) {
 	if before.Items != nil && after.Items != nil && before.Items.Schema != nil && after.Items.Schema != nil {
 		d.at("[]").schema(*before.Items.Schema, *after.Items.Schema)
 	} else if !equality.Semantic.DeepEqual(before.Items, after.Items) {
-		d.note(Risky, "items changes")
+		d.report(Risky, "items changes")
 	}
-	switch was, is := before.AdditionalProperties, after.AdditionalProperties; {
+	was, is := before.AdditionalProperties, after.AdditionalProperties
+	allowedEntries := was != nil && was.Allows
+	allowsEntries := is != nil && is.Allows
+	switch {
 	case was != nil && is != nil && was.Schema != nil && is.Schema != nil:
 		d.at(".*").schema(*was.Schema, *is.Schema)
-	case was != nil && was.Allows && (is == nil || !is.Allows) && !ptr.Deref(after.XPreserveUnknownFields, false):
-		d.note(Breaking, "the map's entries are removed, from stored objects too")
+	case allowedEntries && !allowsEntries && !keepsUnknownFields(after):
+		d.report(Breaking, "the map's entries are removed, from stored objects too")
 	case !equality.Semantic.DeepEqual(was, is):
-		d.note(Risky, "additionalProperties changes")
+		d.report(Risky, "additionalProperties changes")
 	}
 }

@@ -19,26 +19,38 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/plugin/admit"
 )
 
-// EachObject visits every object of a CRD in one version, a page at a time. left counts those to come, if the API server says.
-func EachObject(ctx context.Context, c client.Reader, definition *CRD, version string, visit func(object *unstructured.Unstructured, left int64) error) error {
+// EachObject visits every object of a CRD in one version, a page at a time. left is the number of objects still
+// to come. It covers only the current page if the API server does not report a remaining count.
+func EachObject(
+	ctx context.Context, c client.Reader, definition *CRD, version string,
+	visit func(object *unstructured.Unstructured, left int64) error,
+) error {
 	const pageSize = 200
-	for next := ""; ; {
+	groupVersion := runtimeschema.GroupVersion{Group: definition.Spec.Group, Version: version}
+	next := ""
+	for {
 		page := &unstructured.UnstructuredList{}
-		page.SetGroupVersionKind(runtimeschema.GroupVersionKind{Group: definition.Spec.Group, Version: version, Kind: definition.Spec.Names.Kind + "List"})
+		page.SetGroupVersionKind(groupVersion.WithKind(definition.Spec.Names.Kind + "List"))
 		err := c.List(ctx, page, client.Limit(pageSize), client.Continue(next))
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Continue != "" {
-			// The snapshot has expired. What was written since needs no visit.
+		status, isStatus := errors.AsType[*apierrors.StatusError](err)
+		if isStatus && status.ErrStatus.Continue != "" {
+			// The continue token has expired, and the API server offers one that goes on from a newer snapshot.
+			// That can miss objects that were written since the list began, but those need no visit.
 			next = status.ErrStatus.Continue
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("listing %s: %w", definition.Name, err)
 		}
+		onLaterPages := ptr.Deref(page.GetRemainingItemCount(), 0)
 		for i := range page.Items {
-			if err := visit(&page.Items[i], ptr.Deref(page.GetRemainingItemCount(), 0)+int64(len(page.Items)-i-1)); err != nil {
+			left := onLaterPages + int64(len(page.Items)-i-1)
+			if err := visit(&page.Items[i], left); err != nil {
 				return err
 			}
 		}
-		if next = page.GetContinue(); next == "" {
+		next = page.GetContinue()
+		if next == "" {
 			return nil
 		}
 	}
@@ -54,17 +66,20 @@ func ServedVersion(spec apiextensionsv1.CustomResourceDefinitionSpec) (name stri
 	return name
 }
 
-// Stored names the objects in a cluster that the new CRDs would delete, refuse or cut.
+// Stored reports the objects in a cluster that the new CRDs would delete, reject, or prune fields from.
 func Stored(ctx context.Context, c client.Reader, old, updated map[string]*CRD) ([]Change, error) {
 	var changes []Change
 	for _, name := range keysOfBoth(old, updated) {
 		installed := &CRD{}
-		if err := c.Get(ctx, client.ObjectKey{Name: name}, installed); apierrors.IsNotFound(err) {
+		err := c.Get(ctx, client.ObjectKey{Name: name}, installed)
+		if apierrors.IsNotFound(err) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if err := (differ{place: Change{CRD: name}, changes: &changes}).stored(ctx, c, installed, updated[name]); err != nil {
+		d := differ{place: Change{CRD: name}, changes: &changes}
+		if err := d.stored(ctx, c, installed, updated[name]); err != nil {
 			return nil, err
 		}
 	}
@@ -81,11 +96,12 @@ func (d differ) stored(ctx context.Context, c client.Reader, installed, updated 
 		})
 	}
 	if updated == nil {
-		return each(func(d differ, _ *unstructured.Unstructured) { d.note(Breaking, "would be deleted") })
+		return each(func(d differ, _ *unstructured.Unstructured) { d.report(Breaking, "would be deleted") })
 	}
 	versions := byName(updated.Spec.Versions)
 	for _, gone := range without(installed.Status.StoredVersions, slices.Collect(maps.Keys(versions))) {
-		d.note(Breaking, "status.storedVersions lists %s, so the API server refuses to remove it. Run kubectl restate crd migrate first", gone)
+		d.report(Breaking, "status.storedVersions lists %s, so the API server refuses to remove it. "+
+			"Run kubectl restate crd migrate first", gone)
 	}
 
 	// Objects must fit the version that they will be stored in.
@@ -93,11 +109,13 @@ func (d differ) stored(ctx context.Context, c client.Reader, installed, updated 
 	if target == nil {
 		return fmt.Errorf("%s has no storage version", updated.Name)
 	}
-	if served := byName(installed.Spec.Versions)[target.Name]; served != nil && served.Served {
+	served := byName(installed.Spec.Versions)[target.Name]
+	if served != nil && served.Served {
 		read = target.Name
 	} else if updated.Spec.Conversion.Strategy != apiextensionsv1.NoneConverter {
-		if target = versions[read]; target == nil {
-			d.note(Risky, "stored objects cannot be checked, because only the webhook can convert them")
+		target = versions[read]
+		if target == nil {
+			d.report(Risky, "stored objects cannot be checked, because only the webhook can convert them")
 			return nil
 		}
 	}
@@ -116,10 +134,10 @@ func (d differ) stored(ctx context.Context, c client.Reader, installed, updated 
 			}
 		}
 		if len(lost) > 0 {
-			d.note(Breaking, "would lose %s", strings.Join(lost, ", "))
+			d.report(Breaking, "would lose %s", strings.Join(lost, ", "))
 		}
 		if len(refused) > 0 {
-			d.note(Breaking, "would be rejected: %s", strings.Join(refused, "; "))
+			d.report(Breaking, "would be rejected: %s", strings.Join(refused, "; "))
 		}
 	})
 }

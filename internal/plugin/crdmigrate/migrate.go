@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// rounds bounds the passes over all objects. The second is the check, unless an API server lagged behind the CRD.
+	// rounds limits how often all objects are visited. The first round migrates them and the second confirms it.
+	// More are needed only if an API server had not yet seen the CRD's new storage version.
 	rounds        = 4
 	progressEvery = 100
 )
@@ -40,13 +41,17 @@ type Result struct {
 	Trimmed        bool     `json:"trimmed"`
 }
 
-// Run migrates the named CRD, and trims status.storedVersions once a whole pass finds nothing to rewrite.
+// Run migrates the named CRD, and trims status.storedVersions once a whole round finds nothing to rewrite.
 func (m Migration) Run(ctx context.Context, name string) (Result, error) {
 	definition := &crddiff.CRD{}
 	if err := m.Client.Get(ctx, client.ObjectKey{Name: name}, definition); err != nil {
 		return Result{}, err
 	}
-	result := Result{CRD: name, StorageVersion: crddiff.StorageVersion(definition.Spec), StoredBefore: definition.Status.StoredVersions}
+	result := Result{
+		CRD:            name,
+		StorageVersion: crddiff.StorageVersion(definition.Spec),
+		StoredBefore:   definition.Status.StoredVersions,
+	}
 	if slices.Equal(result.StoredBefore, []string{result.StorageVersion}) {
 		return result, nil
 	}
@@ -55,11 +60,13 @@ func (m Migration) Run(ctx context.Context, name string) (Result, error) {
 		if round == 0 && !m.DryRun {
 			verb = "Migrated"
 		}
-		seen, rewritten, err := m.pass(ctx, definition, verb)
-		result.Objects, result.Rewritten = seen, result.Rewritten+rewritten
+		seen, rewritten, err := m.rewriteAll(ctx, definition, verb)
+		result.Objects = seen
+		result.Rewritten += rewritten
 		switch {
 		case err != nil && strings.Contains(err.Error(), "conversion webhook"):
-			return result, fmt.Errorf("the conversion webhook of %s does not work, so nothing was trimmed. Repair it, and run this again: %w", name, err)
+			return result, fmt.Errorf("the conversion webhook of %s does not work, so nothing was trimmed. "+
+				"Repair it, and run this again: %w", name, err)
 		case err != nil:
 			return result, fmt.Errorf("stopped, and trimmed nothing. It is safe to run this again: %w", err)
 		case m.DryRun:
@@ -70,38 +77,47 @@ func (m Migration) Run(ctx context.Context, name string) (Result, error) {
 			return result, err
 		}
 	}
-	return result, fmt.Errorf("each write still changes objects of %s, so nothing was trimmed. A mutating webhook, or API servers that disagree, can cause that", name)
+	return result, fmt.Errorf("each write still changes objects of %s, so nothing was trimmed. "+
+		"A mutating webhook, or API servers that disagree, can cause that", name)
 }
 
-// pass sends each object an empty patch. The API server writes only if the stored bytes would
-// change, so a resource version that stays proves that the object is in the storage version.
-func (m Migration) pass(ctx context.Context, definition *crddiff.CRD, verb string) (seen, rewritten int, err error) {
+// rewriteAll sends each object an empty patch. The API server writes only if the stored bytes would
+// change, so an unchanged resourceVersion proves that the object is already in the storage version.
+func (m Migration) rewriteAll(
+	ctx context.Context, definition *crddiff.CRD, verb string,
+) (seen, rewritten int, err error) {
 	var options []client.PatchOption
 	if m.DryRun {
 		options = append(options, client.DryRunAll)
 	}
-	err = crddiff.EachObject(ctx, m.Client, definition, crddiff.ServedVersion(definition.Spec), func(object *unstructured.Unstructured, left int64) error {
+	rewrite := func(object *unstructured.Unstructured, left int64) error {
 		before := object.GetResourceVersion()
 		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, before)
-		switch err := m.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch), options...); {
+		err := m.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch), options...)
+		switch {
 		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-			// Someone else has just written it, and so in the storage version.
+			// Someone else has just deleted the object, or written it, which also stores it in the storage version.
 		case err != nil:
 			return fmt.Errorf("rewriting %s: %w", path.Join(object.GetNamespace(), object.GetName()), err)
 		case object.GetResourceVersion() != before:
 			rewritten++
 		}
-		if seen++; seen%progressEvery == 0 || left == 0 {
+		seen++
+		if seen%progressEvery == 0 || left == 0 {
 			fmt.Fprintf(m.Progress, "%s %d of %d objects\n", verb, seen, int64(seen)+left)
 		}
 		return nil
-	})
+	}
+	err = crddiff.EachObject(ctx, m.Client, definition, crddiff.ServedVersion(definition.Spec), rewrite)
 	return seen, rewritten, err
 }
 
+// trim leaves only the storage version in status.storedVersions. It fails if the CRD's spec has changed since
+// the migration began, because objects may then have been stored in another version.
 func (m Migration) trim(ctx context.Context, migrated *crddiff.CRD, storage string) error {
-	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/generation","value":%d},{"op":"replace","path":"/status/storedVersions","value":[%q]}]`,
-		migrated.Generation, storage)
+	const operations = `[{"op":"test","path":"/metadata/generation","value":%d},` +
+		`{"op":"replace","path":"/status/storedVersions","value":[%q]}]`
+	patch := fmt.Appendf(nil, operations, migrated.Generation, storage)
 	if err := m.Client.Status().Patch(ctx, migrated, client.RawPatch(types.JSONPatchType, patch)); err != nil {
 		return fmt.Errorf("could not trim status.storedVersions. If the CRD changed meanwhile, run this again: %w", err)
 	}
