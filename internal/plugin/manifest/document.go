@@ -1,4 +1,5 @@
-// Package manifest reads Kubernetes objects from files as people save them, and remembers where each field stands.
+// Package manifest reads Kubernetes objects from YAML and JSON files, kustomizations and git revisions. It
+// remembers the file and line of each field, for error messages.
 package manifest
 
 import (
@@ -19,7 +20,8 @@ import (
 // Document is one object, and where it was written.
 type Document struct {
 	*unstructured.Unstructured
-	// sources are the texts that made it. Later ones, such as patches, override earlier ones.
+	// sources are the YAML documents that the object was built from. Later ones, such as patches, override
+	// earlier ones.
 	sources []source
 }
 
@@ -38,23 +40,28 @@ func (d Document) String() string {
 
 // Position returns FILE:LINE of a field such as spec.env[0].name, or of its nearest parent that is written down.
 func (d Document) Position(field string) string {
-	position, deepest := "", -1
+	position := ""
+	deepest := -1
 	for _, s := range d.sources {
-		if line, depth := locate(s.node, field); depth >= deepest {
-			position, deepest = fmt.Sprintf("%s:%d", s.file, s.offset+line), depth
+		line, depth := locate(s.node, field)
+		if depth >= deepest {
+			position = fmt.Sprintf("%s:%d", s.file, s.offset+line)
+			deepest = depth
 		}
 	}
 	return position
 }
 
-// locate follows a path as far as it leads. Keys are matched as prefixes, since they can hold dots.
+// locate follows a field's path as far as it exists, and returns the line that it reached and the number of steps.
+// Keys are matched as prefixes of the path, since they can contain dots.
 func locate(node *yaml.Node, field string) (line, depth int) {
 	if node == nil {
 		return 1, 0
 	}
 	for line = node.Line; field != ""; depth++ {
 		var label *yaml.Node
-		if label, node, field = descend(node, field); label == nil {
+		label, node, field = descend(node, field)
+		if label == nil {
 			break
 		}
 		line = label.Line
@@ -62,16 +69,24 @@ func locate(node *yaml.Node, field string) (line, depth int) {
 	return line, depth
 }
 
+// descend takes the first step of a field's path. It returns the key or list item that matches, its value, and
+// the rest of the path. label is nil if nothing matches.
 func descend(node *yaml.Node, field string) (label, child *yaml.Node, rest string) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
 	for i, item := range node.Content {
 		if node.Kind == yaml.SequenceNode {
-			if rest, found := cutStep(field, strconv.Itoa(i)); found {
+			rest, found := cutStep(field, strconv.Itoa(i))
+			if found {
 				return item, item, rest
 			}
-		} else if rest, found := cutStep(field, item.Value); found && i%2 == 0 {
+			continue
+		}
+		// The content of a mapping alternates between keys and values.
+		isKey := i%2 == 0
+		rest, found := cutStep(field, item.Value)
+		if isKey && found {
 			return item, node.Content[i+1], rest
 		}
 	}
@@ -84,13 +99,15 @@ func descend(node *yaml.Node, field string) (label, child *yaml.Node, rest strin
 }
 
 func cutStep(field, step string) (rest string, found bool) {
-	if rest, found = strings.CutPrefix(field, "["+step+"]"); !found {
+	rest, found = strings.CutPrefix(field, "["+step+"]")
+	if !found {
 		rest, found = strings.CutPrefix(field, step)
 	}
-	return strings.TrimPrefix(rest, "."), found && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	isWholeStep := rest == "" || rest[0] == '.' || rest[0] == '['
+	return strings.TrimPrefix(rest, "."), found && isWholeStep
 }
 
-// Decode gives the object a Go type, and returns the paths of the fields that the type lacks. It
+// Decode decodes the object into a Go type, and returns the paths of the fields that the type lacks. It
 // fails, with a position, on a value that does not fit.
 func (d Document) Decode(into any) (unknown []string, err error) {
 	data, err := json.Marshal(d.Object)
@@ -104,14 +121,17 @@ func (d Document) Decode(into any) (unknown []string, err error) {
 func (d Document) DecodePart(field string, data []byte, into any) (unknown []string, err error) {
 	within := func(path string) string { return strings.Trim(field+"."+path, ".") }
 	strict, err := kubejson.UnmarshalStrict(data, into, kubejson.DisallowUnknownFields)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err)
+	if isMismatch {
 		return nil, d.Errorf(within(mismatch.Field), "must be of type %s, not %s", mismatch.Type, mismatch.Value)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, d.Errorf(field, "%v", err)
 	}
 	for _, err := range strict {
-		if stray, ok := errors.AsType[kubejson.FieldError](err); ok {
-			unknown = append(unknown, within(stray.FieldPath()))
+		fieldErr, isFieldErr := errors.AsType[kubejson.FieldError](err)
+		if isFieldErr {
+			unknown = append(unknown, within(fieldErr.FieldPath()))
 		}
 	}
 	return unknown, nil

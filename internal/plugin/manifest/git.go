@@ -14,20 +14,24 @@ import (
 )
 
 // ReadPair reads the two sides of a comparison. Each is a path, REVISION:PATH, or a git revision
-// alone, which takes the other side's path. A path that a revision lacks holds nothing.
+// alone, which takes the other side's path. If the path does not exist in a revision, that side is empty. It is
+// an error if that is so for both sides.
 func ReadPair(ctx context.Context, before, after string, stdin io.Reader) (old, updated []Document, err error) {
 	if before == Stdin && after == Stdin {
 		return nil, nil, errors.New("only one side can be standard input")
 	}
 	sides := []side{sideOf(before), sideOf(after)}
 	var documents [2][]Document
-	missing := 0
+	oneIsMissing := false
 	for i, s := range sides {
-		if s.path == "" && sides[1-i].path != Stdin {
-			s.path = sides[1-i].path
+		other := sides[1-i]
+		if s.path == "" && other.path != Stdin {
+			s.path = other.path
 		}
-		if documents[i], err = s.read(ctx, stdin); errors.Is(err, errNotInRevision) && missing == 0 {
-			missing, err = 1, nil
+		documents[i], err = s.read(ctx, stdin)
+		if errors.Is(err, errNotInRevision) && !oneIsMissing {
+			oneIsMissing = true
+			continue
 		}
 		if err != nil {
 			return nil, nil, err
@@ -53,7 +57,8 @@ func sideOf(argument string) side {
 	return side{revision: revision, path: path}
 }
 
-// read takes a revision from a copy of all of it, since a kustomization can refer to any file.
+// read returns the side's objects. For a revision it checks the whole tree out into a temporary directory, since a
+// kustomization can refer to any file in the repository.
 func (s side) read(ctx context.Context, stdin io.Reader) ([]Document, error) {
 	if s.revision == "" {
 		return Read(s.path, stdin)
@@ -63,16 +68,19 @@ func (s side) read(ctx context.Context, stdin io.Reader) ([]Document, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	if scratch, err = filepath.EvalSymlinks(scratch); err != nil {
+	scratch, err = filepath.EvalSymlinks(scratch)
+	if err != nil {
 		return nil, err
 	}
 	git := func(args ...string) (string, error) {
-		var complaint bytes.Buffer
-		command := exec.CommandContext(ctx, "git", args...) //nolint:gosec // No shell runs, and the revision cannot be an option.
-		command.Env, command.Stderr = append(os.Environ(), "GIT_INDEX_FILE="+filepath.Join(scratch, "index")), &complaint
+		var stderr bytes.Buffer
+		//nolint:gosec // No shell runs, and the revision cannot be an option.
+		command := exec.CommandContext(ctx, "git", args...)
+		command.Env = append(os.Environ(), "GIT_INDEX_FILE="+filepath.Join(scratch, "index"))
+		command.Stderr = &stderr
 		output, err := command.Output()
 		if err != nil {
-			return "", fmt.Errorf("git: %w: %s", err, bytes.TrimSpace(complaint.Bytes()))
+			return "", fmt.Errorf("git: %w: %s", err, bytes.TrimSpace(stderr.Bytes()))
 		}
 		return strings.TrimRight(string(output), "\r\n"), nil
 	}
@@ -98,7 +106,8 @@ func (s side) read(ctx context.Context, stdin io.Reader) ([]Document, error) {
 	if _, err := os.Stat(root + inside); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s:%s: %w", s.revision, s.path, errNotInRevision)
 	}
-	return tree{name: func(path string) string { return s.revision + ":" + strings.TrimPrefix(path, root) }}.read(root + inside)
+	nameInRevision := func(path string) string { return s.revision + ":" + strings.TrimPrefix(path, root) }
+	return tree{name: nameInRevision}.read(root + inside)
 }
 
 // within returns the side's path from the top of the repository.

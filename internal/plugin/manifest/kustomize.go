@@ -13,14 +13,15 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
-// recorder is the file system of a build. It holds each file to the limits before kustomize expands
-// it, and keeps its objects, since kustomize's output has no positions.
+// recorder is the file system that kustomize reads from. It checks each file against the size and alias limits
+// before kustomize expands it. It also keeps the file's objects, since kustomize's output has no line numbers.
 type recorder struct {
 	filesys.FileSystem
 	tree    tree
 	written []Document
-	// mistake is the first file that did not parse, which matters only if the build fails: it may be a ConfigMap's content.
-	mistake error
+	// parseErr is the error of the first file that did not parse. It is reported only if the build fails, because
+	// the file may be the content of a generated ConfigMap and not a manifest.
+	parseErr error
 }
 
 func (r *recorder) ReadFile(path string) ([]byte, error) {
@@ -30,14 +31,14 @@ func (r *recorder) ReadFile(path string) ([]byte, error) {
 	}
 	documents, err := parse(r.tree.name(path), data, true)
 	if errors.Is(err, errExpansion) {
-		r.mistake = err
+		r.parseErr = err
 		return nil, err
 	}
 	if isManifest(path) {
-		r.mistake = cmp.Or(r.mistake, err)
+		r.parseErr = cmp.Or(r.parseErr, err)
 	}
 	if len(documents) == 0 {
-		// A generator takes its file byte for byte.
+		// The file may be the input of a ConfigMap or Secret generator, which needs its exact bytes.
 		return os.ReadFile(filepath.Clean(path))
 	}
 	r.written = append(r.written, documents...)
@@ -45,12 +46,13 @@ func (r *recorder) ReadFile(path string) ([]byte, error) {
 }
 
 func (t tree) kustomize(folder string) ([]Document, error) {
-	options, files := krusty.MakeDefaultOptions(), &recorder{FileSystem: filesys.MakeFsOnDisk(), tree: t}
+	files := &recorder{FileSystem: filesys.MakeFsOnDisk(), tree: t}
+	options := krusty.MakeDefaultOptions()
 	// As in Flux, a kustomization may name files above its folder.
 	options.LoadRestrictions = types.LoadRestrictionsNone
 	built, err := krusty.MakeKustomizer(options).Run(files, folder)
 	if err != nil {
-		return nil, cmp.Or(files.mistake, fmt.Errorf("building %s: %w", t.name(folder), err))
+		return nil, cmp.Or(files.parseErr, fmt.Errorf("building %s: %w", t.name(folder), err))
 	}
 	output, err := built.AsYaml()
 	if err != nil {
@@ -65,14 +67,17 @@ func (t tree) kustomize(folder string) ([]Document, error) {
 
 // sourcesOf finds the resource and the patches of an object, whose name may have gained a prefix or a suffix.
 func (r *recorder) sourcesOf(built Document, folder string) []source {
-	sources, longest := []source{{file: folder}}, -1
+	sources := []source{{file: folder}}
+	longest := -1
 	for _, written := range r.written {
 		name := written.GetName()
-		if written.GetKind() != built.GetKind() || !strings.Contains(built.GetName(), name) || len(name) < longest {
+		matches := written.GetKind() == built.GetKind() && strings.Contains(built.GetName(), name)
+		if !matches || len(name) < longest {
 			continue
 		}
 		if len(name) > longest {
-			sources, longest = nil, len(name)
+			sources = nil
+			longest = len(name)
 		}
 		sources = append(sources, written.sources...)
 	}

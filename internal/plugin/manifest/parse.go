@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// SizeLimit is the most bytes of one file.
+	// SizeLimit is the largest file that is read, in bytes.
 	SizeLimit = 32 << 20
 	// AliasLimit is the most bytes that aliases may add to one file.
 	AliasLimit = 4 << 20
@@ -36,7 +36,7 @@ type text struct {
 	isJSON  bool
 }
 
-// readLimited reads a file as UTF-8, whatever its byte order mark says.
+// readLimited reads a file of at most SizeLimit bytes. If it starts with a byte order mark, it is converted to UTF-8.
 func readLimited(file string, from io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(from, SizeLimit+1))
 	if err == nil && len(data) > SizeLimit {
@@ -59,9 +59,11 @@ func split(file string, data []byte) ([]text, error) {
 	}
 	budget := AliasLimit
 	for i := range texts {
-		t, root := &texts[i], yaml.Node{}
+		t := &texts[i]
 		t.file = file
-		// YAML refuses a few escapes of JSON, which then only lacks positions.
+		// The YAML parser rejects a few escapes that are valid in JSON. Such a text is still read, but without
+		// line numbers.
+		var root yaml.Node
 		if err := yaml.Unmarshal(t.content, &root); err != nil && !t.isJSON {
 			return nil, t.syntaxError(err)
 		}
@@ -77,15 +79,19 @@ func split(file string, data []byte) ([]text, error) {
 
 // splitJSON returns nil unless the data is a stream of JSON objects.
 func splitJSON(data []byte) (texts []text) {
-	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	for {
 		var value json.RawMessage
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
 			return texts
-		} else if err != nil || value[0] != '{' {
+		}
+		if err != nil || value[0] != '{' {
 			return nil
 		}
 		before := data[:int(decoder.InputOffset())-len(value)]
-		texts = append(texts, text{source: source{offset: bytes.Count(before, []byte("\n"))}, content: value, isJSON: true})
+		offset := bytes.Count(before, []byte("\n"))
+		texts = append(texts, text{source: source{offset: offset}, content: value, isJSON: true})
 	}
 }
 
@@ -93,14 +99,16 @@ var separator = regexp.MustCompile(`(?m)^---(?:\s|$)`)
 
 // splitYAML leaves each separator at the start of its document, where YAML allows it.
 func splitYAML(data []byte) (texts []text) {
-	start, lines := 0, 0
+	var start, lines int
 	for _, match := range append(separator.FindAllIndex(data, -1), []int{len(data)}) {
 		content := data[start:match[0]]
-		if bytes.HasPrefix(content, []byte("%")) && match[0] < len(data) && !separator.Match(content) {
+		isDirective := bytes.HasPrefix(content, []byte("%")) && !separator.Match(content)
+		if isDirective && match[0] < len(data) {
 			continue // A directive belongs to the document that follows.
 		}
 		texts = append(texts, text{source: source{offset: lines}, content: content})
-		start, lines = match[0], lines+bytes.Count(content, []byte("\n"))
+		start = match[0]
+		lines += bytes.Count(content, []byte("\n"))
 	}
 	return texts
 }
@@ -108,8 +116,10 @@ func splitYAML(data []byte) (texts []text) {
 var linePrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 func (s source) syntaxError(err error) error {
-	message, line := err.Error(), 1
-	if match := linePrefix.FindStringSubmatch(message); match != nil {
+	message := err.Error()
+	line := 1
+	match := linePrefix.FindStringSubmatch(message)
+	if match != nil {
 		line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
 	}
@@ -126,16 +136,22 @@ func (s source) errorAt(node *yaml.Node, format string, args ...any) error {
 func (s source) measure(node *yaml.Node, sizes map[*yaml.Node]int, budget *int) (int, error) {
 	if node.Kind == yaml.AliasNode {
 		size, complete := sizes[node.Alias]
-		if *budget -= size; !complete || *budget < 0 {
+		*budget -= size
+		// An anchor whose size is not known yet contains this alias, so it would expand without end.
+		if !complete || *budget < 0 {
 			return 0, s.errorAt(node, "%w", errExpansion)
 		}
 		return size, nil
 	}
-	size, keys := len(node.Value)+2, map[string]int{}
+	size := len(node.Value) + 2
+	keys := map[string]int{}
 	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 0 && child.Kind == yaml.ScalarNode && child.Tag != "!!merge" {
-			if first, repeated := keys[child.Value]; repeated {
-				return 0, s.errorAt(child, "the key %s is already set on line %d. Remove one", child.Value, s.offset+first)
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if isKey && child.Kind == yaml.ScalarNode && child.Tag != "!!merge" {
+			first, repeated := keys[child.Value]
+			if repeated {
+				const message = "the key %s is already set on line %d. Remove one"
+				return 0, s.errorAt(child, message, child.Value, s.offset+first)
 			}
 			keys[child.Value] = child.Line
 		}
@@ -156,7 +172,8 @@ func (t text) documents() ([]Document, error) {
 	data := t.content
 	if !t.isJSON {
 		var err error
-		if data, err = kubeyaml.YAMLToJSON(data); err != nil {
+		data, err = kubeyaml.YAMLToJSON(data)
+		if err != nil {
 			return nil, t.syntaxError(err)
 		}
 	}
@@ -167,6 +184,7 @@ func (t text) documents() ([]Document, error) {
 	return t.flatten(value)
 }
 
+// flatten returns the object that a value holds, or all of its items if it is a List.
 func (s source) flatten(value any) ([]Document, error) {
 	fields, _ := value.(map[string]any)
 	object := &unstructured.Unstructured{Object: fields}
@@ -183,7 +201,8 @@ func (s source) flatten(value any) ([]Document, error) {
 	for i, item := range items {
 		inner := s
 		if s.node != nil {
-			if _, list, _ := descend(s.node, "items"); list != nil {
+			_, list, _ := descend(s.node, "items")
+			if list != nil {
 				_, inner.node, _ = descend(list, strconv.Itoa(i))
 			}
 		}
@@ -205,7 +224,8 @@ func parse(file string, data []byte, lenient bool) ([]Document, error) {
 	var all []Document
 	for _, t := range texts {
 		documents, err := t.documents()
-		if err != nil && (!lenient || !errors.Is(err, errNoObject)) {
+		isSkipped := lenient && errors.Is(err, errNoObject)
+		if err != nil && !isSkipped {
 			return nil, err
 		}
 		all = append(all, documents...)

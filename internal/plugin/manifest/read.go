@@ -47,7 +47,7 @@ func relative(path string) string {
 	return strings.TrimPrefix(path, here+string(filepath.Separator))
 }
 
-// tree reads files, and name gives each its name in messages.
+// tree reads files and folders. name returns what a file is called in messages.
 type tree struct{ name func(path string) string }
 
 func (t tree) read(path string) ([]Document, error) {
@@ -71,15 +71,17 @@ func (t tree) folder(path string) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+	hasKustomization := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		return slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name())
-	}) {
+	})
+	if hasKustomization {
 		return t.kustomize(path)
 	}
 	var all []Document
 	for _, entry := range entries {
 		var documents []Document
-		switch inner := filepath.Join(path, entry.Name()); {
+		inner := filepath.Join(path, entry.Name())
+		switch {
 		case strings.HasPrefix(entry.Name(), "."):
 		case entry.IsDir():
 			documents, err = t.folder(inner)
