@@ -22,7 +22,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
 
-// UnknownUID stands for the UID of an environment that does not exist yet, which names its tunnel.
+// UnknownUID is a placeholder for the UID of a RestateCloudEnvironment that does not exist yet. The UID is the
+// default name of its tunnel.
 const UnknownUID = "uid-of-the-environment"
 
 // Renderer builds the children of a set's objects.
@@ -49,7 +50,8 @@ func (r Renderer) Children(object client.Object) ([]*unstructured.Unstructured, 
 	}
 	manifests := make([]*unstructured.Unstructured, len(children))
 	for i, child := range children {
-		if manifests[i], err = kube.Manifest(child); err != nil {
+		manifests[i], err = kube.Manifest(child)
+		if err != nil {
 			return nil, err
 		}
 		field, _, _ := unstructured.NestedFieldNoCopy(manifests[i].Object, "metadata", "ownerReferences")
@@ -83,17 +85,22 @@ func (r Renderer) ofCluster(c *v1.RestateCluster) ([]client.Object, error) {
 	for _, policy := range policies {
 		children = append(children, policy)
 	}
-	children = append(append(children, b.Basics()...), b.HeadlessService())
-	if class, wanted := b.SecretProviderClass(); wanted {
+	children = append(children, b.Basics()...)
+	children = append(children, b.HeadlessService())
+	class, wanted := b.SecretProviderClass()
+	if wanted {
 		children = append(children, class)
 	}
-	if association, wanted := b.PodIdentityAssociation(); wanted {
+	association, wanted := b.PodIdentityAssociation()
+	if wanted {
 		children = append(children, association, b.AWSCanary())
 	}
-	if groups, wanted := b.SecurityGroupPolicy(); wanted {
+	groups, wanted := b.SecurityGroupPolicy()
+	if wanted {
 		children = append(children, groups)
 	}
-	if member, wanted := b.IAMPolicyMember(); wanted {
+	member, wanted := b.IAMPolicyMember()
+	if wanted {
 		children = append(children, member, b.GCPCanary())
 	}
 	return append(children, b.StatefulSet()), nil
@@ -105,26 +112,31 @@ func (r Renderer) ofEnvironment(e *v1beta1.RestateCloudEnvironment) ([]client.Ob
 	}
 	b := r.Tunnel(e)
 	children := []client.Object{b.Deployment(), b.Service()}
-	if policy, wanted := b.NetworkPolicy(); wanted {
+	policy, wanted := b.NetworkPolicy()
+	if wanted {
 		children = append(children, policy)
 	}
-	if budget, wanted := b.DisruptionBudget(); wanted {
+	budget, wanted := b.DisruptionBudget()
+	if wanted {
 		children = append(children, budget)
 	}
 	return children, nil
 }
 
-// Version returns the record of the version that a deployment describes. existing holds the
+// Version returns the RestateVersion that a deployment's spec describes. existing holds the
 // template texts of its versions by name, and may be nil.
 func (r Renderer) Version(d *v1beta1.RestateDeployment, existing map[string]string) (*v1alpha1.RestateVersion, error) {
 	var cloud *urls.Cloud
-	if name := d.Spec.Restate.Register.Cloud; name != "" && d.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
+	name := d.Spec.Restate.Register.Cloud
+	if name != "" && d.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
 		environment := Lookup[*v1beta1.RestateCloudEnvironment](r.Set, v1beta1.CloudEnvironmentKind, "", name)
 		if environment == nil {
-			return nil, fmt.Errorf("the pods of %s depend on RestateCloudEnvironment %s. Add it to the input", KeyOf(d), name)
+			const message = "the pods of %s depend on RestateCloudEnvironment %s. Add it to the input"
+			return nil, fmt.Errorf(message, KeyOf(d), name)
 		}
 		var err error
-		if cloud, err = urls.NewCloud(environment); err != nil {
+		cloud, err = urls.NewCloud(environment)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,11 +152,13 @@ func (r Renderer) Version(d *v1beta1.RestateDeployment, existing map[string]stri
 }
 
 func (r Renderer) snapshot(d *v1beta1.RestateDeployment) (deploymentbuild.Snapshot, error) {
-	snapshot, err := deploymentbuild.TakeSnapshot(d, r.Settings.SnapshotSecrets, func(config deploymentbuild.Config) (client.Object, error) {
+	lookup := func(config deploymentbuild.Config) (client.Object, error) {
 		return Lookup[client.Object](r.Set, config.Kind, d.Namespace, config.Name), nil
-	})
+	}
+	snapshot, err := deploymentbuild.TakeSnapshot(d, r.Settings.SnapshotSecrets, lookup)
 	if err != nil {
-		// Not the operator's wait: the object may well exist in the cluster.
+		// The error is not wrapped, so that it is not reported as something that the operator would wait for. The
+		// object is only missing from the input, and may well exist in the cluster.
 		return nil, fmt.Errorf("%s: %s. Add it to the input", KeyOf(d), err.Error())
 	}
 	return snapshot, nil
@@ -155,15 +169,19 @@ func (r Renderer) ofDeployment(d *v1beta1.RestateDeployment) ([]client.Object, e
 	if err != nil {
 		return nil, err
 	}
-	snapshot, _ := r.snapshot(d) // Version has taken it too.
-	// A Secret's copy would put its values in a review.
-	children := slices.DeleteFunc(snapshot.Copies(d, record), func(o client.Object) bool { return KeyOf(o).Kind == deploymentbuild.SecretKind })
+	snapshot, _ := r.snapshot(d) // Version has just taken the same snapshot without an error.
+	// Copies of Secrets are left out, because the output is often posted in a pull request.
+	children := slices.DeleteFunc(snapshot.Copies(d, record), func(child client.Object) bool {
+		return KeyOf(child).Kind == deploymentbuild.SecretKind
+	})
 	url, err := deploymentbuild.URL(d, record, nil, r.Settings.ClusterDNS)
 	for _, gate := range d.Spec.Rollout.Gates {
 		if gate.Job != nil && err == nil {
 			var job *unstructured.Unstructured
-			// A Route's URL is not known before it exists.
-			if job, err = deploymentbuild.GateJob(d, record, gate, url); record.Spec.Mode == v1beta1.ReplicaSetMode {
+			job, err = deploymentbuild.GateJob(d, record, gate, url)
+			// In Knative mode the Job is checked but not shown, because it needs the URL of a Route that does not
+			// exist yet.
+			if record.Spec.Mode == v1beta1.ReplicaSetMode {
 				children = append(children, job)
 			}
 		}

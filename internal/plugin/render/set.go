@@ -43,7 +43,11 @@ func (k Key) String() string { return k.Kind + " " + path.Join(k.Namespace, k.Na
 
 // Compare orders keys by kind, namespace and name.
 func (k Key) Compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Kind, other.Kind), cmp.Compare(k.Namespace, other.Namespace), cmp.Compare(k.Name, other.Name))
+	return cmp.Or(
+		cmp.Compare(k.Kind, other.Kind),
+		cmp.Compare(k.Namespace, other.Namespace),
+		cmp.Compare(k.Name, other.Name),
+	)
 }
 
 // Item is an object as the API server would store it.
@@ -63,7 +67,8 @@ func (s Set) Keys() []Key { return slices.SortedFunc(maps.Keys(s), Key.Compare) 
 
 // Lookup returns a typed object of a set, or nil.
 func Lookup[T client.Object](s Set, kind, namespace, name string) (typed T) {
-	if item := s[Key{Kind: kind, Namespace: namespace, Name: name}]; item != nil {
+	item := s[Key{Kind: kind, Namespace: namespace, Name: name}]
+	if item != nil {
 		typed, _ = item.Typed.(T)
 	}
 	return typed
@@ -71,10 +76,13 @@ func Lookup[T client.Object](s Set, kind, namespace, name string) (typed T) {
 
 // IsOurs reports whether a kind is one that users write for this operator.
 func IsOurs(kind schema.GroupVersionKind) bool {
-	return kind.Group == v1.GroupVersion.Group || (kind.Group == v1alpha1.GroupVersion.Group && kind.Kind != v1alpha1.VersionKind)
+	if kind.Group == v1alpha1.GroupVersion.Group {
+		return kind.Kind != v1alpha1.VersionKind
+	}
+	return kind.Group == v1.GroupVersion.Group
 }
 
-// Admitter makes sets of documents.
+// Admitter turns documents into a Set, by defaulting and validating them as the API server would.
 type Admitter struct {
 	// Namespace is for objects that name none.
 	Namespace string
@@ -96,7 +104,8 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 			set.addConfig(document, a.Namespace)
 			continue
 		}
-		item, known := &Item{Document: document}, a.schemas[kind]
+		item := &Item{Document: document}
+		known := a.schemas[kind]
 		if known != nil && !known.Namespaced {
 			item.SetNamespace("")
 		} else if item.GetNamespace() == "" {
@@ -108,8 +117,10 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 		} else {
 			item.admit(ctx, known, old[key])
 		}
-		if first := set[key]; first != nil && !equality.Semantic.DeepEqual(first.Object, item.Object) {
-			item.mistake("metadata.name", "it is also defined at "+first.Position("")+". If these are overlays, name just one")
+		first := set[key]
+		if first != nil && !equality.Semantic.DeepEqual(first.Object, item.Object) {
+			message := "it is also defined at " + first.Position("") + ". If these are overlays, name just one"
+			item.mistake("metadata.name", message)
 		}
 		set[key] = item
 	}
@@ -118,12 +129,15 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 
 // addConfig keeps a ConfigMap or a Secret, of which a version may take a snapshot.
 func (s Set) addConfig(document manifest.Document, namespace string) {
-	if document.GetAPIVersion() != "v1" || (document.GetKind() != deploymentbuild.ConfigMapKind && document.GetKind() != deploymentbuild.SecretKind) {
+	kind := document.GetKind()
+	isConfig := kind == deploymentbuild.ConfigMapKind || kind == deploymentbuild.SecretKind
+	if document.GetAPIVersion() != "v1" || !isConfig {
 		return
 	}
 	document.SetNamespace(cmp.Or(document.GetNamespace(), namespace))
 	item := Stored(document.Unstructured)
-	if secret, isSecret := item.Typed.(*corev1.Secret); isSecret && len(secret.StringData) > 0 {
+	secret, isSecret := item.Typed.(*corev1.Secret)
+	if isSecret && len(secret.StringData) > 0 {
 		secret.Data = kube.SecretData(secret.Data, secret.StringData)
 	}
 	if item.Typed != nil {
@@ -136,7 +150,8 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 	delete(i.Object, "status")
 	if old != nil {
 		before = old.Unstructured
-		if status, found := before.Object["status"]; found {
+		status, found := before.Object["status"]
+		if found {
 			i.Object["status"] = status
 		}
 	}
@@ -157,7 +172,8 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 	}
 }
 
-// checkPodSpec goes where the CRD does not. The ReplicaSet would silently drop a mistyped field.
+// checkPodSpec checks the pod spec and the gates' Job templates, for which the CRD has no schema. Without this
+// check a mistyped field would be dropped silently when the ReplicaSet or the Job is created.
 func (i *Item) checkPodSpec(d *v1beta1.RestateDeployment) {
 	var pod struct {
 		corev1.PodSpec `json:",inline"`
@@ -190,7 +206,8 @@ func (i *Item) decode() error {
 	if err != nil {
 		return err
 	}
-	if _, err = i.Decode(typed); err == nil {
+	_, err = i.Decode(typed)
+	if err == nil {
 		i.Typed = typed.(client.Object)
 	}
 	return err
@@ -203,6 +220,6 @@ func (i *Item) mistake(field, message string) {
 // Stored returns the item of an object from a cluster.
 func Stored(object *unstructured.Unstructured) *Item {
 	item := &Item{Document: manifest.Document{Unstructured: object}}
-	_ = item.decode() // The operator stalls on one that does not fit, and Typed says so.
+	_ = item.decode() // If the object does not fit its type, Typed stays nil, which is how callers find out.
 	return item
 }
