@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -20,25 +19,26 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-func (v *verdicts) deploymentRemoval(d *v1beta1.RestateDeployment) {
-	switch spec := d.Spec.Restate; {
+func (o *objectPlan) deploymentRemoval(d *v1beta1.RestateDeployment) {
+	spec := d.Spec.Restate
+	switch {
 	case spec.DeletePolicy == v1beta1.DeleteForce, spec.DeletePolicy == v1beta1.DeleteAbandon:
-		v.add(DataLoss, "removed at once, and unfinished invocations are stranded (deletePolicy %s)", spec.DeletePolicy)
+		o.add(DataLoss, "removed at once, and unfinished invocations are stranded (deletePolicy %s)", spec.DeletePolicy)
 	case spec.DeletePolicy == v1beta1.DeleteOrphan:
-		v.add(Remove, "removed, and its versions run on for a successor")
+		o.add(Remove, "removed, and its versions run on for a successor")
 	case spec.Drain.OnTimeout == v1beta1.OnTimeoutForce:
-		v.add(DataLoss, "removed, and invocations that outlast %v are stranded (onTimeout force)", spec.Drain.Timeout())
+		o.add(DataLoss, "removed, and invocations that outlast %v are stranded (onTimeout force)", spec.Drain.Timeout())
 	default:
-		v.add(Remove, "removed once its invocations have finished")
+		o.add(Remove, "removed once its invocations have finished")
 	}
 }
 
-func (v *verdicts) deployment(ctx context.Context, before, after *v1beta1.RestateDeployment) error {
-	existing, err := v.liveVersions(ctx, after)
+func (o *objectPlan) deployment(ctx context.Context, before, after *v1beta1.RestateDeployment) error {
+	existing, err := o.liveVersions(ctx, after)
 	if err != nil {
 		return err
 	}
-	next, err := v.after.Version(after, existing)
+	next, err := o.after.Version(after, existing)
 	if err != nil {
 		return err
 	}
@@ -46,47 +46,51 @@ func (v *verdicts) deployment(ctx context.Context, before, after *v1beta1.Restat
 	exists = exists && template == next.Spec.Template
 	if before == nil {
 		if exists {
-			v.add(Create, "created, and adopts the running %s", next.Name)
+			o.add(Create, "created, and adopts the running %s", next.Name)
 		} else {
-			v.add(Create, "created as version %s%s", next.Name, gates(after, next.Name))
+			o.add(Create, "created as version %s%s", next.Name, describeGates(after, next.Name))
 		}
 		return nil
 	}
 
-	// An old spec that could not work has no version.
-	previous, _ := v.before.Version(before, existing)
-	switch same := previous != nil && previous.Name == next.Name; {
+	// previous is nil if the old spec was invalid, since such a spec never made a version.
+	previous, _ := o.before.Version(before, existing)
+	same := previous != nil && previous.Name == next.Name
+	switch {
 	case !same && exists:
-		v.add(NewVersion, "rolls back to %s, the newer one drains", next.Name)
-	case !same, v.Live != nil && !exists:
-		v.add(NewVersion, "new version %s, the old one drains%s", next.Name, trials(after, next.Name))
-		v.lostConfig(before)
+		o.add(NewVersion, "rolls back to %s, the newer one drains", next.Name)
+	case !same, o.Live != nil && !exists:
+		o.add(NewVersion, "new version %s, the old one drains%s", next.Name, describeRollout(after, next.Name))
+		o.lostConfig(before)
 	case next.Spec.Mode == v1beta1.KnativeMode && !bytes.Equal(previous.Spec.Workload.Raw, next.Spec.Workload.Raw):
-		v.add(Restart, "changes %s in place, also for its running invocations", next.Name)
+		o.add(Restart, "changes %s in place, also for its running invocations", next.Name)
 	case next.Spec.Replicas != previous.Spec.Replicas:
-		v.add(Scale, "scales from %d to %s", previous.Spec.Replicas, count(next.Spec.Replicas, "pod"))
+		o.add(Scale, "scales from %d to %s", previous.Spec.Replicas, count(next.Spec.Replicas, "pod"))
 	}
-	v.rolloutSettings(before, after, next.Name)
-	if was, is := before.Spec.Restate.Register, after.Spec.Restate.Register; !reflect.DeepEqual(was, is) {
-		v.add(Update, "registers with %s, and drains against %s", urls.Describe(is), urls.Describe(was))
+	o.rolloutSettings(before, after, next.Name)
+	was, is := before.Spec.Restate.Register, after.Spec.Restate.Register
+	if !reflect.DeepEqual(was, is) {
+		o.add(Update, "registers with %s, and drains against %s", urls.Describe(is), urls.Describe(was))
 	}
 	return nil
 }
 
-// liveVersions returns the template text of each version, by name. It asks the workloads, since the
-// Rust operator keeps no records.
-func (v *verdicts) liveVersions(ctx context.Context, d *v1beta1.RestateDeployment) (map[string]string, error) {
-	if v.Live == nil {
+// liveVersions returns the template text of each version, by name. It reads the workloads, since the
+// Rust operator creates no RestateVersions.
+func (o *objectPlan) liveVersions(ctx context.Context, d *v1beta1.RestateDeployment) (map[string]string, error) {
+	if o.Live == nil {
 		return nil, nil
 	}
-	workloads, selector := &metav1.PartialObjectMetadataList{}, deploymentbuild.OwnLabels(d)
+	selector := deploymentbuild.OwnLabels(d)
 	kind := appsv1.SchemeGroupVersion.WithKind("ReplicaSet")
 	if d.Spec.Mode() == v1beta1.KnativeMode {
 		kind = deploymentbuild.ConfigurationKind
 		delete(selector, meta.OwnedByLabel)
 	}
-	workloads.SetGroupVersionKind(schema.GroupVersionKind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind + "List"})
-	if err := v.Live.List(ctx, workloads, client.InNamespace(d.Namespace), client.MatchingLabels(selector)); err != nil && !apimeta.IsNoMatchError(err) {
+	workloads := &metav1.PartialObjectMetadataList{}
+	workloads.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	err := o.Live.List(ctx, workloads, client.InNamespace(d.Namespace), client.MatchingLabels(selector))
+	if err != nil && !apimeta.IsNoMatchError(err) {
 		return nil, err
 	}
 	templates := map[string]string{}
@@ -96,25 +100,30 @@ func (v *verdicts) liveVersions(ctx context.Context, d *v1beta1.RestateDeploymen
 	return templates, nil
 }
 
-// rolloutSettings reports what a change of the settings alone sets off.
-func (v *verdicts) rolloutSettings(before, after *v1beta1.RestateDeployment, version string) {
-	if progress := before.Status.Rollout; progress != nil && progress.Version == version && progress.Phase == v1beta1.RolloutRolledBack &&
-		!equality.Semantic.DeepEqual(before.Spec.Rollout, after.Spec.Rollout) {
-		v.add(NewVersion, "tries %s again, which failed its analysis, because spec.rollout changed", version)
+// rolloutSettings reports what the operator does because rollout settings changed, even without a new version.
+func (o *objectPlan) rolloutSettings(before, after *v1beta1.RestateDeployment, version string) {
+	progress := before.Status.Rollout
+	wasRolledBack := progress != nil && progress.Version == version && progress.Phase == v1beta1.RolloutRolledBack
+	if wasRolledBack && !equality.Semantic.DeepEqual(before.Spec.Rollout, after.Spec.Rollout) {
+		o.add(NewVersion, "tries %s again, which failed its analysis, because spec.rollout changed", version)
 	}
 	for _, gate := range after.Spec.Rollout.Gates {
-		if gate.Approval != nil && gate.Approval.Version == version &&
-			!slices.ContainsFunc(before.Spec.Rollout.Gates, func(old v1beta1.Gate) bool { return reflect.DeepEqual(old, gate) }) {
-			v.add(Update, "approves %s at the gate %s", version, gate.Name)
+		approves := gate.Approval != nil && gate.Approval.Version == version
+		isUnchanged := slices.ContainsFunc(before.Spec.Rollout.Gates, func(old v1beta1.Gate) bool {
+			return reflect.DeepEqual(old, gate)
+		})
+		if approves && !isUnchanged {
+			o.add(Update, "approves %s at the gate %s", version, gate.Name)
 		}
 	}
-	if move := after.Spec.Restate.MoveInvocations; move != nil && before.Spec.Restate.MoveInvocations == nil {
-		v.add(Update, "from now on, moves the waiting invocations of versions that have drained for %s", move.After)
+	move := after.Spec.Restate.MoveInvocations
+	if move != nil && before.Spec.Restate.MoveInvocations == nil {
+		o.add(Update, "from now on, moves the waiting invocations of versions that have drained for %s", move.After)
 	}
 }
 
-// gates names those that a new version must pass.
-func gates(d *v1beta1.RestateDeployment, version string) string {
+// describeGates returns a sentence to append to a message, about the gates that a new version must still pass.
+func describeGates(d *v1beta1.RestateDeployment, version string) string {
 	var names []string
 	for _, gate := range d.Spec.Rollout.Gates {
 		if gate.Approval == nil || !deploymentbuild.Approved(d, gate, version) {
@@ -127,20 +136,27 @@ func gates(d *v1beta1.RestateDeployment, version string) string {
 	return ". It gets traffic only after " + list(names)
 }
 
-func trials(d *v1beta1.RestateDeployment, version string) string {
-	text := gates(d, version)
-	if analysis := d.Spec.Rollout.Analysis; analysis != nil {
+// describeRollout is describeGates, followed by a sentence about the analysis if there is one.
+func describeRollout(d *v1beta1.RestateDeployment, version string) string {
+	text := describeGates(d, version)
+	analysis := d.Spec.Rollout.Analysis
+	if analysis != nil {
 		text += ". It is rolled back if it fails within " + string(analysis.Window)
 	}
 	return text
 }
 
-// lostConfig warns of a ConfigMap that goes with the commit, while the old version may still need it.
-func (v *verdicts) lostConfig(old *v1beta1.RestateDeployment) {
+// lostConfig warns of a ConfigMap or Secret that the change removes while the old version may still need it.
+func (o *objectPlan) lostConfig(old *v1beta1.RestateDeployment) {
+	if old.Spec.Rollout.SnapshotConfig || o.Live != nil {
+		return
+	}
 	for _, reference := range deploymentbuild.References(old.Spec.Template.Spec.Raw) {
 		key := render.Key{Kind: reference.Kind, Namespace: old.Namespace, Name: reference.Name}
-		if !old.Spec.Rollout.SnapshotConfig && v.Live == nil && v.Old[key] != nil && v.New[key] == nil {
-			v.add(Remove, "%s is pruned, and the old version's pods need it to start again. spec.rollout.snapshotConfig prevents that", reference)
+		isPruned := o.Old[key] != nil && o.New[key] == nil
+		if isPruned {
+			o.add(Remove, "%s is pruned, and the old version's pods need it to start again. "+
+				"spec.rollout.snapshotConfig prevents that", reference)
 		}
 	}
 }

@@ -19,7 +19,9 @@ import (
 )
 
 // Load reads a cluster's objects of some kinds, in some namespaces. "" means all.
-func Load(ctx context.Context, c client.Client, kinds []schema.GroupVersionKind, namespaces []string) (render.Set, error) {
+func Load(
+	ctx context.Context, c client.Client, kinds []schema.GroupVersionKind, namespaces []string,
+) (render.Set, error) {
 	set := render.Set{}
 	for _, kind := range kinds {
 		for _, namespace := range namespaces {
@@ -57,7 +59,8 @@ func CarryOver(live, updated render.Set) {
 	}
 }
 
-// LoadConfig adds to a cluster's set the ConfigMaps and Secrets of which the deployments of either set take snapshots.
+// LoadConfig adds to live the cluster's ConfigMaps and Secrets that a deployment in either set copies because of
+// spec.rollout.snapshotConfig. Secrets are read only if secrets is true.
 func LoadConfig(ctx context.Context, c client.Client, live, updated render.Set, secrets bool) error {
 	for _, item := range slices.AppendSeq(slices.Collect(maps.Values(live)), maps.Values(updated)) {
 		d, isDeployment := item.Typed.(*v1beta1.RestateDeployment)
@@ -69,7 +72,8 @@ func LoadConfig(ctx context.Context, c client.Client, live, updated render.Set, 
 			if reference.Kind == deploymentbuild.SecretKind && !secrets {
 				continue
 			}
-			if err := c.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: reference.Name}, object); err == nil {
+			err := c.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: reference.Name}, object)
+			if err == nil {
 				live[render.KeyOf(object)] = render.Stored(object)
 			} else if !apierrors.IsNotFound(err) {
 				return err

@@ -20,7 +20,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
 
-// Effect classes a change.
+// Effect is the category of a change.
 type Effect string
 
 // The effects.
@@ -52,20 +52,20 @@ type Planner struct {
 	Settings settings.Children
 	// Live, if set, is the cluster that Old came from. Workloads are then compared with those that run.
 	Live client.Client
-	// Keep says that an object which New lacks is left as it is.
+	// Keep reports whether an object that is missing from New stays in the cluster, instead of being pruned.
 	Keep func(render.Key) bool
 }
 
-// verdicts collects the changes of one object.
-type verdicts struct {
+// objectPlan collects the changes of one object. before and after render the old and the new set.
+type objectPlan struct {
 	*Planner
 	key           render.Key
 	before, after render.Renderer
 	changes       []Change
 }
 
-func (v *verdicts) add(effect Effect, format string, args ...any) {
-	v.changes = append(v.changes, Change{Key: v.key, Effect: effect, Message: fmt.Sprintf(format, args...)})
+func (o *objectPlan) add(effect Effect, format string, args ...any) {
+	o.changes = append(o.changes, Change{Key: o.key, Effect: effect, Message: fmt.Sprintf(format, args...)})
 }
 
 // Plan returns the changes, by object.
@@ -73,32 +73,38 @@ func (p *Planner) Plan(ctx context.Context) ([]Change, error) {
 	all := render.Set{}
 	maps.Copy(all, p.Old)
 	maps.Copy(all, p.New)
-	// What the new objects refer to may be among those that stay.
-	before, after := render.Renderer{Set: p.Old, Settings: p.Settings}, render.Renderer{Set: all, Settings: p.Settings}
+	before := render.Renderer{Set: p.Old, Settings: p.Settings}
+	// A new object may refer to one that is only in the old set and stays in the cluster, so after sees both sets.
+	after := render.Renderer{Set: all, Settings: p.Settings}
 	var changes []Change
 	for _, key := range all.Keys() {
-		if !render.IsOurs(all[key].GroupVersionKind()) || (p.New[key] == nil && p.Keep != nil && p.Keep(key)) {
+		if !render.IsOurs(all[key].GroupVersionKind()) {
 			continue
 		}
-		v := &verdicts{Planner: p, key: key, before: before, after: after}
-		err := v.object(ctx, p.Old[key], p.New[key])
-		if stall := result.AsProblem(err); stall != nil {
-			v.add(Invalid, "would be Stalled: %s", stall.Message)
+		isKept := p.New[key] == nil && p.Keep != nil && p.Keep(key)
+		if isKept {
+			continue
+		}
+		o := &objectPlan{Planner: p, key: key, before: before, after: after}
+		err := o.object(ctx, p.Old[key], p.New[key])
+		stall := result.AsProblem(err)
+		if stall != nil {
+			o.add(Invalid, "would be Stalled: %s", stall.Message)
 		} else if err != nil {
 			return nil, err
 		}
-		changes = append(changes, v.changes...)
+		changes = append(changes, o.changes...)
 	}
 	return changes, nil
 }
 
-func (v *verdicts) object(ctx context.Context, old, updated *render.Item) error {
+func (o *objectPlan) object(ctx context.Context, old, updated *render.Item) error {
 	if updated == nil {
-		v.removal(old.Typed)
+		o.removal(old.Typed)
 		return nil
 	}
 	for _, mistake := range updated.Mistakes {
-		v.add(Invalid, "%s", mistake)
+		o.add(Invalid, "%s", mistake)
 	}
 	if len(updated.Mistakes) > 0 {
 		return nil
@@ -109,58 +115,58 @@ func (v *verdicts) object(ctx context.Context, old, updated *render.Item) error 
 	}
 	if meta.Suspended(updated.Typed) {
 		if before == nil || !meta.Suspended(before) || !sameSpec(old, updated) {
-			v.add(Update, "suspended, so nothing happens until it is resumed")
+			o.add(Update, "suspended, so nothing happens until it is resumed")
 		}
 		return nil
 	}
 	if before != nil && meta.Suspended(before) {
-		v.add(Update, "resumed, so what changed while it was suspended happens now")
+		o.add(Update, "resumed, so what changed while it was suspended happens now")
 	}
-	if _, err := v.after.Children(updated.Typed); err != nil {
+	if _, err := o.after.Children(updated.Typed); err != nil {
 		return err
 	}
-	if err := v.workload(ctx, before, updated.Typed); err != nil {
+	if err := o.workload(ctx, before, updated.Typed); err != nil {
 		return err
 	}
 	switch {
-	case len(v.changes) > 0:
+	case len(o.changes) > 0:
 	case before == nil:
-		v.add(Create, "created")
+		o.add(Create, "created")
 	default:
-		v.quietChanges(old, updated)
+		o.quietChanges(old, updated)
 	}
 	return nil
 }
 
-func (v *verdicts) workload(ctx context.Context, before, after client.Object) error {
+func (o *objectPlan) workload(ctx context.Context, before, after client.Object) error {
 	switch after := after.(type) {
 	case *v1.RestateCluster:
 		before, _ := before.(*v1.RestateCluster)
-		return v.cluster(ctx, before, after)
+		return o.cluster(ctx, before, after)
 	case *v1beta1.RestateDeployment:
 		before, _ := before.(*v1beta1.RestateDeployment)
-		return v.deployment(ctx, before, after)
+		return o.deployment(ctx, before, after)
 	case *v1beta1.RestateCloudEnvironment:
 		before, _ := before.(*v1beta1.RestateCloudEnvironment)
-		return v.environment(ctx, before, after)
+		return o.environment(ctx, before, after)
 	}
 	return nil
 }
 
-func (v *verdicts) removal(object client.Object) {
+func (o *objectPlan) removal(object client.Object) {
 	switch object := object.(type) {
 	case *v1.RestateCluster:
-		v.clusterRemoval(object)
+		o.clusterRemoval(object)
 	case *v1beta1.RestateDeployment:
-		v.deploymentRemoval(object)
+		o.deploymentRemoval(object)
 	case *v1beta1.RestateCloudEnvironment:
-		v.add(Remove, "removed with its tunnel, once no version uses it")
+		o.add(Remove, "removed with its tunnel, once no version uses it")
 	case *v1alpha1.RemoteOperator:
-		v.add(Remove, "removed. Its targets and their children stay, and nothing reconciles them")
+		o.add(Remove, "removed. Its targets and their children stay, and nothing reconciles them")
 	case nil:
-		v.add(DataLoss, "removed. Its spec cannot be read, so its data may go with it")
+		o.add(DataLoss, "removed. Its spec cannot be read, so its data may go with it")
 	default:
-		v.add(Remove, "removed")
+		o.add(Remove, "removed")
 	}
 }
 
@@ -169,9 +175,9 @@ func sameSpec(old, updated *render.Item) bool {
 }
 
 // quietChanges reports what changes without touching a pod.
-func (v *verdicts) quietChanges(old, updated *render.Item) {
-	was, _ := v.before.Children(old.Typed)
-	is, _ := v.after.Children(updated.Typed)
+func (o *objectPlan) quietChanges(old, updated *render.Item) {
+	was, _ := o.before.Children(old.Typed)
+	is, _ := o.after.Children(updated.Typed)
 	contents := map[render.Key]map[string]any{}
 	for _, child := range was {
 		contents[render.KeyOf(child)] = child.Object
@@ -188,9 +194,9 @@ func (v *verdicts) quietChanges(old, updated *render.Item) {
 	}
 	slices.Sort(touched)
 	if len(touched) > 0 {
-		v.add(Update, "changes %s, and restarts nothing", list(touched))
+		o.add(Update, "changes %s, and restarts nothing", list(touched))
 	} else if !sameSpec(old, updated) {
-		v.add(Update, "changes settings, and restarts nothing")
+		o.add(Update, "changes settings, and restarts nothing")
 	}
 }
 

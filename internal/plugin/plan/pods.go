@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,15 +17,18 @@ import (
 func whatChanged(before, after *corev1.PodTemplateSpec) string {
 	before, after = before.DeepCopy(), after.DeepCopy()
 	var parts []string
-	config := func(pod *corev1.PodTemplateSpec) (name string) {
+	// takeConfigName clears the name of the config ConfigMap and returns it, so that a new config is reported as
+	// "config" and not also as a change of the volumes.
+	takeConfigName := func(pod *corev1.PodTemplateSpec) (name string) {
 		for _, volume := range pod.Spec.Volumes {
 			if volume.Name == "config" && volume.ConfigMap != nil {
-				name, volume.ConfigMap.Name = volume.ConfigMap.Name, ""
+				name = volume.ConfigMap.Name
+				volume.ConfigMap.Name = ""
 			}
 		}
 		return name
 	}
-	if config(before) != config(after) {
+	if takeConfigName(before) != takeConfigName(after) {
 		parts = append(parts, "config")
 	}
 	if len(before.Spec.Containers) == len(after.Spec.Containers) {
@@ -35,13 +37,15 @@ func whatChanged(before, after *corev1.PodTemplateSpec) string {
 		}
 		before.Spec.Containers, after.Spec.Containers = nil, nil
 	}
-	parts = slices.Concat(parts, differingFields(before.Spec, after.Spec), differingFields(before.ObjectMeta, after.ObjectMeta))
+	parts = append(parts, differingFields(before.Spec, after.Spec)...)
+	parts = append(parts, differingFields(before.ObjectMeta, after.ObjectMeta)...)
 	return list(parts)
 }
 
 func differingFields[T any](before, after T) (names []string) {
-	for field, value := range reflect.ValueOf(before).Fields() {
-		if !equality.Semantic.DeepEqual(value.Interface(), reflect.ValueOf(after).FieldByIndex(field.Index).Interface()) {
+	for field, was := range reflect.ValueOf(before).Fields() {
+		is := reflect.ValueOf(after).FieldByIndex(field.Index)
+		if !equality.Semantic.DeepEqual(was.Interface(), is.Interface()) {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			names = append(names, name)
 		}
@@ -50,16 +54,17 @@ func differingFields[T any](before, after T) (names []string) {
 }
 
 // running reads the workload that desired would replace. It reports false if there is none.
-func (v *verdicts) running(ctx context.Context, desired, into client.Object) (bool, error) {
-	err := v.Live.Get(ctx, client.ObjectKeyFromObject(desired), into)
+func (o *objectPlan) running(ctx context.Context, desired, into client.Object) (bool, error) {
+	err := o.Live.Get(ctx, client.ObjectKeyFromObject(desired), into)
 	return err == nil, client.IgnoreNotFound(err)
 }
 
 // preview asks the API server what the operator's apply would make of a workload's pod template.
 func preview[T client.Object](
-	ctx context.Context, c client.Client, desired, live T, templateOf func(T) *corev1.PodTemplateSpec, keep func(held, live *corev1.PodTemplateSpec),
+	ctx context.Context, c client.Client, desired, live T,
+	templateOf func(T) *corev1.PodTemplateSpec, keep func(held, live *corev1.PodTemplateSpec),
 ) (*corev1.PodTemplateSpec, error) {
-	// An owner that does not exist yet has no UID.
+	// The API server rejects an owner reference without a UID, and an owner that does not exist yet has none.
 	desired.SetOwnerReferences(live.GetOwnerReferences())
 	dryRun := apply.NewDryRunner(c)
 	if err := apply.HoldTemplate(ctx, dryRun, desired, live, templateOf, keep); err != nil {
