@@ -20,7 +20,7 @@ import (
 // Operator is an installed operator: this one or the Rust one, which takes the same variables.
 type Operator struct {
 	Deployment appsv1.Deployment
-	// variables are its settings, by their variables' names.
+	// variables holds its settings by the name of their environment variable, even those that are given as flags.
 	variables map[string]string
 }
 
@@ -40,7 +40,8 @@ func FindOperators(ctx context.Context, c client.Reader, namespace string) ([]Op
 			if err := operator.readSettings(ctx, c, container); err != nil {
 				return nil, err
 			}
-			if _, isOperator := operator.Setting("operator-namespace"); isOperator {
+			_, isOperator := operator.Setting("operator-namespace")
+			if isOperator {
 				operators = append(operators, operator)
 			}
 		}
@@ -50,33 +51,41 @@ func FindOperators(ctx context.Context, c client.Reader, namespace string) ([]Op
 
 func (o *Operator) readSettings(ctx context.Context, c client.Reader, container corev1.Container) error {
 	for _, variable := range container.Env {
-		value, from := variable.Value, variable.ValueFrom
+		value := variable.Value
+		from := variable.ValueFrom
 		switch {
 		case from == nil:
 		case from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace":
 			value = o.Deployment.Namespace
 		case from.FieldRef != nil:
-			value = o.Deployment.Spec.Template.Labels[strings.TrimSuffix(strings.TrimPrefix(from.FieldRef.FieldPath, "metadata.labels['"), "']")]
+			key := strings.TrimPrefix(from.FieldRef.FieldPath, "metadata.labels['")
+			key = strings.TrimSuffix(key, "']")
+			value = o.Deployment.Spec.Template.Labels[key]
 		case from.ConfigMapKeyRef != nil:
 			var source corev1.ConfigMap
-			if err := c.Get(ctx, client.ObjectKey{Namespace: o.Deployment.Namespace, Name: from.ConfigMapKeyRef.Name}, &source); client.IgnoreNotFound(err) != nil {
+			key := client.ObjectKey{Namespace: o.Deployment.Namespace, Name: from.ConfigMapKeyRef.Name}
+			if err := c.Get(ctx, key, &source); client.IgnoreNotFound(err) != nil {
 				return err
 			}
 			value = source.Data[from.ConfigMapKeyRef.Key]
 		}
 		o.variables[variable.Name] = value
 	}
+	// The final "--" makes a flag at the end look like one that another flag follows: neither has a value.
 	words := slices.Concat(container.Command, container.Args, []string{"--"})
 	for i, word := range words[:len(words)-1] {
-		if flag, isFlag := strings.CutPrefix(word, "--"); isFlag {
-			name, value, joined := strings.Cut(flag, "=")
-			if !joined {
-				if value = words[i+1]; strings.HasPrefix(value, "--") {
-					value = "true"
-				}
-			}
-			o.variables[settings.VariableOf(name)] = value
+		flag, isFlag := strings.CutPrefix(word, "--")
+		if !isFlag {
+			continue
 		}
+		name, value, joined := strings.Cut(flag, "=")
+		if !joined {
+			value = words[i+1]
+			if strings.HasPrefix(value, "--") {
+				value = "true"
+			}
+		}
+		o.variables[settings.VariableOf(name)] = value
 	}
 	return nil
 }
@@ -104,19 +113,27 @@ func (o *Operator) list(flag string) []string {
 
 func (o *Operator) scope() preflight.Scope {
 	namespace, _ := o.Setting("operator-namespace")
-	return preflight.Scope{Namespace: namespace, Watched: o.list("watch-namespaces"), LeaderElect: o.enabled("leader-elect")}
+	return preflight.Scope{
+		Namespace:   namespace,
+		Watched:     o.list("watch-namespaces"),
+		LeaderElect: o.enabled("leader-elect"),
+	}
 }
 
-// runningPods returns the pods that run, ready or not: one that waits for a CRD or a right is not ready.
+// runningPods returns the operator's running pods. It ignores readiness, because a pod that waits for a CRD or a
+// permission runs but is not ready.
 func (o *Operator) runningPods(ctx context.Context, c client.Reader) ([]corev1.Pod, error) {
 	selector, err := metav1.LabelSelectorAsSelector(o.Deployment.Spec.Selector)
 	if err != nil {
 		return nil, err
 	}
 	var pods corev1.PodList
-	err = c.List(ctx, &pods, client.InNamespace(o.Deployment.Namespace), client.MatchingLabelsSelector{Selector: selector})
+	matching := client.MatchingLabelsSelector{Selector: selector}
+	err = c.List(ctx, &pods, client.InNamespace(o.Deployment.Namespace), matching)
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
-		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil ||
-			slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
+		hasStoppedContainer := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+			return s.State.Running == nil
+		})
+		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil || hasStoppedContainer
 	}), err
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// Kinds are those that users write, servers first.
+// Kinds are the kinds that users write. Restate servers come first, because deployments are listed under them.
 var Kinds = []schema.GroupVersionKind{
 	v1.GroupVersion.WithKind(v1.ClusterKind),
 	v1beta1.GroupVersion.WithKind(v1beta1.CloudEnvironmentKind),
@@ -33,7 +33,8 @@ var Kinds = []schema.GroupVersionKind{
 	v1alpha1.GroupVersion.WithKind(v1alpha1.RemoteKind),
 }
 
-// The states of an object. A version has its own, and a Restate that is no object here has none.
+// The states of an object. A version shows its VersionState instead. A Restate server that has no object in this
+// cluster, such as one named by URL, has no state.
 const (
 	Ready       = "Ready"
 	Progressing = "Progressing"
@@ -60,7 +61,7 @@ func Walk(nodes []*Node, visit func(*Node)) {
 	}
 }
 
-// tree is a status tree in the making.
+// tree is a status tree while it is being built.
 type tree struct {
 	Inspector
 	roots []*Node
@@ -73,7 +74,8 @@ type tree struct {
 func (i Inspector) Status(ctx context.Context, namespace string) ([]*Node, error) {
 	t := &tree{Inspector: i, nodes: map[render.Key]*Node{}, ready: map[client.ObjectKey]int32{}}
 	var workloads appsv1.ReplicaSetList
-	if err := i.Client.List(ctx, &workloads, client.InNamespace(namespace), client.MatchingLabels{meta.ManagedByLabel: meta.Operator}); err != nil {
+	managed := client.MatchingLabels{meta.ManagedByLabel: meta.Operator}
+	if err := i.Client.List(ctx, &workloads, client.InNamespace(namespace), managed); err != nil {
 		return nil, err
 	}
 	for _, workload := range workloads.Items {
@@ -83,8 +85,10 @@ func (i Inspector) Status(ctx context.Context, namespace string) ([]*Node, error
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		err := i.Client.List(ctx, list, client.InNamespace(namespace))
-		// A team may be allowed to see its deployments only.
-		if err != nil && (kind.Kind == v1beta1.DeploymentKind || (!apierrors.IsForbidden(err) && !apimeta.IsNoMatchError(err))) {
+		// A team may be allowed to see only its RestateDeployments, so the other kinds are optional.
+		isUnavailable := apierrors.IsForbidden(err) || apimeta.IsNoMatchError(err)
+		isSkipped := isUnavailable && kind.Kind != v1beta1.DeploymentKind
+		if err != nil && !isSkipped {
 			return nil, err
 		}
 		for _, object := range list.Items {
@@ -131,8 +135,9 @@ func (t *tree) add(ctx context.Context, object *unstructured.Unstructured) {
 		t.describeCluster(ctx, node, typed)
 	case *v1alpha1.RemoteOperator:
 		counts := typed.Status.Targets
-		node.Details = []string{strings.TrimSuffix(fmt.Sprintf("It is %s. Of %d targets, %d are ready and %d fail. %s",
-			typed.Status.Health, counts.Total, counts.Ready, counts.Failing, typed.Status.LastError), " ")}
+		summary := fmt.Sprintf("It is %s. Of %d targets, %d are ready and %d fail. %s",
+			typed.Status.Health, counts.Total, counts.Ready, counts.Failing, typed.Status.LastError)
+		node.Details = []string{strings.TrimSuffix(summary, " ")}
 	case *v1beta1.RestateDeployment:
 		t.describeDeployment(node, typed)
 		siblings = &t.server(typed.Spec.Restate.Register).Children
@@ -140,7 +145,7 @@ func (t *tree) add(ctx context.Context, object *unstructured.Unstructured) {
 	*siblings = append(*siblings, node)
 }
 
-// server returns the node of a Restate, and makes one if it is no object here.
+// server returns the node of the Restate server that an endpoint names. It adds one if the tree has none yet.
 func (t *tree) server(named v1beta1.Endpoint) *Node {
 	key := render.Key{Kind: "Restate", Name: urls.Describe(named)}
 	if named.Cluster != "" {
@@ -160,21 +165,29 @@ func (t *tree) describeCluster(ctx context.Context, node *Node, c *v1.RestateClu
 	if t.Client.Get(ctx, client.ObjectKey{Namespace: c.Name, Name: v1.ChildName}, &nodes) == nil {
 		node.Pods = fmt.Sprintf("%d/%d", nodes.Status.ReadyReplicas, *nodes.Spec.Replicas)
 	}
-	if replication, partitions := c.Status.Replication, c.Status.Partitions; replication != nil && partitions != nil {
-		node.Details = append(node.Details, fmt.Sprintf("%d of %d partitions serve. Replication: partitions %s, logs %s",
-			partitions.Available, partitions.Total, replication.Partitions, replication.Logs))
+	replication := c.Status.Replication
+	partitions := c.Status.Partitions
+	if replication != nil && partitions != nil {
+		summary := fmt.Sprintf("%d of %d partitions serve. Replication: partitions %s, logs %s",
+			partitions.Available, partitions.Total, replication.Partitions, replication.Logs)
+		node.Details = append(node.Details, summary)
 	}
 	node.Details = append(node.Details, warningsOf(c)...)
 	for _, member := range c.Status.Nodes {
-		line := &Node{Key: render.Key{Kind: "Node", Name: member.Name}, State: member.State, Message: strings.TrimSuffix(member.ID+", Restate "+member.Version, ", Restate ")}
-		if shrink := c.Status.Shrink; shrink != nil && shrink.Node == member.Name {
+		line := &Node{
+			Key:     render.Key{Kind: "Node", Name: member.Name},
+			State:   member.State,
+			Message: strings.TrimSuffix(member.ID+", Restate "+member.Version, ", Restate "),
+		}
+		shrink := c.Status.Shrink
+		if shrink != nil && shrink.Node == member.Name {
 			line.Message += ". Leaving, at the step " + shrink.Step
 		}
 		node.Children = append(node.Children, line)
 	}
 }
 
-// warningsOf returns what is amiss with a cluster that does not make it unready.
+// warningsOf returns the messages of a cluster's conditions that report a problem without affecting Ready.
 func warningsOf(c *v1.RestateCluster) (warnings []string) {
 	for _, conditionType := range []string{meta.ReplicatedCondition, meta.PacedRollsCondition} {
 		if conditions.IsFalse(c, conditionType) {
@@ -185,10 +198,12 @@ func warningsOf(c *v1.RestateCluster) (warnings []string) {
 }
 
 func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
-	if deletion := d.Status.Deletion; deletion != nil {
+	deletion := d.Status.Deletion
+	if deletion != nil {
 		progress := fmt.Sprintf("Deletion: %s, by the policy %s", deletion.Phase, deletion.Policy)
 		if deletion.Deadline != nil {
-			progress += fmt.Sprintf(". Deadline %s, then %s", deletion.Deadline.UTC().Format(time.RFC3339), deletion.OnTimeout)
+			deadline := deletion.Deadline.UTC().Format(time.RFC3339)
+			progress += fmt.Sprintf(". Deadline %s, then %s", deadline, deletion.OnTimeout)
 		}
 		node.Details = append(node.Details, progress)
 		for _, pending := range deletion.PendingInvocations {
@@ -196,8 +211,13 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 		}
 	}
 	for _, listed := range d.Status.Versions {
-		version := &Node{Key: render.Key{Kind: v1alpha1.VersionKind, Namespace: d.Namespace, Name: listed.Name}, State: string(listed.State), Message: listed.Message}
-		if ready, found := t.ready[client.ObjectKey{Namespace: d.Namespace, Name: listed.Name}]; found {
+		version := &Node{
+			Key:     render.Key{Kind: v1alpha1.VersionKind, Namespace: d.Namespace, Name: listed.Name},
+			State:   string(listed.State),
+			Message: listed.Message,
+		}
+		ready, found := t.ready[client.ObjectKey{Namespace: d.Namespace, Name: listed.Name}]
+		if found {
 			version.Pods = fmt.Sprintf("%d/%d", ready, listed.Replicas)
 		}
 		if listed.State == v1beta1.VersionLatest {
@@ -206,8 +226,10 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 		if listed.RemoveAt != nil {
 			version.Message += ", until " + listed.RemoveAt.UTC().Format(time.RFC3339)
 		}
-		if progress := d.Status.Rollout; progress != nil && progress.Version == listed.Name {
-			version.Details = append(version.Details, strings.TrimSpace("Rollout: "+string(progress.Phase)+" "+progress.Gate))
+		progress := d.Status.Rollout
+		if progress != nil && progress.Version == listed.Name {
+			summary := "Rollout: " + string(progress.Phase) + " " + progress.Gate
+			version.Details = append(version.Details, strings.TrimSpace(summary))
 		}
 		if listed.Warning != "" {
 			version.Details = append(version.Details, "Warning: "+listed.Warning)
@@ -216,13 +238,15 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 	}
 }
 
+// addUnclaimed adds a RestateVersion to the tree if its RestateDeployment does not exist.
 func (t *tree) addUnclaimed(record v1alpha1.RestateVersion) {
 	key := render.Key{Kind: v1beta1.DeploymentKind, Namespace: record.Namespace, Name: record.Spec.Deployment}
 	if t.nodes[key] == nil {
 		t.nodes[key] = &Node{Key: key, State: Missing, Message: "It does not exist, so nothing drains its versions"}
 		t.roots = append(t.roots, t.nodes[key])
 	}
-	if owner := t.nodes[key]; owner.State == Missing {
+	owner := t.nodes[key]
+	if owner.State == Missing {
 		owner.Children = append(owner.Children, &Node{Key: render.KeyOf(&record), State: string(record.Status.State)})
 	}
 }

@@ -51,20 +51,20 @@ type Diagnosis struct {
 	Object string `json:"object"`
 	// Findings come with the deepest cause first.
 	Findings []Finding `json:"findings"`
-	// Notes are worth knowing, but no fault. They include what could not be checked.
+	// Notes are facts that are worth knowing but are not problems. They include what could not be checked.
 	Notes []string `json:"notes,omitempty"`
 }
 
 // Inspector reads a cluster.
 type Inspector struct {
 	Client client.Client
-	// Core reaches the operator's own routes, through the API server's proxy.
+	// Core is a client of the core API group. It reads the operator's metrics through the API server's pod proxy.
 	Core rest.Interface
 	// OperatorNamespace narrows the search for the operator.
 	OperatorNamespace string
 }
 
-// inquiry is one diagnosis in the making.
+// inquiry holds the state of one diagnosis while it is being made.
 type inquiry struct {
 	Inspector
 	Diagnosis
@@ -75,6 +75,7 @@ type inquiry struct {
 	remote *v1alpha1.RemoteOperator
 }
 
+// find adds a finding. next is a format for args, and says what the user should do.
 func (q *inquiry) find(cause, message, next string, args ...any) {
 	q.Findings = append(q.Findings, Finding{Cause: cause, Message: message, Next: fmt.Sprintf(next, args...)})
 }
@@ -92,70 +93,98 @@ func reference(key render.Key) string {
 
 // Why diagnoses an object, of which only the kind, namespace and name need be set.
 func (i Inspector) Why(ctx context.Context, object *unstructured.Unstructured) (Diagnosis, error) {
-	q := &inquiry{Inspector: i, object: object, Diagnosis: Diagnosis{Object: render.KeyOf(object).String(), Findings: []Finding{}}}
+	q := &inquiry{
+		Inspector: i,
+		Diagnosis: Diagnosis{Object: render.KeyOf(object).String(), Findings: []Finding{}},
+		object:    object,
+	}
 	err := i.Client.Get(ctx, client.ObjectKeyFromObject(object), object)
-	switch kind := object.GroupVersionKind(); {
+	kind := object.GroupVersionKind()
+	switch {
 	case apierrors.IsNotFound(err):
-		err = q.absence(ctx)
+		err = q.explainMissing(ctx)
 	case err != nil:
 	case kind.Group == v1alpha1.GroupVersion.Group && kind.Kind == v1alpha1.VersionKind:
-		err = q.version(ctx)
+		err = q.explainVersion(ctx)
 	default:
-		if render.IsOurs(kind) {
-			q.controller = kind.Kind
-		} else if q.remote, err = i.remoteOperatorOf(ctx, kind.GroupKind()); err != nil {
-			return q.Diagnosis, err
-		} else if q.remote != nil {
-			q.controller = v1alpha1.RemoteKind
-		}
-		err = q.present(ctx)
+		err = q.explainExisting(ctx)
 	}
 	return q.Diagnosis, err
 }
 
-func (q *inquiry) present(ctx context.Context) error {
+// findController sets controller, and remote if the object is the target of a RemoteOperator.
+func (q *inquiry) findController(ctx context.Context) error {
+	kind := q.object.GroupVersionKind()
+	if render.IsOurs(kind) {
+		q.controller = kind.Kind
+		return nil
+	}
+	remote, err := q.remoteOperatorOf(ctx, kind.GroupKind())
+	if err != nil {
+		return err
+	}
+	if remote != nil {
+		q.remote = remote
+		q.controller = v1alpha1.RemoteKind
+	}
+	return nil
+}
+
+func (q *inquiry) explainExisting(ctx context.Context) error {
+	if err := q.findController(ctx); err != nil {
+		return err
+	}
 	if q.controller != "" {
-		// Status cannot be believed while no operator looks after it.
-		if err := q.operator(ctx); apierrors.IsForbidden(err) {
+		// The operator is checked first, because the object's status is out of date while nothing reconciles it.
+		err := q.checkOperator(ctx)
+		if apierrors.IsForbidden(err) {
 			q.Notes = append(q.Notes, fmt.Sprintf("The operator itself could not be checked: %v", err))
 		} else if err != nil {
 			return err
 		}
-		q.remoteOperator()
+		q.checkRemoteOperator()
 		if meta.Suspended(q.object) {
-			q.find(Suspended, "It is suspended, so the operator leaves it alone.", "kubectl restate resume %s", q.reference())
+			q.find(Suspended, "It is suspended, so the operator leaves it alone.",
+				"kubectl restate resume %s", q.reference())
 		}
 	}
 	if q.object.GetDeletionTimestamp() != nil {
-		return q.deletion(ctx)
+		return q.explainDeletion(ctx)
 	}
-	if seen, found, _ := unstructured.NestedInt64(q.object.Object, "status", "observedGeneration"); found && seen != q.object.GetGeneration() {
-		message := fmt.Sprintf("Its status describes generation %d, and its spec is at %d.", seen, q.object.GetGeneration())
+	seen, found, _ := unstructured.NestedInt64(q.object.Object, "status", "observedGeneration")
+	if found && seen != q.object.GetGeneration() {
+		message := fmt.Sprintf("Its status describes generation %d, and its spec is at %d.",
+			seen, q.object.GetGeneration())
 		if seen < 0 {
 			message = "No controller has looked at it yet."
 		}
 		q.find(OlderGeneration, message, "Do not trust its conditions yet. If this lasts, read its controller's log.")
 		return nil
 	}
-	q.conditions()
-	q.heldVersions()
-	if c, isCluster := render.Stored(q.object).Typed.(*v1.RestateCluster); isCluster {
+	q.checkConditions()
+	q.checkOldVersions()
+	c, isCluster := render.Stored(q.object).Typed.(*v1.RestateCluster)
+	if isCluster {
 		q.Notes = append(q.Notes, warningsOf(c)...)
 	}
 	return nil
 }
 
+// ready returns the Ready condition, which is empty if there is none. For a stalled object it returns the reason and
+// message of Stalled instead, with the status False.
 func (q *inquiry) ready() metav1.Condition {
 	getter := conditions.UnstructuredGetter(q.object)
-	if stalled := conditions.Get(getter, meta.StalledCondition); stalled != nil && stalled.Status == metav1.ConditionTrue {
+	stalled := conditions.Get(getter, meta.StalledCondition)
+	if stalled != nil && stalled.Status == metav1.ConditionTrue {
 		stalled.Status = metav1.ConditionFalse
 		return *stalled
 	}
 	return *cmp.Or(conditions.Get(getter, meta.ReadyCondition), &metav1.Condition{})
 }
 
-func (q *inquiry) conditions() {
+func (q *inquiry) checkConditions() {
 	ready := q.ready()
+	nextStep := nextSteps[meta.Reason(ready.Reason)]
 	verdict, err := status.Compute(q.object)
 	switch {
 	case ready.Reason == string(meta.Disabled):
@@ -166,13 +195,16 @@ func (q *inquiry) conditions() {
 	case ready.Status == "" || ready.Status == metav1.ConditionTrue:
 	case ready.Reason == string(meta.AdminCallFailed):
 		q.find(RestateUnreachable, ready.Message,
-			"Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. No version is removed meanwhile.")
+			"Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. "+
+				"No version is removed meanwhile.")
 	case ready.Reason == string(meta.RightsMissing), strings.Contains(ready.Message, " is forbidden: User "):
 		q.find(MissingRight, ready.Message, "Grant that right. The controller tries again by itself.")
 	case err == nil && verdict.Status == status.FailedStatus:
-		q.find(ready.Reason, ready.Message, "%s", cmp.Or(nextSteps[meta.Reason(ready.Reason)], "It will not go on by itself. Change what the message names."))
+		nextStep = cmp.Or(nextStep, "It will not go on by itself. Change what the message names.")
+		q.find(ready.Reason, ready.Message, "%s", nextStep)
 	default:
-		q.find(cmp.Or(ready.Reason, "NotReady"), ready.Message, "%s", cmp.Or(nextSteps[meta.Reason(ready.Reason)], "It goes on by itself once that has changed."))
+		nextStep = cmp.Or(nextStep, "It goes on by itself once that has changed.")
+		q.find(cmp.Or(ready.Reason, "NotReady"), ready.Message, "%s", nextStep)
 	}
 }
 
@@ -185,12 +217,14 @@ var nextSteps = map[meta.Reason]string{
 	meta.ReplicaSetPodNotReady:         "Wait, or look at the pods with kubectl describe and kubectl logs.",
 	meta.StatefulSetPodNotReady:        "Wait, or look at the pods with kubectl describe and kubectl logs.",
 	meta.PersistentVolumeClaimNotBound: "Check the claim's events, and that its StorageClass exists.",
-	meta.AwaitingApproval:              "kubectl restate approve, or commit the version's name. The old version serves meanwhile.",
 	meta.GateRunning:                   "Wait, or follow the gate's Job with kubectl logs.",
-	meta.GateFailed:                    "Read the Job's log. Commit a fix, or run kubectl restate retry if the fault was the gate's.",
 	meta.Analyzing:                     "Wait. It is ready once the window has passed.",
-	meta.RolledBack:                    "Commit a fix, or revert. spec.restate.moveInvocations rescues what is stuck on the bad version.",
 	meta.AdminCallRejected:             "Restate answers, but refuses. Its log says more.",
+
+	meta.AwaitingApproval: "kubectl restate approve, or commit the version's name. The old version serves meanwhile.",
+	meta.GateFailed: "Read the Job's log. " +
+		"Commit a fix, or run kubectl restate retry if the fault was the gate's.",
+	meta.RolledBack: "Commit a fix, or revert. spec.restate.moveInvocations rescues what is stuck on the bad version.",
 }
 
 // Reconciles reports whether this operator acts on a kind.

@@ -28,14 +28,15 @@ import (
 
 const proxyTimeout = 5 * time.Second
 
-// operator finds the first reason why no operator acts on the object.
-func (q *inquiry) operator(ctx context.Context) error {
+// checkOperator finds the first reason why no operator reconciles the object.
+func (q *inquiry) checkOperator(ctx context.Context) error {
 	operators, err := FindOperators(ctx, q.Client, q.OperatorNamespace)
 	if err != nil {
 		return err
 	}
 	if len(operators) == 0 {
-		q.find(NoOperator, "No Deployment of the operator was found.", "Install the operator. If it runs outside this cluster, read its log.")
+		q.find(NoOperator, "No Deployment of the operator was found.",
+			"Install the operator. If it runs outside this cluster, read its log.")
 		return nil
 	}
 	at := slices.IndexFunc(operators, func(o Operator) bool { return q.exclusion(o) == "" })
@@ -49,10 +50,12 @@ func (q *inquiry) operator(ctx context.Context) error {
 		return err
 	}
 	if len(pods) == 0 {
-		q.find(NoOperator, o.String()+" has no running pod.", "kubectl -n %s describe deployment %s", o.Deployment.Namespace, o.Deployment.Name)
+		q.find(NoOperator, o.String()+" has no running pod.",
+			"kubectl -n %s describe deployment %s", o.Deployment.Namespace, o.Deployment.Name)
 		return nil
 	}
-	for _, check := range []func(context.Context, *Operator, []corev1.Pod) error{q.currentCRDs, q.rights, q.leader} {
+	checks := []func(context.Context, *Operator, []corev1.Pod) error{q.checkCRDs, q.checkPermissions, q.checkLeader}
+	for _, check := range checks {
 		if err := check(ctx, o, pods); err != nil || len(q.Findings) > 0 {
 			return err
 		}
@@ -60,84 +63,102 @@ func (q *inquiry) operator(ctx context.Context) error {
 	return nil
 }
 
-// exclusion says why an operator leaves the object to others, or gives "".
+// exclusion says which of an operator's flags keeps it from reconciling the object. It returns "" if none does.
 func (q *inquiry) exclusion(o Operator) string {
-	if kinds := o.list("controllers"); len(kinds) > 0 && !slices.Contains(kinds, q.controller) {
+	kinds := o.list("controllers")
+	if len(kinds) > 0 && !slices.Contains(kinds, q.controller) {
 		return fmt.Sprintf("The operator's --controllers lacks %s.", q.controller)
 	}
 	if q.controller == v1alpha1.RemoteKind && !o.enabled("remote-operators") {
 		return "The operator runs without --remote-operators."
 	}
-	namespace, watched := q.object.GetNamespace(), o.scope().Watched
+	watched := o.scope().Watched
+	namespace := q.object.GetNamespace()
 	if q.controller == v1.ClusterKind {
 		namespace = q.object.GetName()
 	}
 	if namespace != "" && len(watched) > 0 && !slices.Contains(watched, namespace) {
-		return fmt.Sprintf("The operator's --watch-namespaces has %s, and not %s.", strings.Join(watched, ", "), namespace)
+		return fmt.Sprintf("The operator's --watch-namespaces has %s, and not %s.",
+			strings.Join(watched, ", "), namespace)
 	}
 	return ""
 }
 
-func (q *inquiry) currentCRDs(ctx context.Context, o *Operator, pods []corev1.Pod) error {
+func (q *inquiry) checkCRDs(ctx context.Context, o *Operator, pods []corev1.Pod) error {
 	for _, series := range q.metrics(ctx, o, pods[0])["restate_operator_crd_missing"].GetMetric() {
 		name := label(series, "crd")
-		if series.GetGauge().GetValue() > 0 && slices.Contains(preflight.CRDsOf(q.controller), strings.Split(name, ".")[0]) {
-			q.find(NoCRD, "The CRD "+name+" is missing or older than the operator, which waits for it.", "Apply the CRDs of the operator's release.")
+		plural, _, _ := strings.Cut(name, ".")
+		isMissing := series.GetGauge().GetValue() > 0
+		if isMissing && slices.Contains(preflight.CRDsOf(q.controller), plural) {
+			q.find(NoCRD, "The CRD "+name+" is missing or older than the operator, which waits for it.",
+				"Apply the CRDs of the operator's release.")
 		}
 	}
 	return nil
 }
 
-func (q *inquiry) rights(ctx context.Context, o *Operator, _ []corev1.Pod) error {
+func (q *inquiry) checkPermissions(ctx context.Context, o *Operator, _ []corev1.Pod) error {
 	needed, err := preflight.Permissions(o.scope().Needs(q.controller))
 	if err != nil {
 		return err
 	}
-	namespace, account := o.Deployment.Namespace, cmp.Or(o.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	namespace := o.Deployment.Namespace
+	account := cmp.Or(o.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
 	var missing []string
-	for _, right := range needed {
+	for _, permission := range needed {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: "system:serviceaccount:" + namespace + ":" + account, ResourceAttributes: &right,
-			Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace},
+			User: "system:serviceaccount:" + namespace + ":" + account,
+			Groups: []string{
+				"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace,
+			},
+			ResourceAttributes: &permission,
 		}}
 		if err := q.Client.Create(ctx, review); err != nil {
 			q.Notes = append(q.Notes, fmt.Sprintf("The operator's rights could not be checked: %v", err))
 			return nil
 		}
 		if !review.Status.Allowed {
-			missing = append(missing, preflight.Describe(right))
+			missing = append(missing, preflight.Describe(permission))
 		}
 	}
 	if len(missing) > 0 {
-		q.find(MissingRight, fmt.Sprintf("The ServiceAccount %s/%s may not %s.", namespace, account, strings.Join(missing, ", ")),
-			"Apply the RBAC of the operator's release. The operator goes on by itself.")
+		message := fmt.Sprintf("The ServiceAccount %s/%s may not %s.", namespace, account, strings.Join(missing, ", "))
+		q.find(MissingRight, message, "Apply the RBAC of the operator's release. The operator goes on by itself.")
 	}
 	return nil
 }
 
-func (q *inquiry) leader(ctx context.Context, o *Operator, pods []corev1.Pod) error {
-	if scope := o.scope(); scope.LeaderElect {
+// checkLeader checks that one of the pods holds the Lease, if leader election is on, and then checks that pod's cache.
+func (q *inquiry) checkLeader(ctx context.Context, o *Operator, pods []corev1.Pod) error {
+	scope := o.scope()
+	if scope.LeaderElect {
 		var lease coordinationv1.Lease
-		if err := q.Client.Get(ctx, client.ObjectKey{Namespace: scope.Namespace, Name: meta.Operator}, &lease); client.IgnoreNotFound(err) != nil {
+		key := client.ObjectKey{Namespace: scope.Namespace, Name: meta.Operator}
+		if err := q.Client.Get(ctx, key, &lease); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		// A holder is named by its pod and a random suffix.
+		// The holder's identity is its pod's name, an underscore and a random suffix.
 		holder, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Name != holder })
-		term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-		if len(pods) == 0 || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > term {
-			q.find(NoLeader, fmt.Sprintf("The operator runs, but none of its pods holds the Lease %s/%s.", scope.Namespace, meta.Operator),
-				"A pod takes over within seconds. If none does: kubectl -n %s logs deployment/%s", o.Deployment.Namespace, o.Deployment.Name)
+		duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+		isExpired := lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > duration
+		if len(pods) == 0 || isExpired {
+			message := fmt.Sprintf("The operator runs, but none of its pods holds the Lease %s/%s.",
+				scope.Namespace, meta.Operator)
+			q.find(NoLeader, message, "A pod takes over within seconds. If none does: kubectl -n %s logs deployment/%s",
+				o.Deployment.Namespace, o.Deployment.Name)
 			return nil
 		}
 	}
-	q.cache(q.metrics(ctx, o, pods[0]))
+	q.checkCache(q.metrics(ctx, o, pods[0]))
 	return nil
 }
 
-// cache compares how far the leader's cache has come with the object itself.
-func (q *inquiry) cache(metrics map[string]*dto.MetricFamily) {
-	const next = "The operator waits, and acts on nothing outdated. If this lasts, check the API server's watches, or restart the operator."
+// checkCache reports a stale cache: one whose resourceVersion is behind the object's, or that has not yet seen
+// the operator's own writes.
+func (q *inquiry) checkCache(metrics map[string]*dto.MetricFamily) {
+	const next = "The operator waits, and acts on nothing outdated. " +
+		"If this lasts, check the API server's watches, or restart the operator."
 	mapping, err := q.Client.RESTMapper().RESTMapping(q.object.GroupVersionKind().GroupKind())
 	stored, parseErr := strconv.ParseFloat(q.object.GetResourceVersion(), 64)
 	if err != nil || parseErr != nil {
@@ -148,20 +169,25 @@ func (q *inquiry) cache(metrics map[string]*dto.MetricFamily) {
 		name = mapping.GroupVersionKind.GroupKind().String()
 	}
 	for _, series := range metrics["informer_store_resource_version"].GetMetric() {
-		if label(series, "name") == name && label(series, "resource") == mapping.Resource.Resource &&
-			slices.Contains([]string{"", q.object.GetNamespace()}, label(series, "namespace")) && series.GetGauge().GetValue() < stored {
+		namespace := label(series, "namespace")
+		cachesKind := label(series, "name") == name && label(series, "resource") == mapping.Resource.Resource
+		cachesNamespace := namespace == "" || namespace == q.object.GetNamespace()
+		isBehind := series.GetGauge().GetValue() < stored
+		if cachesKind && cachesNamespace && isBehind {
 			q.find(StaleCache, "The operator's cache does not show this object's last change yet.", next)
 			return
 		}
 	}
 	for _, series := range metrics["restate_operator_stale_cache_seconds"].GetMetric() {
-		if waited := series.GetGauge().GetValue(); label(series, "kind") == name && waited > 1 {
-			q.find(StaleCache, fmt.Sprintf("The operator has waited %.0f s for its caches to show its own writes.", waited), next)
+		waited := series.GetGauge().GetValue()
+		if label(series, "kind") == name && waited > 1 {
+			message := fmt.Sprintf("The operator has waited %.0f s for its caches to show its own writes.", waited)
+			q.find(StaleCache, message, next)
 		}
 	}
 }
 
-// metrics asks a pod of the operator. If that fails, it says so in a note, and gives none.
+// metrics scrapes one of the operator's pods. A failure only adds a note, so that the other checks still run.
 func (q *inquiry) metrics(ctx context.Context, o *Operator, pod corev1.Pod) map[string]*dto.MetricFamily {
 	address, _ := o.Setting("listen-address")
 	_, port, _ := net.SplitHostPort(address)
@@ -172,8 +198,11 @@ func (q *inquiry) metrics(ctx context.Context, o *Operator, pod corev1.Pod) map[
 		parser := expfmt.NewTextParser(model.UTF8Validation)
 		families, err = parser.TextToMetricFamilies(bytes.NewReader(body))
 	}
-	if note := fmt.Sprintf("The operator's caches and CRDs could not be checked: %v", err); err != nil && !slices.Contains(q.Notes, note) {
-		q.Notes = append(q.Notes, note)
+	if err != nil {
+		note := fmt.Sprintf("The operator's caches and CRDs could not be checked: %v", err)
+		if !slices.Contains(q.Notes, note) {
+			q.Notes = append(q.Notes, note)
+		}
 	}
 	return families
 }

@@ -15,14 +15,16 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
-// remoteOperatorOf returns the RemoteOperator that has a kind, or nil.
+// remoteOperatorOf returns the RemoteOperator that reconciles a kind, or nil.
 func (i Inspector) remoteOperatorOf(ctx context.Context, kind schema.GroupKind) (*v1alpha1.RemoteOperator, error) {
 	var all v1alpha1.RemoteOperatorList
 	if err := i.Client.List(ctx, &all); err != nil && !apimeta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
 	at := slices.IndexFunc(all.Items, func(operator v1alpha1.RemoteOperator) bool {
-		return operator.Spec.Target.GroupVersionKind().GroupKind() == kind && conditions.GetReason(&operator, meta.ReadyCondition) != string(meta.TargetTaken)
+		targetsKind := operator.Spec.Target.GroupVersionKind().GroupKind() == kind
+		isDuplicate := conditions.GetReason(&operator, meta.ReadyCondition) == string(meta.TargetTaken)
+		return targetsKind && !isDuplicate
 	})
 	if at < 0 {
 		return nil, nil
@@ -30,14 +32,15 @@ func (i Inspector) remoteOperatorOf(ctx context.Context, kind schema.GroupKind) 
 	return &all.Items[at], nil
 }
 
-// remoteOperator finds why a target's RemoteOperator leaves it alone.
-func (q *inquiry) remoteOperator() {
+// checkRemoteOperator finds why a target's RemoteOperator does not reconcile it.
+func (q *inquiry) checkRemoteOperator() {
 	if q.remote == nil || len(q.Findings) > 0 {
 		return
 	}
 	name := "RemoteOperator " + q.remote.Name
 	spec, _ := remote.Parse(q.remote)
-	switch ready := conditions.Get(q.remote, meta.ReadyCondition); {
+	ready := conditions.Get(q.remote, meta.ReadyCondition)
+	switch {
 	case meta.Suspended(q.remote):
 		q.find(Suspended, name+" is suspended.", "kubectl restate resume remoteoperator/%s", q.remote.Name)
 	case len(q.remote.Status.MissingRights) > 0 && ready != nil:
@@ -45,6 +48,7 @@ func (q *inquiry) remoteOperator() {
 	case ready != nil && !conditions.IsReady(q.remote):
 		q.find(NoOperator, name+" does not run. "+ready.Message, "kubectl restate why remoteoperator/%s", q.remote.Name)
 	case spec != nil && !spec.Covers(q.object.GetNamespace()):
-		q.find(NotWatched, fmt.Sprintf("The namespace lists of %s leave out %s.", name, q.object.GetNamespace()), "Change them, or move the object.")
+		message := fmt.Sprintf("The namespace lists of %s leave out %s.", name, q.object.GetNamespace())
+		q.find(NotWatched, message, "Change them, or move the object.")
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
+// records lists the RestateVersions of one RestateDeployment, or of all if deployment is "".
 func (i Inspector) records(ctx context.Context, namespace, deployment string) ([]v1alpha1.RestateVersion, error) {
 	var records v1alpha1.RestateVersionList
 	if err := i.Client.List(ctx, &records, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
@@ -35,14 +36,15 @@ func describeRecords(records []v1alpha1.RestateVersion) string {
 	for _, record := range records {
 		text := record.Name
 		for _, entry := range record.Spec.Registrations {
-			text += fmt.Sprintf(" (%s in %s)", cmp.Or(entry.DeploymentID, "perhaps registered"), urls.Describe(entry.Endpoint))
+			id := cmp.Or(entry.DeploymentID, "perhaps registered")
+			text += fmt.Sprintf(" (%s in %s)", id, urls.Describe(entry.Endpoint))
 		}
 		all = append(all, text)
 	}
 	return strings.Join(all, ", ")
 }
 
-func (q *inquiry) absence(ctx context.Context) error {
+func (q *inquiry) explainMissing(ctx context.Context) error {
 	if q.object.GetKind() == v1beta1.DeploymentKind {
 		left, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
 		if err != nil || len(left) > 0 {
@@ -50,17 +52,20 @@ func (q *inquiry) absence(ctx context.Context) error {
 			return err
 		}
 	}
-	q.find(NotFound, "It does not exist.", "Check the name, the namespace and the context, and whether your GitOps tool has applied it.")
+	q.find(NotFound, "It does not exist.",
+		"Check the name, the namespace and the context, and whether your GitOps tool has applied it.")
 	return nil
 }
 
 func (q *inquiry) unclaimed(deployment string, records []v1alpha1.RestateVersion) {
-	q.find(UnclaimedVersion, fmt.Sprintf("RestateDeployment %s does not exist, so nothing drains %s.", deployment, describeRecords(records)),
-		"Apply a RestateDeployment named %s, which adopts its versions. Deleting that one then drains and removes them.", deployment)
+	message := fmt.Sprintf("RestateDeployment %s does not exist, so nothing drains %s.",
+		deployment, describeRecords(records))
+	q.find(UnclaimedVersion, message, "Apply a RestateDeployment named %s, which adopts its versions. "+
+		"Deleting that one then drains and removes them.", deployment)
 }
 
-// version explains a record through its deployment.
-func (q *inquiry) version(ctx context.Context) error {
+// explainVersion explains a RestateVersion by what its RestateDeployment's status says about it.
+func (q *inquiry) explainVersion(ctx context.Context) error {
 	record, readable := render.Stored(q.object).Typed.(*v1alpha1.RestateVersion)
 	if !readable {
 		return fmt.Errorf("%s cannot be read", q.Object)
@@ -73,13 +78,15 @@ func (q *inquiry) version(ctx context.Context) error {
 	}
 	for _, listed := range d.Status.Versions {
 		if listed.Name == record.Name {
-			q.Notes = append(q.Notes, strings.TrimSpace(fmt.Sprintf("It is a %s version of RestateDeployment %s. %s", listed.State, d.Name, listed.Message)))
+			note := fmt.Sprintf("It is a %s version of RestateDeployment %s. %s", listed.State, d.Name, listed.Message)
+			q.Notes = append(q.Notes, strings.TrimSpace(note))
 		}
 	}
 	return err
 }
 
-func (q *inquiry) heldVersions() {
+// checkOldVersions reports the versions of a RestateDeployment that are draining, or that cannot drain.
+func (q *inquiry) checkOldVersions() {
 	d, isDeployment := render.Stored(q.object).Typed.(*v1beta1.RestateDeployment)
 	if !isDeployment {
 		return
@@ -87,43 +94,54 @@ func (q *inquiry) heldVersions() {
 	for _, listed := range d.Status.Versions {
 		switch {
 		case listed.HeldBy == meta.AdminCallFailed && len(q.Findings) == 0:
-			q.find(RestateUnreachable, listed.Name+" cannot drain. "+listed.Message, "Bring that Restate back. The version keeps its pods meanwhile.")
+			q.find(RestateUnreachable, listed.Name+" cannot drain. "+listed.Message,
+				"Bring that Restate back. The version keeps its pods meanwhile.")
 		case listed.Warning != "":
-			q.find(OldVersion, listed.Name+": "+listed.Warning+".", "The version drains on meanwhile, if its pods stay up.")
+			q.find(OldVersion, listed.Name+": "+listed.Warning+".",
+				"The version drains on meanwhile, if its pods stay up.")
 		case listed.State == v1beta1.VersionDraining:
 			q.Notes = append(q.Notes, listed.Name+" drains. "+listed.Message)
 		}
 	}
 }
 
-// deletion says what each finalizer waits for, and what would stay behind without it.
-func (q *inquiry) deletion(ctx context.Context) error {
-	const patience = "Let it finish. "
+// explainDeletion says what each finalizer waits for, and what would be left behind if it were removed by hand.
+func (q *inquiry) explainDeletion(ctx context.Context) error {
+	const letFinish = "Let it finish. "
 	waits := strings.TrimSuffix(q.ready().Message, ".")
 	for _, finalizer := range q.object.GetFinalizers() {
 		holds := "The finalizer " + finalizer + " holds its deletion"
+		holdsAndWaits := holds + ". " + waits + "."
 		switch finalizer {
 		case v1beta1.DeploymentFinalizer:
 			records, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
 			if err != nil {
 				return err
 			}
-			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak %s, running and registered. "+
-				"To give up the invocations instead, set spec.restate.deletePolicy: force, or abandon if Restate is gone.", cmp.Or(describeRecords(records), "no version"))
+			leaked := cmp.Or(describeRecords(records), "no version")
+			q.find(FinalizerWaits, holdsAndWaits,
+				letFinish+"Removing the finalizer by hand would leak %s, running and registered. "+
+					"To give up the invocations instead, set spec.restate.deletePolicy: force, "+
+					"or abandon if Restate is gone.", leaked)
 		case v1.ClusterFinalizer:
 			q.find(FinalizerWaits, holds+" until its volumes are protected or deleted.",
-				patience+"Removing the finalizer by hand would leak the volumes under deletionPolicy Delete, and can lose a namespace that is not yet protected.")
+				letFinish+"Removing the finalizer by hand would leak the volumes under deletionPolicy Delete, "+
+					"and can lose a namespace that is not yet protected.")
 		case v1beta1.CloudEnvironmentFinalizer:
-			q.find(FinalizerWaits, holds+". "+waits+".",
-				"Delete the deployments that use it. Removing the finalizer by hand would leak the tunnel, and their registrations in Restate Cloud.")
+			q.find(FinalizerWaits, holdsAndWaits, "Delete the deployments that use it. "+
+				"Removing the finalizer by hand would leak the tunnel, and their registrations in Restate Cloud.")
 		case v1alpha1.TargetFinalizer:
-			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak whatever the server has made for it outside Kubernetes.")
+			q.find(FinalizerWaits, holdsAndWaits, letFinish+
+				"Removing the finalizer by hand would leak whatever the server has made for it outside Kubernetes.")
 		case v1alpha1.RemoteFinalizer:
-			q.find(FinalizerWaits, holds+". "+waits+".", patience+"Removing the finalizer by hand would leak finalizers on its targets, which could then not be deleted.")
+			q.find(FinalizerWaits, holdsAndWaits, letFinish+
+				"Removing the finalizer by hand would leak finalizers on its targets, which could then not be deleted.")
 		case metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents:
-			q.find(FinalizerWaits, holds+", for the garbage collector.", patience+"Removing it by hand would leak nothing but the order of deletion.")
+			q.find(FinalizerWaits, holds+", for the garbage collector.",
+				letFinish+"Removing it by hand would leak nothing but the order of deletion.")
 		default:
-			q.find(FinalizerWaits, holds+".", "Check the controller that set it. Removing it by hand would leak whatever that controller was to clean up.")
+			q.find(FinalizerWaits, holds+".", "Check the controller that set it. "+
+				"Removing it by hand would leak whatever that controller was to clean up.")
 		}
 	}
 	return nil
