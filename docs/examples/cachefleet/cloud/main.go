@@ -17,7 +17,8 @@ type cache struct {
 
 func main() {
 	var mu sync.Mutex
-	caches, idByKey := map[string]cache{}, map[string]string{}
+	caches := map[string]cache{}
+	idByKey := map[string]string{}
 	handle := func(route string, serve func(r *http.Request, body cache) any) {
 		http.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
 			var body cache
@@ -27,7 +28,7 @@ func main() {
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			_ = json.NewEncoder(w).Encode(serve(r, body)) // The client has gone.
+			_ = json.NewEncoder(w).Encode(serve(r, body)) // This fails only if the client has disconnected.
 		})
 	}
 
@@ -36,7 +37,8 @@ func main() {
 		key := r.Header.Get("Idempotency-Key")
 		if idByKey[key] == "" {
 			id := fmt.Sprint("cache-", len(idByKey)+1)
-			idByKey[key], caches[id] = id, body
+			idByKey[key] = id
+			caches[id] = body
 		}
 		return idByKey[key]
 	})
@@ -48,5 +50,6 @@ func main() {
 		delete(caches, r.PathValue("id"))
 		return r.PathValue("id")
 	})
-	log.Fatal((&http.Server{Addr: ":8000", ReadHeaderTimeout: time.Minute}).ListenAndServe())
+	server := &http.Server{Addr: ":8000", ReadHeaderTimeout: time.Minute}
+	log.Fatal(server.ListenAndServe())
 }

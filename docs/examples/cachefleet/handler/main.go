@@ -57,7 +57,9 @@ func reconcile(ctx restate.ObjectContext, in request) (reply, error) {
 		method, path = http.MethodPost, "/caches"
 	}
 
-	got, err := restate.Run(ctx, func(ctx restate.RunContext) (answer, error) { return askCloud(ctx, method, path, uid, in.Object.Spec) })
+	got, err := restate.Run(ctx, func(ctx restate.RunContext) (answer, error) {
+		return askCloud(ctx, method, path, uid, in.Object.Spec)
+	})
 	switch {
 	case err != nil:
 		return reply{}, err
@@ -73,7 +75,8 @@ func reconcile(ctx restate.ObjectContext, in request) (reply, error) {
 
 type answer struct{ ID, Refusal string }
 
-// askCloud returns an error if the outcome is unknown, which makes Restate run it again. A refusal is an answer.
+// askCloud returns an error if the result of the request is unknown, which makes Restate run it again. A refusal
+// is returned as an answer and not as an error, because repeating the request would not change it.
 func askCloud(ctx context.Context, method, path, idempotencyKey string, wanted size) (got answer, err error) {
 	body, err := json.Marshal(wanted)
 	if err != nil {
@@ -89,7 +92,8 @@ func askCloud(ctx context.Context, method, path, idempotencyKey string, wanted s
 		return got, err
 	}
 	defer response.Body.Close()
-	switch text, err := io.ReadAll(response.Body); {
+	text, err := io.ReadAll(response.Body)
+	switch {
 	case err != nil || response.StatusCode >= http.StatusInternalServerError:
 		return got, errors.Join(err, fmt.Errorf("the cloud answered %s", response.Status))
 	case response.StatusCode != http.StatusOK:
