@@ -47,7 +47,7 @@ const (
 	IdentityAnnotation = "operator.restate.dev/identity"
 	// CommandAnnotation holds the restatectl command that a Job runs.
 	CommandAnnotation = "operator.restate.dev/command"
-	// RecordAnnotation holds, on a version's workload, what it takes to rebuild a deleted RestateVersion.
+	// RecordAnnotation holds, on a version's workload, the data from which a deleted RestateVersion is rebuilt.
 	RecordAnnotation = "operator.restate.dev/record"
 	// DrainDelayAnnotation holds the drain delay from which RemoveAtAnnotation was worked out.
 	DrainDelayAnnotation = "operator.restate.dev/drain-delay"

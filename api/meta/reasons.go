@@ -121,7 +121,8 @@ const (
 	MoveStopped      Reason = "MoveStopped"
 )
 
-// Reasons that hold an old version, in .status.versions[].heldBy. A failed call to Restate holds one too.
+// Reasons why an old version is kept, in .status.versions[].heldBy. The reason of a failed call to Restate can
+// appear there too.
 const (
 	HeldByInvocations   Reason = "Invocations"
 	HeldByRouting       Reason = "Serving"

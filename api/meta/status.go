@@ -50,7 +50,8 @@ const (
 	PacedRollsCondition = "PacedRolls"
 	// ReplicatedCondition says whether a RestateCluster of several nodes keeps more than one copy of its data.
 	ReplicatedCondition = "Replicated"
-	// ValidationFailedCondition and ValidationWarningCondition give the verdict of a RemoteOperator's rules on a target.
+	// ValidationFailedCondition and ValidationWarningCondition report the result of a RemoteOperator's validation
+	// rules on a target.
 	ValidationFailedCondition  = "ValidationFailed"
 	ValidationWarningCondition = "ValidationWarning"
 )

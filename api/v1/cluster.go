@@ -97,14 +97,14 @@ type RestateClusterStatus struct {
 	// The largest size that a bound volume has been granted, in bytes.
 	VolumeBytes int64 `json:"volumeBytes,omitempty"`
 
-	// The nodes, as Restate lists them. It is asked if there are several, or if the operator provisions the cluster.
+	// The nodes, as Restate lists them. Set only if the cluster has several nodes, or if the operator provisions it.
 	// +listType=atomic
 	Nodes []NodeStatus `json:"nodes,omitempty"`
 
 	// The replication that Restate is set to.
 	Replication *ReplicationStatus `json:"replication,omitempty"`
 
-	// How many partitions serve.
+	// How many partitions the cluster has, and how many of them are available.
 	Partitions *PartitionsStatus `json:"partitions,omitempty"`
 
 	// The progress of a node's removal.

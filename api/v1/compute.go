@@ -5,7 +5,7 @@ import corev1 "k8s.io/api/core/v1"
 // Compute describes the pods that run Restate.
 type Compute struct {
 	// The number of nodes. If it is absent the operator leaves the StatefulSet's count alone, which starts at 1.
-	// Lowering it drains the nodes that go; see cluster.scaleDown. 0 stops the cluster, and keeps its data.
+	// Lowering it drains the nodes that are removed; see cluster.scaleDown. 0 stops the cluster, and keeps its data.
 	// +nullable
 	Replicas *int32 `json:"replicas,omitempty"`
 
@@ -89,7 +89,7 @@ type Compute struct {
 	// +nullable
 	Sidecars []corev1.Container `json:"sidecars,omitempty"`
 
-	// Extra volumes of the pods. The names storage, tmp and config are taken.
+	// Extra volumes of the pods. The names storage, tmp and config are reserved.
 	// +nullable
 	ExtraVolumes []corev1.Volume `json:"extraVolumes,omitempty"`
 

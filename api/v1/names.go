@@ -2,7 +2,7 @@ package v1
 
 import "github.com/restate-gitops/restate-operator/api/meta"
 
-// ClusterKind and ClusterFinalizer identify a RestateCluster and hold its deletion.
+// ClusterKind is the kind of a RestateCluster, and ClusterFinalizer is its finalizer.
 const (
 	ClusterKind      = "RestateCluster"
 	ClusterFinalizer = "clusters.restate.dev"

@@ -28,7 +28,8 @@ type Cluster struct {
 	// and then deletes its volume. Immediate just stops the pods, which can lose data.
 	ScaleDown ScaleDown `json:"scaleDown,omitempty"`
 
-	// Lets compute.image skip a minor version, or go back further than the data is known to allow.
+	// Turns off the check of image changes. Without it, the operator refuses a compute.image that skips a minor
+	// version, or that downgrades further than the stored data is known to allow.
 	SkipVersionCheck bool `json:"skipVersionCheck,omitempty"`
 }
 
@@ -78,7 +79,7 @@ type NodeStatus struct {
 	// Restate's id of the node, such as N1.
 	ID string `json:"id"`
 
-	// alive, suspect or dead, or unknown while no node answers.
+	// The node's state: alive, suspect or dead. It is unknown while no node answers the operator.
 	State string `json:"state"`
 
 	// The version of Restate that it runs.
@@ -87,27 +88,27 @@ type NodeStatus struct {
 
 // ReplicationStatus is the replication that Restate is set to, such as {node: 2}.
 type ReplicationStatus struct {
-	// That of partitions.
+	// The replication of partitions, such as {node: 2}.
 	Partitions string `json:"partitions"`
 
-	// That of logs.
+	// The replication of logs, such as {node: 2}.
 	Logs string `json:"logs"`
 }
 
 // PartitionsStatus counts a cluster's partitions.
 type PartitionsStatus struct {
-	// All partitions.
+	// The number of partitions in the cluster.
 	Total int32 `json:"total"`
 
-	// Those whose leader is alive and has caught up.
+	// The number of partitions whose leader is alive and has caught up.
 	Available int32 `json:"available"`
 }
 
 // ShrinkStatus is the progress of a node's removal.
 type ShrinkStatus struct {
-	// The node that is being taken out.
+	// The name of the node that is being removed.
 	Node string `json:"node"`
 
-	// The step that it is at.
+	// The step that the removal has reached.
 	Step string `json:"step"`
 }

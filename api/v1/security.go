@@ -39,7 +39,7 @@ type Security struct {
 	TrustedCACerts []SecretKey `json:"trustedCaCerts,omitempty"`
 
 	// Restarts the pods when the content of a trustedCaCerts Secret changes. The operator then needs
-	// the right to get, list and watch those Secrets.
+	// permission to get, list and watch those Secrets.
 	// +nullable
 	RestartOnTrustedCAChange bool `json:"restartOnTrustedCaChange,omitempty"`
 
@@ -60,7 +60,8 @@ type Security struct {
 	// +nullable
 	RestrictedPods bool `json:"restrictedPods,omitempty"`
 
-	// Takes the shared range 100.64.0.0/10 out of what counts as public, and adds public IPv6.
+	// Changes which public addresses the pods may reach: it excludes the shared range 100.64.0.0/10, and adds
+	// public IPv6 addresses.
 	// +nullable
 	StrictPublicEgress bool `json:"strictPublicEgress,omitempty"`
 }
@@ -85,7 +86,7 @@ type NetworkPeers struct {
 	// +listType=atomic
 	Node []networkingv1.NetworkPolicyPeer `json:"node,omitzero"`
 
-	// The old name of node. It counts only when node is absent.
+	// The old name of the field node. It is used only when node is absent.
 	// +nullable
 	// +optional
 	// +listType=atomic

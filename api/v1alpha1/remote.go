@@ -53,21 +53,23 @@ type RemoteOperator struct {
 // RemoteOperatorSpec describes a controller. Its Orkestra parts have no schema, so that the API
 // server prunes nothing: the operator refuses by name whatever it does not support.
 type RemoteOperatorSpec struct {
-	// The kind to reconcile. Of two RemoteOperators for one kind, the younger is Stalled.
+	// The kind to reconcile. If two RemoteOperators name the same kind, the one that was created later is Stalled.
 	Target Target `json:"target"`
 
-	// The account as which everything is read and written. kubectl restate remote rbac prints its roles.
+	// The ServiceAccount that the operator impersonates for every read and write. kubectl restate remote rbac
+	// prints the roles that it needs.
 	ServiceAccount ServiceAccountReference `json:"serviceAccount"`
 
 	// The operatorBox of an Orkestra Katalog entry: observe, preReconcile, runtime, reconcile and emit.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	OperatorBox runtime.RawExtension `json:"operatorBox"`
 
-	// The admission of such an entry: validation and mutation rules, which run in each cycle.
+	// The admission block of an Orkestra Katalog entry: validation and mutation rules, which run in each reconcile
+	// of a target.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Admission *runtime.RawExtension `json:"admission,omitempty"`
 
-	// The notes of a Katalog: functions for the templates.
+	// The notes block of an Orkestra Katalog, which defines functions that the templates can call.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Notes *runtime.RawExtension `json:"notes,omitempty"`
 
@@ -77,15 +79,16 @@ type RemoteOperatorSpec struct {
 
 // Target names a kind.
 type Target struct {
-	// Its group and version, such as platform.example.com/v1.
+	// The target's API group and version, such as platform.example.com/v1.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+/[a-z][a-z0-9]*$`
 	APIVersion string `json:"apiVersion"`
 
-	// Its kind, such as CacheFleet.
+	// The target's kind, such as CacheFleet.
 	// +kubebuilder:validation:MinLength=1
 	Kind string `json:"kind"`
 
-	// Its plural. Only kubectl restate remote rbac needs it, and only if it cannot be guessed.
+	// The target's plural resource name. Only kubectl restate remote rbac needs it, and only if the plural cannot
+	// be guessed from the kind.
 	Plural string `json:"plural,omitempty"`
 }
 
@@ -96,16 +99,16 @@ func (t Target) GroupVersionKind() schema.GroupVersionKind {
 
 // ServiceAccountReference names a ServiceAccount.
 type ServiceAccountReference struct {
-	// Its namespace.
+	// The ServiceAccount's namespace.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
 
-	// Its name.
+	// The ServiceAccount's name.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 }
 
-// Health says how a RemoteOperator's cycles go.
+// Health says whether a RemoteOperator's reconciles of its targets succeed.
 type Health string
 
 // The values of Health.
@@ -120,31 +123,31 @@ const (
 type RemoteOperatorStatus struct {
 	meta.Status `json:",inline"`
 
-	// "not started", "pending" until the first cycle, "healthy", or "degraded" while failures in a
-	// row, of all targets or of one, reach reconcile.queue.failureThreshold.
+	// The controller's health: "not started", "pending" until the first reconcile, "healthy" or "degraded". It is
+	// degraded while the consecutive failures, of all targets or of one, reach reconcile.queue.failureThreshold.
 	Health Health `json:"health,omitempty"`
 
-	// While it is degraded, the failure that made it so.
+	// The error that made the controller degraded. Set only while it is degraded.
 	LastError string `json:"lastError,omitempty"`
 
-	// How many objects it reconciles.
+	// How many objects the controller reconciles.
 	// +optional
 	Targets TargetCounts `json:"targets"`
 
-	// What its ServiceAccount may not do, but must.
+	// The permissions that the ServiceAccount needs but does not have.
 	// +listType=atomic
 	MissingRights []string `json:"missingRights,omitempty"`
 }
 
 // TargetCounts counts a RemoteOperator's targets.
 type TargetCounts struct {
-	// All in its namespaces.
+	// The number of targets in the namespaces that the RemoteOperator covers.
 	Total int32 `json:"total"`
 
-	// Those whose last cycle succeeded.
+	// The number of targets whose last reconcile succeeded.
 	Ready int32 `json:"ready"`
 
-	// Those whose last cycle failed.
+	// The number of targets whose last reconcile failed.
 	Failing int32 `json:"failing"`
 }
 

@@ -25,14 +25,15 @@ type RestateVersion struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// What it takes to rebuild, drain and deregister the version.
+	// The data that the operator needs to rebuild, drain and deregister the version.
 	Spec RestateVersionSpec `json:"spec"`
 
-	// The version's place in its lifecycle. It is no subresource, so it changes in one write with spec.
+	// The version's place in its lifecycle. Status is not a subresource here, so that one write can change both
+	// spec and status.
 	Status RestateVersionStatus `json:"status,omitempty,omitzero"`
 }
 
-// RestateVersionSpec holds what it takes to rebuild, drain and deregister a version.
+// RestateVersionSpec holds the data that the operator needs to rebuild, drain and deregister a version.
 type RestateVersionSpec struct {
 	// The name of the RestateDeployment, in the same namespace.
 	Deployment string `json:"deployment"`
@@ -50,7 +51,7 @@ type RestateVersionSpec struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Workload runtime.RawExtension `json:"workload"`
 
-	// The pods that the version had when it was last current.
+	// The number of pods that the version had when it was last the current one.
 	Replicas int32 `json:"replicas,omitempty"`
 
 	// True if the pods open their own tunnel to Restate Cloud, under the version's name.
@@ -64,9 +65,9 @@ type RestateVersionSpec struct {
 	Checkpoint *RestateVersionStatus `json:"checkpoint,omitempty"`
 }
 
-// Registration is a version's entry in one Restate.
+// Registration is a version's registration with one Restate server.
 type Registration struct {
-	// The Restate that was asked.
+	// The Restate server to which the registration was sent.
 	Endpoint v1beta1.Endpoint `json:"endpoint"`
 
 	// The URL at which Restate calls the version.
@@ -104,7 +105,7 @@ type ServiceSettings struct {
 	// How long an idle attempt runs before it is asked to suspend.
 	InactivityTimeout string `json:"inactivityTimeout,omitempty"`
 
-	// How long after that it is aborted.
+	// How long after the inactivity timeout an attempt that has not suspended is aborted.
 	AbortTimeout string `json:"abortTimeout,omitempty"`
 }
 
@@ -116,20 +117,21 @@ type RestateVersionStatus struct {
 	// When the version entered that state.
 	Since metav1.Time `json:"since,omitempty,omitzero"`
 
-	// When Restate last began to route to the version. The newest one serves while the next version cannot.
+	// When Restate last began to route to the version. While the current version cannot serve, the version with
+	// the latest such time does.
 	RoutedAt *metav1.MicroTime `json:"routedAt,omitempty"`
 
 	// When the version was found to have no work, while it waits out its drain delay.
 	IdleSince *metav1.Time `json:"idleSince,omitempty"`
 
-	// The gates that have ended.
+	// The results of the rollout gates that have passed or failed.
 	// +listType=atomic
 	Gates []GateResult `json:"gates,omitempty"`
 
-	// Its analysis, unless it has passed that.
+	// The state of the version's analysis. It is removed once the version has passed.
 	Analysis *Analysis `json:"analysis,omitempty"`
 
-	// The moving of its invocations.
+	// The progress of moving the version's invocations to a later version.
 	Move Move `json:"move,omitempty,omitzero"`
 }
 

@@ -54,7 +54,8 @@ func (r *Restate) DrainDelay() time.Duration { return seconds(ptr.Deref(r.DrainD
 // Timeout returns timeoutSeconds or its default.
 func (d Drain) Timeout() time.Duration { return seconds(ptr.Deref(d.TimeoutSeconds, 3600)) }
 
-// seconds stops at a century, so that a value meant as "never" cannot overflow into the past.
+// seconds converts a count of seconds to a duration of at most a century, so that a huge value that is meant as
+// "never" cannot overflow into a negative duration.
 func seconds(count int64) time.Duration {
 	const century = 100 * 365 * 24 * 60 * 60
 	return time.Duration(min(count, century)) * time.Second

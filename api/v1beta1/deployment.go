@@ -38,7 +38,7 @@ type RestateDeployment struct {
 	Status RestateDeploymentStatus `json:"status,omitempty,omitzero"`
 }
 
-// DeploymentMode is the form that versions take.
+// DeploymentMode says whether versions run as ReplicaSets or on Knative.
 // +kubebuilder:validation:Enum=replicaset;knative
 type DeploymentMode string
 
@@ -76,7 +76,7 @@ type RestateDeploymentSpec struct {
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 
 	// How long a new version's pods may take to get ready before the object is Stalled, in seconds.
-	// The rollout still goes on when they do. Defaults to 600.
+	// The rollout still continues if they become ready later. Defaults to 600.
 	// +nullable
 	// +kubebuilder:validation:Minimum=1
 	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`

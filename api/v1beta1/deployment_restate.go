@@ -2,7 +2,8 @@ package v1beta1
 
 // Restate says where and how versions are registered, drained and removed.
 type Restate struct {
-	// The Restate to register with. After a change, old versions drain against the one that knows them.
+	// The Restate server to register with. After a change, each old version drains on the server that it was
+	// registered with.
 	Register Endpoint `json:"register"`
 
 	// The path under which the pods serve Restate's protocol. A change makes a new version.
@@ -18,7 +19,7 @@ type Restate struct {
 	// +nullable
 	TunnelMode TunnelMode `json:"tunnelMode,omitempty"`
 
-	// Lets a new version through that Restate would refuse as breaking, such as one that changes
+	// Registers a new version even if Restate would refuse it as a breaking change, such as a change of
 	// a service's type.
 	// +nullable
 	AllowBreakingChanges bool `json:"allowBreakingChanges,omitempty"`
@@ -33,7 +34,7 @@ type Restate struct {
 	// +kubebuilder:validation:Minimum=0
 	DrainDelaySeconds *int64 `json:"drainDelaySeconds,omitempty"`
 
-	// The most pods that a draining version keeps. Without it, it keeps those that it had.
+	// The most pods that a draining version keeps. If this is absent, the version keeps all the pods that it had.
 	// +kubebuilder:validation:Minimum=1
 	DrainingReplicas int32 `json:"drainingReplicas,omitempty"`
 
@@ -94,7 +95,7 @@ type Drain struct {
 	// +kubebuilder:validation:Minimum=0
 	TimeoutSeconds *int64 `json:"timeoutSeconds,omitempty"`
 
-	// At the deadline, hold, the default, reports the deletion as overdue and waits on. force
+	// What happens at the deadline. hold, the default, reports the deletion as overdue and keeps waiting. force
 	// removes the versions, and their invocations cannot finish.
 	// +nullable
 	OnTimeout OnTimeout `json:"onTimeout,omitempty"`

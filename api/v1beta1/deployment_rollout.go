@@ -9,7 +9,8 @@ import (
 
 // Rollout says what a new version must pass, before and after it gets traffic.
 type Rollout struct {
-	// Hold a ready version unregistered until each has passed, in order. A version that has served skips them.
+	// Checks that a ready version must pass, in order, before it is registered. A version that has served before
+	// skips them.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=16
@@ -36,11 +37,11 @@ type Gate struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Job *runtime.RawExtension `json:"job,omitempty"`
 
-	// Waits for a person.
+	// Makes the gate wait until a person approves the version.
 	Approval *Approval `json:"approval,omitempty"`
 }
 
-// Approval is given here, or with kubectl restate approve.
+// Approval is a manual gate. A version is approved by naming it here, or with kubectl restate approve.
 type Approval struct {
 	// The name of the approved version, as status or kubectl restate plan shows it.
 	Version string `json:"version,omitempty"`
@@ -58,7 +59,8 @@ func (d Duration) Value() time.Duration {
 
 // Analysis judges a new version by its own invocations.
 type Analysis struct {
-	// How long after the promotion it is watched. The object is not ready meanwhile, and the previous version keeps its pods.
+	// How long a version is watched after its promotion. During that time the RestateDeployment is not ready, and
+	// the previous version keeps its pods.
 	Window Duration `json:"window"`
 
 	// The version fails when more than this share of its invocations is failing, in percent. Defaults to 10.
@@ -66,14 +68,14 @@ type Analysis struct {
 	// +kubebuilder:validation:Maximum=99
 	MaxFailingPercent *int32 `json:"maxFailingPercent,omitempty"`
 
-	// How many invocations it must have had before it can fail. Defaults to 10.
+	// How many invocations the version must have had before it can fail. Defaults to 10.
 	// +kubebuilder:validation:Minimum=1
 	MinInvocations *int32 `json:"minInvocations,omitempty"`
 }
 
 // MoveInvocations moves waiting invocations from old versions to the latest.
 type MoveInvocations struct {
-	// How long a version drains by itself first.
+	// How long an old version drains before its invocations are moved.
 	After Duration `json:"after"`
 
 	// How many moved invocations of a version may be without progress at once. Defaults to 100.
@@ -94,7 +96,7 @@ const (
 	RolloutRolledBack       RolloutPhase = "RolledBack"
 )
 
-// RolloutStatus is where the spec's version is in spec.rollout.
+// RolloutStatus is the progress of the current version through the gates and the analysis of spec.rollout.
 type RolloutStatus struct {
 	// The version's name.
 	Version string `json:"version"`
@@ -102,7 +104,7 @@ type RolloutStatus struct {
 	// Gated, AwaitingApproval, GateFailed, Analyzing or RolledBack.
 	Phase RolloutPhase `json:"phase"`
 
-	// The gate that it is at.
+	// The name of the gate that the version is waiting at, or has failed.
 	Gate string `json:"gate,omitempty"`
 
 	// When the analysis ends.

@@ -37,7 +37,7 @@ type RestateDeploymentStatus struct {
 	// +nullable
 	LabelSelector string `json:"labelSelector,omitempty"`
 
-	// How often a version's name was taken. It is part of the version hash.
+	// The number of times that a new version's name collided with an existing one. It is part of the version hash.
 	// +nullable
 	CollisionCount *int32 `json:"collisionCount,omitempty"`
 
@@ -45,7 +45,8 @@ type RestateDeploymentStatus struct {
 	// +listType=atomic
 	Versions []VersionStatus `json:"versions,omitempty"`
 
-	// Where the spec's version is in spec.rollout, until it has passed all of that.
+	// The progress of the current version through the gates and the analysis of spec.rollout. It is absent once
+	// the version has passed them all.
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 
 	// The current version's Knative objects.
@@ -88,13 +89,13 @@ type VersionStatus struct {
 	// The pods that the version is asked to have, in replicaset mode.
 	Replicas int32 `json:"replicas"`
 
-	// What keeps an old version from going.
+	// The reason why an old version cannot be removed yet.
 	HeldBy meta.Reason `json:"heldBy,omitempty"`
 
-	// The same in words. Counts are rounded to a power of ten; the metrics have exact ones.
+	// The reason in heldBy, as a sentence. Counts are rounded to a power of ten; the metrics have exact ones.
 	Message string `json:"message,omitempty"`
 
-	// What is amiss with an old version, such as config that is gone.
+	// A problem with an old version, such as a ConfigMap that its pods need and that no longer exists.
 	Warning string `json:"warning,omitempty"`
 
 	// When the version loses its pods, unless work arrives.
@@ -162,7 +163,7 @@ type DeletionStatus struct {
 	// The sum of pendingInvocations.
 	TotalPendingInvocations int64 `json:"totalPendingInvocations"`
 
-	// When the counts last changed here. They change at most once in ten seconds.
+	// When the counts in this status last changed. They are updated at most once in ten seconds.
 	CountedAt *metav1.Time `json:"countedAt,omitempty"`
 }
 

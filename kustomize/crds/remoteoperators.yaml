@@ -65,8 +65,9 @@ spec:
             description: The controller to run. A change restarts it.
             properties:
               admission:
-                description: 'The admission of such an entry: validation and mutation
-                  rules, which run in each cycle.'
+                description: |-
+                  The admission block of an Orkestra Katalog entry: validation and mutation rules, which run in each reconcile
+                  of a target.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               managedBy:
@@ -74,7 +75,8 @@ spec:
                   Defaults to this object's name.
                 type: string
               notes:
-                description: 'The notes of a Katalog: functions for the templates.'
+                description: The notes block of an Orkestra Katalog, which defines
+                  functions that the templates can call.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               operatorBox:
@@ -83,15 +85,16 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               serviceAccount:
-                description: The account as which everything is read and written.
-                  kubectl restate remote rbac prints its roles.
+                description: |-
+                  The ServiceAccount that the operator impersonates for every read and write. kubectl restate remote rbac
+                  prints the roles that it needs.
                 properties:
                   name:
-                    description: Its name.
+                    description: The ServiceAccount's name.
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: The ServiceAccount's namespace.
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
@@ -99,20 +102,21 @@ spec:
                 - namespace
                 type: object
               target:
-                description: The kind to reconcile. Of two RemoteOperators for one
-                  kind, the younger is Stalled.
+                description: The kind to reconcile. If two RemoteOperators name the
+                  same kind, the one that was created later is Stalled.
                 properties:
                   apiVersion:
-                    description: Its group and version, such as platform.example.com/v1.
+                    description: The target's API group and version, such as platform.example.com/v1.
                     pattern: ^[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+/[a-z][a-z0-9]*$
                     type: string
                   kind:
-                    description: Its kind, such as CacheFleet.
+                    description: The target's kind, such as CacheFleet.
                     minLength: 1
                     type: string
                   plural:
-                    description: Its plural. Only kubectl restate remote rbac needs
-                      it, and only if it cannot be guessed.
+                    description: |-
+                      The target's plural resource name. Only kubectl restate remote rbac needs it, and only if the plural cannot
+                      be guessed from the kind.
                     type: string
                 required:
                 - apiVersion
@@ -191,18 +195,20 @@ spec:
                 x-kubernetes-list-type: atomic
               health:
                 description: |-
-                  "not started", "pending" until the first cycle, "healthy", or "degraded" while failures in a
-                  row, of all targets or of one, reach reconcile.queue.failureThreshold.
+                  The controller's health: "not started", "pending" until the first reconcile, "healthy" or "degraded". It is
+                  degraded while the consecutive failures, of all targets or of one, reach reconcile.queue.failureThreshold.
                 type: string
               lastError:
-                description: While it is degraded, the failure that made it so.
+                description: The error that made the controller degraded. Set only
+                  while it is degraded.
                 type: string
               lastHandledReconcileAt:
                 description: The last value of the annotation reconcile.fluxcd.io/requestedAt
                   that the operator acted on.
                 type: string
               missingRights:
-                description: What its ServiceAccount may not do, but must.
+                description: The permissions that the ServiceAccount needs but does
+                  not have.
                 items:
                   type: string
                 type: array
@@ -224,18 +230,19 @@ spec:
                 nullable: true
                 type: string
               targets:
-                description: How many objects it reconciles.
+                description: How many objects the controller reconciles.
                 properties:
                   failing:
-                    description: Those whose last cycle failed.
+                    description: The number of targets whose last reconcile failed.
                     format: int32
                     type: integer
                   ready:
-                    description: Those whose last cycle succeeded.
+                    description: The number of targets whose last reconcile succeeded.
                     format: int32
                     type: integer
                   total:
-                    description: All in its namespaces.
+                    description: The number of targets in the namespaces that the
+                      RemoteOperator covers.
                     format: int32
                     type: integer
                 required:

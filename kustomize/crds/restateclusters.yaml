@@ -91,8 +91,9 @@ spec:
                     - Immediate
                     type: string
                   skipVersionCheck:
-                    description: Lets compute.image skip a minor version, or go back
-                      further than the data is known to allow.
+                    description: |-
+                      Turns off the check of image changes. Without it, the operator refuses a compute.image that skips a minor
+                      version, or that downgrades further than the stored data is known to allow.
                     type: boolean
                   snapshots:
                     description: |-
@@ -1070,7 +1071,7 @@ spec:
                     type: array
                   extraVolumes:
                     description: Extra volumes of the pods. The names storage, tmp
-                      and config are taken.
+                      and config are reserved.
                     items:
                       description: Volume represents a named volume in a pod that
                         may be accessed by any container in the pod.
@@ -2711,7 +2712,7 @@ spec:
                   replicas:
                     description: |-
                       The number of nodes. If it is absent the operator leaves the StatefulSet's count alone, which starts at 1.
-                      Lowering it drains the nodes that go; see cluster.scaleDown. 0 stops the cluster, and keeps its data.
+                      Lowering it drains the nodes that are removed; see cluster.scaleDown. 0 stops the cluster, and keeps its data.
                     format: int32
                     nullable: true
                     type: integer
@@ -4536,8 +4537,8 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       metrics:
-                        description: The old name of node. It counts only when node
-                          is absent.
+                        description: The old name of the field node. It is used only
+                          when node is absent.
                         items:
                           description: |-
                             NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
@@ -4861,7 +4862,7 @@ spec:
                   restartOnTrustedCaChange:
                     description: |-
                       Restarts the pods when the content of a trustedCaCerts Secret changes. The operator then needs
-                      the right to get, list and watch those Secrets.
+                      permission to get, list and watch those Secrets.
                     nullable: true
                     type: boolean
                   restrictedPods:
@@ -4884,8 +4885,9 @@ spec:
                     nullable: true
                     type: object
                   strictPublicEgress:
-                    description: Takes the shared range 100.64.0.0/10 out of what
-                      counts as public, and adds public IPv6.
+                    description: |-
+                      Changes which public addresses the pods may reach: it excludes the shared range 100.64.0.0/10, and adds
+                      public IPv6 addresses.
                     nullable: true
                     type: boolean
                   trustedCaCerts:
@@ -5020,8 +5022,8 @@ spec:
                   that the operator acted on.
                 type: string
               nodes:
-                description: The nodes, as Restate lists them. It is asked if there
-                  are several, or if the operator provisions the cluster.
+                description: The nodes, as Restate lists them. Set only if the cluster
+                  has several nodes, or if the operator provisions it.
                 items:
                   description: NodeStatus is what Restate says of one node.
                   properties:
@@ -5032,8 +5034,8 @@ spec:
                       description: The node's name, which is its pod's.
                       type: string
                     state:
-                      description: alive, suspect or dead, or unknown while no node
-                        answers.
+                      description: 'The node''s state: alive, suspect or dead. It
+                        is unknown while no node answers the operator.'
                       type: string
                     version:
                       description: The version of Restate that it runs.
@@ -5052,14 +5054,16 @@ spec:
                 nullable: true
                 type: integer
               partitions:
-                description: How many partitions serve.
+                description: How many partitions the cluster has, and how many of
+                  them are available.
                 properties:
                   available:
-                    description: Those whose leader is alive and has caught up.
+                    description: The number of partitions whose leader is alive and
+                      has caught up.
                     format: int32
                     type: integer
                   total:
-                    description: All partitions.
+                    description: The number of partitions in the cluster.
                     format: int32
                     type: integer
                 required:
@@ -5085,10 +5089,10 @@ spec:
                 description: The replication that Restate is set to.
                 properties:
                   logs:
-                    description: That of logs.
+                    description: 'The replication of logs, such as {node: 2}.'
                     type: string
                   partitions:
-                    description: That of partitions.
+                    description: 'The replication of partitions, such as {node: 2}.'
                     type: string
                 required:
                 - logs
@@ -5098,10 +5102,10 @@ spec:
                 description: The progress of a node's removal.
                 properties:
                   node:
-                    description: The node that is being taken out.
+                    description: The name of the node that is being removed.
                     type: string
                   step:
-                    description: The step that it is at.
+                    description: The step that the removal has reached.
                     type: string
                 required:
                 - node

@@ -64,27 +64,33 @@ spec:
           metadata:
             type: object
           spec:
-            description: What it takes to rebuild, drain and deregister the version.
+            description: The data that the operator needs to rebuild, drain and deregister
+              the version.
             properties:
               checkpoint:
                 description: A copy of status. Backup tools drop status, and the operator
                   then restores it from here.
                 properties:
                   analysis:
-                    description: Its analysis, unless it has passed that.
+                    description: The state of the version's analysis. It is removed
+                      once the version has passed.
                     properties:
                       failure:
-                        description: The evidence, if the version failed.
+                        description: Why the version failed its analysis. Empty unless
+                          it has failed.
                         type: string
                       previous:
-                        description: The version to route back to.
+                        description: The version to route back to if the analysis
+                          fails.
                         type: string
                       rejectedFor:
-                        description: Identifies the spec and the retry for which it
-                          is not tried again.
+                        description: |-
+                          A digest of spec.rollout and of the annotation operator.restate.dev/retry at the time of the rollback. The
+                          version is tried again when either changes.
                         type: string
                       since:
-                        description: The invocations that began since then count.
+                        description: Only invocations that began after this time are
+                          counted.
                         format: date-time
                         type: string
                       startedAt:
@@ -97,16 +103,18 @@ spec:
                     - since
                     type: object
                   gates:
-                    description: The gates that have ended.
+                    description: The results of the rollout gates that have passed
+                      or failed.
                     items:
                       description: GateResult is how a gate ended for a version.
                       properties:
                         attempt:
-                          description: Identifies the Job template and the retry that
-                            a failure stands for.
+                          description: |-
+                            A digest of the gate's Job template and of the annotation operator.restate.dev/retry at the time of the
+                            failure. The gate runs again when either changes.
                           type: string
                         failure:
-                          description: Why it failed. Empty if it passed.
+                          description: Why the gate failed. Empty if it passed.
                           type: string
                         name:
                           description: The gate's name.
@@ -122,7 +130,8 @@ spec:
                     format: date-time
                     type: string
                   move:
-                    description: The moving of its invocations.
+                    description: The progress of moving the version's invocations
+                      to a later version.
                     properties:
                       invocations:
                         description: The invocations that have made no progress since
@@ -132,27 +141,35 @@ spec:
                             before its move.
                           properties:
                             from:
-                              description: The deployment that it leaves.
+                              description: The id of the Restate deployment that the
+                                invocation is moved from.
                               type: string
                             id:
-                              description: Restate's id of it.
+                              description: Restate's id of the invocation.
                               type: string
                             journal:
-                              description: The length of its journal.
+                              description: The length of the invocation's journal
+                                before the move. A longer journal shows that it has
+                                made progress.
                               format: int64
                               type: integer
                             mismatches:
-                              description: How often its journal had failed to match.
+                              description: |-
+                                How many journal mismatches the invocation had before the move. A higher count shows that the new version
+                                cannot replay it.
                               format: int64
                               type: integer
                             paused:
-                              description: True if the operator has had to pause it.
+                              description: True if the operator had to pause the invocation
+                                in order to move it.
                               type: boolean
                             returning:
-                              description: True if it is on its way back.
+                              description: True if the invocation is being moved back
+                                to the deployment that it came from.
                               type: boolean
                             to:
-                              description: The deployment that it is moved to.
+                              description: The id of the Restate deployment that the
+                                invocation is moved to.
                               type: string
                           required:
                           - from
@@ -163,16 +180,18 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       stopped:
-                        description: Why the moving has stopped.
+                        description: Why the operator has stopped moving invocations.
                         type: string
                       stoppedFor:
-                        description: Identifies the target and the retry for which
-                          it stays stopped.
+                        description: |-
+                          A digest of the target deployment and of the annotation operator.restate.dev/retry at the time of the stop.
+                          Invocations are moved again when either changes.
                         type: string
                     type: object
                   routedAt:
-                    description: When Restate last began to route to the version.
-                      The newest one serves while the next version cannot.
+                    description: |-
+                      When Restate last began to route to the version. While the current version cannot serve, the version with
+                      the latest such time does.
                     format: date-time
                     type: string
                   since:
@@ -204,7 +223,8 @@ spec:
                 description: Where the version is registered. An entry is written
                   before the request is sent.
                 items:
-                  description: Registration is a version's entry in one Restate.
+                  description: Registration is a version's registration with one Restate
+                    server.
                   properties:
                     declaredSettings:
                       description: The settings that the version's services had when
@@ -214,7 +234,8 @@ spec:
                           that Restate's admin API can change.
                         properties:
                           abortTimeout:
-                            description: How long after that it is aborted.
+                            description: How long after the inactivity timeout an
+                              attempt that has not suspended is aborted.
                             type: string
                           idempotencyRetention:
                             description: How long results of idempotent calls are
@@ -248,7 +269,8 @@ spec:
                         has answered.
                       type: string
                     endpoint:
-                      description: The Restate that was asked.
+                      description: The Restate server to which the registration was
+                        sent.
                       properties:
                         cloud:
                           description: The name of a RestateCloudEnvironment.
@@ -298,7 +320,8 @@ spec:
                           that Restate's admin API can change.
                         properties:
                           abortTimeout:
-                            description: How long after that it is aborted.
+                            description: How long after the inactivity timeout an
+                              attempt that has not suspended is aborted.
                             type: string
                           idempotencyRetention:
                             description: How long results of idempotent calls are
@@ -336,7 +359,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               replicas:
-                description: The pods that the version had when it was last current.
+                description: The number of pods that the version had when it was last
+                  the current one.
                 format: int32
                 type: integer
               template:
@@ -355,24 +379,28 @@ spec:
             - workload
             type: object
           status:
-            description: The version's place in its lifecycle. It is no subresource,
-              so it changes in one write with spec.
+            description: |-
+              The version's place in its lifecycle. Status is not a subresource here, so that one write can change both
+              spec and status.
             properties:
               analysis:
-                description: Its analysis, unless it has passed that.
+                description: The state of the version's analysis. It is removed once
+                  the version has passed.
                 properties:
                   failure:
-                    description: The evidence, if the version failed.
+                    description: Why the version failed its analysis. Empty unless
+                      it has failed.
                     type: string
                   previous:
-                    description: The version to route back to.
+                    description: The version to route back to if the analysis fails.
                     type: string
                   rejectedFor:
-                    description: Identifies the spec and the retry for which it is
-                      not tried again.
+                    description: |-
+                      A digest of spec.rollout and of the annotation operator.restate.dev/retry at the time of the rollback. The
+                      version is tried again when either changes.
                     type: string
                   since:
-                    description: The invocations that began since then count.
+                    description: Only invocations that began after this time are counted.
                     format: date-time
                     type: string
                   startedAt:
@@ -385,16 +413,18 @@ spec:
                 - since
                 type: object
               gates:
-                description: The gates that have ended.
+                description: The results of the rollout gates that have passed or
+                  failed.
                 items:
                   description: GateResult is how a gate ended for a version.
                   properties:
                     attempt:
-                      description: Identifies the Job template and the retry that
-                        a failure stands for.
+                      description: |-
+                        A digest of the gate's Job template and of the annotation operator.restate.dev/retry at the time of the
+                        failure. The gate runs again when either changes.
                       type: string
                     failure:
-                      description: Why it failed. Empty if it passed.
+                      description: Why the gate failed. Empty if it passed.
                       type: string
                     name:
                       description: The gate's name.
@@ -410,7 +440,8 @@ spec:
                 format: date-time
                 type: string
               move:
-                description: The moving of its invocations.
+                description: The progress of moving the version's invocations to a
+                  later version.
                 properties:
                   invocations:
                     description: The invocations that have made no progress since
@@ -420,27 +451,34 @@ spec:
                         its move.
                       properties:
                         from:
-                          description: The deployment that it leaves.
+                          description: The id of the Restate deployment that the invocation
+                            is moved from.
                           type: string
                         id:
-                          description: Restate's id of it.
+                          description: Restate's id of the invocation.
                           type: string
                         journal:
-                          description: The length of its journal.
+                          description: The length of the invocation's journal before
+                            the move. A longer journal shows that it has made progress.
                           format: int64
                           type: integer
                         mismatches:
-                          description: How often its journal had failed to match.
+                          description: |-
+                            How many journal mismatches the invocation had before the move. A higher count shows that the new version
+                            cannot replay it.
                           format: int64
                           type: integer
                         paused:
-                          description: True if the operator has had to pause it.
+                          description: True if the operator had to pause the invocation
+                            in order to move it.
                           type: boolean
                         returning:
-                          description: True if it is on its way back.
+                          description: True if the invocation is being moved back
+                            to the deployment that it came from.
                           type: boolean
                         to:
-                          description: The deployment that it is moved to.
+                          description: The id of the Restate deployment that the invocation
+                            is moved to.
                           type: string
                       required:
                       - from
@@ -451,16 +489,18 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   stopped:
-                    description: Why the moving has stopped.
+                    description: Why the operator has stopped moving invocations.
                     type: string
                   stoppedFor:
-                    description: Identifies the target and the retry for which it
-                      stays stopped.
+                    description: |-
+                      A digest of the target deployment and of the annotation operator.restate.dev/retry at the time of the stop.
+                      Invocations are moved again when either changes.
                     type: string
                 type: object
               routedAt:
-                description: When Restate last began to route to the version. The
-                  newest one serves while the next version cannot.
+                description: |-
+                  When Restate last began to route to the version. While the current version cannot serve, the version with
+                  the latest such time does.
                 format: date-time
                 type: string
               since:

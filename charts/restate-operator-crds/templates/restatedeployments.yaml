@@ -155,7 +155,7 @@ spec:
               progressDeadlineSeconds:
                 description: |-
                   How long a new version's pods may take to get ready before the object is Stalled, in seconds.
-                  The rollout still goes on when they do. Defaults to 600.
+                  The rollout still continues if they become ready later. Defaults to 600.
                 format: int32
                 minimum: 1
                 nullable: true
@@ -172,7 +172,7 @@ spec:
                 properties:
                   allowBreakingChanges:
                     description: |-
-                      Lets a new version through that Restate would refuse as breaking, such as one that changes
+                      Registers a new version even if Restate would refuse it as a breaking change, such as a change of
                       a service's type.
                     nullable: true
                     type: boolean
@@ -194,7 +194,7 @@ spec:
                     properties:
                       onTimeout:
                         description: |-
-                          At the deadline, hold, the default, reports the deletion as overdue and waits on. force
+                          What happens at the deadline. hold, the default, reports the deletion as overdue and keeps waiting. force
                           removes the versions, and their invocations cannot finish.
                         enum:
                         - hold
@@ -217,8 +217,8 @@ spec:
                     nullable: true
                     type: integer
                   drainingReplicas:
-                    description: The most pods that a draining version keeps. Without
-                      it, it keeps those that it had.
+                    description: The most pods that a draining version keeps. If this
+                      is absent, the version keeps all the pods that it had.
                     format: int32
                     minimum: 1
                     type: integer
@@ -228,7 +228,8 @@ spec:
                       The latest version's code must be able to replay their journals.
                     properties:
                       after:
-                        description: How long a version drains by itself first.
+                        description: How long an old version drains before its invocations
+                          are moved.
                         pattern: ^([0-9]{1,5}[smh]){1,3}$
                         type: string
                       batchSize:
@@ -242,8 +243,9 @@ spec:
                     - after
                     type: object
                   register:
-                    description: The Restate to register with. After a change, old
-                      versions drain against the one that knows them.
+                    description: |-
+                      The Restate server to register with. After a change, each old version drains on the server that it was
+                      registered with.
                     properties:
                       cloud:
                         description: The name of a RestateCloudEnvironment.
@@ -340,28 +342,30 @@ spec:
                         minimum: 0
                         type: integer
                       minInvocations:
-                        description: How many invocations it must have had before
-                          it can fail. Defaults to 10.
+                        description: How many invocations the version must have had
+                          before it can fail. Defaults to 10.
                         format: int32
                         minimum: 1
                         type: integer
                       window:
-                        description: How long after the promotion it is watched. The
-                          object is not ready meanwhile, and the previous version
-                          keeps its pods.
+                        description: |-
+                          How long a version is watched after its promotion. During that time the RestateDeployment is not ready, and
+                          the previous version keeps its pods.
                         pattern: ^([0-9]{1,5}[smh]){1,3}$
                         type: string
                     required:
                     - window
                     type: object
                   gates:
-                    description: Hold a ready version unregistered until each has
-                      passed, in order. A version that has served skips them.
+                    description: |-
+                      Checks that a ready version must pass, in order, before it is registered. A version that has served before
+                      skips them.
                     items:
                       description: Gate is one check before traffic.
                       properties:
                         approval:
-                          description: Waits for a person.
+                          description: Makes the gate wait until a person approves
+                            the version.
                           properties:
                             version:
                               description: The name of the approved version, as status
@@ -510,8 +514,8 @@ spec:
                 nullable: true
                 type: integer
               collisionCount:
-                description: How often a version's name was taken. It is part of the
-                  version hash.
+                description: The number of times that a new version's name collided
+                  with an existing one. It is part of the version hash.
                 format: int32
                 nullable: true
                 type: integer
@@ -581,8 +585,8 @@ spec:
                 nullable: true
                 properties:
                   countedAt:
-                    description: When the counts last changed here. They change at
-                      most once in ten seconds.
+                    description: When the counts in this status last changed. They
+                      are updated at most once in ten seconds.
                     format: date-time
                     type: string
                   deadline:
@@ -728,11 +732,13 @@ spec:
                 format: int32
                 type: integer
               rollout:
-                description: Where the spec's version is in spec.rollout, until it
-                  has passed all of that.
+                description: |-
+                  The progress of the current version through the gates and the analysis of spec.rollout. It is absent once
+                  the version has passed them all.
                 properties:
                   gate:
-                    description: The gate that it is at.
+                    description: The name of the gate that the version is waiting
+                      at, or has failed.
                     type: string
                   phase:
                     description: Gated, AwaitingApproval, GateFailed, Analyzing or
@@ -764,11 +770,12 @@ spec:
                       description: Restate's id of the version.
                       type: string
                     heldBy:
-                      description: What keeps an old version from going.
+                      description: The reason why an old version cannot be removed
+                        yet.
                       type: string
                     message:
-                      description: The same in words. Counts are rounded to a power
-                        of ten; the metrics have exact ones.
+                      description: The reason in heldBy, as a sentence. Counts are
+                        rounded to a power of ten; the metrics have exact ones.
                       type: string
                     name:
                       description: The name of the version's RestateVersion and workload.
@@ -786,8 +793,8 @@ spec:
                       description: Pending, Latest, Draining, Retired or Parked.
                       type: string
                     warning:
-                      description: What is amiss with an old version, such as config
-                        that is gone.
+                      description: A problem with an old version, such as a ConfigMap
+                        that its pods need and that no longer exists.
                       type: string
                   required:
                   - name
