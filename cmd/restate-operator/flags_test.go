@@ -33,7 +33,8 @@ func TestAFlagBeatsItsVariable(t *testing.T) {
 	o, err := parsed("--cluster-dns flag", "CLUSTER_DNS=variable", "OPERATOR_TUNNEL_CLIENT_DEFAULT_IMAGE=tunnel", "GCP_WORKLOAD_IDENTITY=true",
 		"FEATURE_GATES=StaleControllerConsistencyRestateCluster=false")
 	if err != nil || o.ClusterDNS != "flag" || o.TunnelImage != "tunnel" || !o.GCPWorkloadIdentity ||
-		o.gates["StaleControllerConsistencyRestateCluster"] || !o.gates["StaleControllerConsistencyRestateDeployment"] {
+		o.featureGates["StaleControllerConsistencyRestateCluster"] ||
+		!o.featureGates["StaleControllerConsistencyRestateDeployment"] {
 		t.Errorf("got %+v, %v", o, err)
 	}
 }
