@@ -56,7 +56,8 @@ func (q *inquiry) checkOperator(ctx context.Context) error {
 	}
 	checks := []func(context.Context, *Operator, []corev1.Pod) error{q.checkCRDs, q.checkPermissions, q.checkLeader}
 	for _, check := range checks {
-		if err := check(ctx, o, pods); err != nil || len(q.Findings) > 0 {
+		err := check(ctx, o, pods)
+		if err != nil || len(q.Findings) > 0 {
 			return err
 		}
 	}

@@ -18,7 +18,9 @@ import (
 // remoteOperatorOf returns the RemoteOperator that reconciles a kind, or nil.
 func (i Inspector) remoteOperatorOf(ctx context.Context, kind schema.GroupKind) (*v1alpha1.RemoteOperator, error) {
 	var all v1alpha1.RemoteOperatorList
-	if err := i.Client.List(ctx, &all); err != nil && !apimeta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+	err := i.Client.List(ctx, &all)
+	isUnavailable := apimeta.IsNoMatchError(err) || apierrors.IsForbidden(err)
+	if err != nil && !isUnavailable {
 		return nil, err
 	}
 	at := slices.IndexFunc(all.Items, func(operator v1alpha1.RemoteOperator) bool {

@@ -23,7 +23,8 @@ import (
 // records lists the RestateVersions of one RestateDeployment, or of all if deployment is "".
 func (i Inspector) records(ctx context.Context, namespace, deployment string) ([]v1alpha1.RestateVersion, error) {
 	var records v1alpha1.RestateVersionList
-	if err := i.Client.List(ctx, &records, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
+	err := i.Client.List(ctx, &records, client.InNamespace(namespace))
+	if err != nil && !apimeta.IsNoMatchError(err) {
 		return nil, err
 	}
 	return slices.DeleteFunc(records.Items, func(record v1alpha1.RestateVersion) bool {

@@ -50,7 +50,8 @@ var errNotInRevision = errors.New("the revision has no such path")
 type side struct{ revision, path string }
 
 func sideOf(argument string) side {
-	if _, err := os.Stat(argument); err == nil || argument == Stdin {
+	_, err := os.Stat(argument)
+	if err == nil || argument == Stdin {
 		return side{path: argument}
 	}
 	revision, path, _ := strings.Cut(argument, ":")
@@ -103,7 +104,8 @@ func (s side) read(ctx context.Context, stdin io.Reader) ([]Document, error) {
 			return nil, err
 		}
 	}
-	if _, err := os.Stat(root + inside); errors.Is(err, fs.ErrNotExist) {
+	_, err = os.Stat(root + inside)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s:%s: %w", s.revision, s.path, errNotInRevision)
 	}
 	nameInRevision := func(path string) string { return s.revision + ":" + strings.TrimPrefix(path, root) }

@@ -64,7 +64,8 @@ func split(file string, data []byte) ([]text, error) {
 		// The YAML parser rejects a few escapes that are valid in JSON. Such a text is still read, but without
 		// line numbers.
 		var root yaml.Node
-		if err := yaml.Unmarshal(t.content, &root); err != nil && !t.isJSON {
+		err := yaml.Unmarshal(t.content, &root)
+		if err != nil && !t.isJSON {
 			return nil, t.syntaxError(err)
 		}
 		if len(root.Content) > 0 {
@@ -178,7 +179,8 @@ func (t text) documents() ([]Document, error) {
 		}
 	}
 	var value any
-	if err := utiljson.Unmarshal(data, &value); err != nil || value == nil {
+	err := utiljson.Unmarshal(data, &value)
+	if err != nil || value == nil {
 		return nil, err
 	}
 	return t.flatten(value)

@@ -27,7 +27,8 @@ func Load(
 		for _, namespace := range namespaces {
 			list := &unstructured.UnstructuredList{}
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-			if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil && !apimeta.IsNoMatchError(err) {
+			err := c.List(ctx, list, client.InNamespace(namespace))
+			if err != nil && !apimeta.IsNoMatchError(err) {
 				return nil, err
 			}
 			for _, object := range list.Items {

@@ -158,7 +158,8 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 	for _, problem := range known.Admit(ctx, i.Unstructured, before) {
 		i.mistake(problem.Field, problem.Message)
 	}
-	if err := i.decode(); err != nil && len(i.Mistakes) == 0 {
+	err := i.decode()
+	if err != nil && len(i.Mistakes) == 0 {
 		i.Mistakes = []string{err.Error()}
 	}
 	switch typed := i.Typed.(type) {
