@@ -11,6 +11,7 @@ linters:
     - gocritic
     - gocyclo
     - gosec
+    - lll
     - misspell
     - nolintlint
     - revive

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -64,15 +65,21 @@ func IsRestored(child, owner Object, marked bool) bool {
 // Claim returns a managedFields entry that makes the operator an owner of every field that any manager has
 // set under the given paths of an object.
 func Claim(live Object, paths ...[]string) metav1.ManagedFieldsEntry {
-	claimed := map[string]any{}
+	// The API server has written the fields, so they are JSON objects, and merging two gives their union.
+	union := []byte("{}")
 	for _, entry := range live.GetManagedFields() {
-		var fields map[string]any
-		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) // The API server has written it.
-		for _, path := range paths {
-			subtree, found, _ := unstructured.NestedMap(fields, fieldKeys(path)...)
-			if found {
-				_ = unstructured.SetNestedMap(claimed, subtree, fieldKeys(path)...) // Every step is a map.
-			}
+		if entry.FieldsV1 != nil {
+			union, _ = jsonpatch.MergePatch(union, entry.FieldsV1.GetRawBytes())
+		}
+	}
+	var fields map[string]any
+	_ = json.Unmarshal(union, &fields)
+
+	claimed := map[string]any{}
+	for _, path := range paths {
+		subtree, found, _ := unstructured.NestedMap(fields, fieldKeys(path)...)
+		if found {
+			_ = unstructured.SetNestedMap(claimed, subtree, fieldKeys(path)...) // Every step is a map.
 		}
 	}
 	data, _ := json.Marshal(claimed) // It was decoded from JSON.

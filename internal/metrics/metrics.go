@@ -23,24 +23,24 @@ var factory = promauto.With(Registry)
 var (
 	Reconciliations = factory.NewCounter(prometheus.CounterOpts{
 		Name: prefix + "reconciliations_total",
-		Help: "Passes started, of all kinds.",
+		Help: "Reconciles started, of all kinds.",
 	})
 	ReconcileDuration = factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    prefix + "reconcile_duration_seconds",
-		Help:    "Duration of a pass.",
+		Help:    "Duration of a reconcile.",
 		Buckets: []float64{0.01, 0.1, 0.25, 0.5, 1, 5, 15, 60},
 	}, []string{"kind"})
 	ReconciliationErrors = counter("reconciliation_errors_total",
-		"Passes that ended in an error, or in a deletion that has to wait.", "kind", "instance", "error")
+		"Reconciles that ended in an error, or in a deletion that has to wait.", "kind", "instance", "error")
 	CRDMissing = gauge("crd_missing", "1 while a CRD is missing or older than the operator.", "crd")
 )
 
 // Counters and gauges of this operator alone.
 var (
 	Failures = counter("failures_total",
-		"Passes that ended in a fault or a stall, by reason.", "kind", "namespace", "name", "reason")
+		"Reconciles that ended in a fault or a stall, by reason.", "kind", "namespace", "name", "reason")
 	StaleSyncSkips = counter("stale_sync_skips_total",
-		"Passes skipped because a cache had not yet seen the operator's own write.", "kind")
+		"Reconciles skipped because a cache had not yet seen the operator's own write.", "kind")
 	WatchErrors = counter("watch_errors_total",
 		"Failed lists and watches of the Kubernetes API.", "group", "version", "resource")
 	RestateCalls = counter("restate_calls_total",
@@ -48,7 +48,7 @@ var (
 	Rollbacks        = counter("rollbacks_total", "Versions that failed their analysis.", "namespace", "name")
 	MovedInvocations = counter("moved_invocations_total",
 		"Invocations taken off an old version, by result: moved or returned.", "namespace", "name", "result")
-	RightsMissing = gauge("rights_missing", "Rights that a controller lacks and waits for.", "controller")
+	RightsMissing = gauge("rights_missing", "Permissions that a controller lacks and waits for.", "controller")
 )
 
 // Gauges that are computed at each scrape, so that a series disappears when its object is deleted.
@@ -68,7 +68,7 @@ var (
 		"namespace", "name", "version", "state")
 	RemoteDegraded = describe("remote_degraded",
 		"1 while a RemoteOperator's failures in a row reach its threshold.", "name")
-	StaleCache       = describe("stale_cache_seconds", "The longest that a pass has been waiting for a cache.", "kind")
+	StaleCache       = describe("stale_cache_seconds", "The longest that a reconcile has waited for a cache.", "kind")
 	RestateReachable = describe("restate_reachable", "1 if the last read of an admin endpoint worked.", "endpoint")
 	StoreVersion     = prometheus.NewDesc("informer_store_resource_version",
 		"The resource version that a cache has reached.",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/template"
@@ -37,6 +38,7 @@ var functions = template.FuncMap{
 	"join":       limitedJoin,
 	"replace":    replace,
 	"repeat":     repeat,
+	"printf":     limitedPrintf,
 
 	printer:      text,
 	"toInt":      func(value any) int64 { return int64(float(value)) },
@@ -134,6 +136,26 @@ func repeat(subject, count any) (string, error) {
 		return "", errTooLong
 	}
 	return strings.Repeat(text(subject), int(times)), nil
+}
+
+var widths = regexp.MustCompile(`\d+|\*`)
+
+// limitedPrintf refuses a format that could give too much, since each of its verbs can pad or repeat an argument.
+func limitedPrintf(format string, args ...any) (string, error) {
+	const widestPadding = 1_000_000 // That is the limit of package fmt.
+	longest := 0
+	for _, width := range widths.FindAllString(format, -1) {
+		padding, err := strconv.Atoi(width)
+		longest = max(longest, choose(err == nil, min(padding, widestPadding), widestPadding))
+	}
+	for _, arg := range args {
+		longest = max(longest, len(text(arg)))
+	}
+	// A few verbs may give several times the size of a variable, because few formats come near this bound.
+	if strings.Count(format, "%")*longest > 16*valueLimit {
+		return "", errTooLong
+	}
+	return fmt.Sprintf(format, args...), nil
 }
 
 func float(value any) float64 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -65,11 +66,13 @@ func isPreferred(a, b schema.GroupVersionKind) bool {
 	return cmp.Or(byVersion, cmp.Compare(b.Group, a.Group)) > 0
 }
 
+var endsInVowelAndY = regexp.MustCompile(`[aeou]y$`)
+
 func pluralOf(kind schema.GroupVersionKind) string {
 	plural, _ := apimeta.UnsafeGuessKindToResource(kind)
 	// The library would turn "gateway" into "gatewaies".
 	name := strings.ToLower(kind.Kind)
-	if strings.HasSuffix(name, "ay") || strings.HasSuffix(name, "ey") {
+	if endsInVowelAndY.MatchString(name) {
 		return name + "s"
 	}
 	return plural.Resource

@@ -83,6 +83,18 @@ func TestTemplateThatDoublesAValueEndsAtTheSizeLimit(t *testing.T) {
 	}
 }
 
+func TestPrintfRefusesAFormatThatCouldGiveTooMuch(t *testing.T) {
+	for format, want := range map[string]error{
+		"%03d":                            nil,
+		strings.Repeat("%999999[1]d", 99): errTooLong,
+		strings.Repeat("%[1]*[1]d", 99):   errTooLong,
+	} {
+		if _, err := limitedPrintf(format, 7); !errors.Is(err, want) {
+			t.Errorf("%.20s gives %v, want %v", format, err, want)
+		}
+	}
+}
+
 func TestSizeCheckLeavesValuesAsTheyAre(t *testing.T) {
 	for source, want := range map[string]string{
 		`[{{ .spec.missing }}]`:                                                   "[]",

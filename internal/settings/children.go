@@ -46,7 +46,7 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.DeletionPolicy, "default-storage-deletion-policy", string(v1.Retain),
 		"Retain or Delete, for clusters that do not say")
 	flags.BoolVar(&c.SnapshotSecrets, "snapshot-secrets", false,
-		"Let spec.rollout.snapshotConfig copy Secrets too, which needs the right to")
+		"Let spec.rollout.snapshotConfig copy Secrets too. The operator must be allowed to read and create them")
 }
 
 // Cluster returns the settings of a RestateCluster's builder.

@@ -156,7 +156,7 @@ func TestAConfinedOperatorNeedsNoRightsElsewhere(t *testing.T) {
 		"--set", "installCrds=false,watchNamespaces={" + w.Name + "}",
 	}, flags...)...)
 	answer, _ := try(w, Bed.Folder, "kubectl", "auth", "can-i", "list", "services", "-n", "default", "--as=system:serviceaccount:restate-operator:restate-operator")
-	w.Equal("its right to another namespace", strings.TrimSpace(answer), "no")
+	w.Equal("its access to another namespace", strings.TrimSpace(answer), "no")
 
 	c, s := w.Cluster(), w.Service("greeter")
 	s.Restate = c.Restate

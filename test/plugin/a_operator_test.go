@@ -59,7 +59,7 @@ func TestWhyTellsApartWhatKeepsTheOperatorAway(t *testing.T) {
 	s.Change(`spec: {replicas: 2}`)
 	w.Contains(w.Plugin(1, "", "why", greeter), "NoOperator: Deployment restate-operator/restate-operator has no running pod",
 		"OlderGeneration: Its status describes generation 1, and its spec is at 2")
-	w.Contains(w.Plugin(1, "", "reconcile", greeter, "--timeout=1s"), "had no pass")
+	w.Contains(w.Plugin(1, "", "reconcile", greeter, "--timeout=1s"), "was not reconciled within 1s")
 	w.Contains(w.Plugin(1, "", "status", greeter, "--watch", "--timeout=1s"), "Waiting for the operator", "Not ready after 1s")
 	onOperator(w, "scale", "deployment/restate-operator", "--replicas=1")
 

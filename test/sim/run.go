@@ -33,12 +33,25 @@ type Failure struct {
 // Stats counts what runs have done. A step is an event of a story, or a reconcile.
 type Stats struct{ Stories, Events, Steps int }
 
-// Explore runs the stories of a number of seeds, and fails the test for each that breaks a promise.
-func Explore(t *testing.T, focus Focus, seeds int) {
+// prepare does what all stories share. It must run outside their bubbles.
+var prepare = sync.OnceFunc(func() {
 	klog.SetLogger(logr.Discard())
 	// Stories make much garbage and keep little.
 	debug.SetGCPercent(800)
 	schemas()
+})
+
+// tracer returns the function that prints what happens, or nil if that is not wanted.
+func tracer() func(string) {
+	if !*trace {
+		return nil
+	}
+	return func(line string) { fmt.Fprintln(os.Stdout, line) }
+}
+
+// Explore runs the stories of a number of seeds, and fails the test for each that breaks a promise.
+func Explore(t *testing.T, focus Focus, seeds int) {
+	prepare()
 	first := *firstSeed
 	if *seedCount > 0 {
 		seeds = *seedCount
@@ -71,9 +84,7 @@ func run(t *testing.T, seed uint64, events story, trace func(string)) (failure *
 		w := newWorld(seed, trace)
 		w.tell(events)
 		w.end()
-		w.stopOperator()
-		// A bubble ends only once all its goroutines have, and some first wait out a timeout.
-		time.Sleep(10 * time.Minute)
+		w.close()
 		failure, stats = w.failure, w.stats
 	})
 	return failure, stats
@@ -92,7 +103,7 @@ func report(t *testing.T, seed uint64, events story, failure *Failure) {
 		})
 	}
 	if *trace {
-		run(t, seed, events, func(line string) { fmt.Fprintln(os.Stdout, line) })
+		run(t, seed, events, tracer())
 	}
 	t.Errorf("Seed %d breaks the promise that %s.\n%s  %10.3fs  BROKEN: %s\nTo see each write, add: -seed %[1]d -show-writes",
 		seed, failure.Promise, events, failure.At.Seconds(), failure.Detail)

@@ -77,6 +77,12 @@ func newWorld(seed uint64, trace func(string)) *world {
 	return w
 }
 
+// close stops the operator. A bubble ends only once all its goroutines have, and some first wait out a timeout.
+func (w *world) close() {
+	w.stopOperator()
+	time.Sleep(10 * time.Minute)
+}
+
 func (w *world) stepRestates() {
 	w.nodes.Sync()
 	for _, a := range w.apps {

@@ -85,7 +85,7 @@ func TestEachControllerWaitsForItsOwnCRDsAndRights(t *testing.T) {
 	}
 	_, body, err := Operator.Get(t.Context(), "/")
 	w.Must(errors.Join(err, json.Unmarshal([]byte(body), &index)))
-	w.Equal("whether / shows a pass", index.LastEvent.After(s.Get().CreationTimestamp.Time), true)
+	w.Equal("whether / shows a reconcile", index.LastEvent.After(s.Get().CreationTimestamp.Time), true)
 	w.AwaitMetric(1, "restate_operator_reconcile_duration_seconds_bucket", `kind="RestateCluster"`, `le="60"`)
 	w.Equal("the exit code", Operator.Stop(syscall.SIGTERM), 0)
 }

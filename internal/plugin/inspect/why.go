@@ -198,7 +198,7 @@ func (q *inquiry) checkConditions() {
 			"Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. "+
 				"No version is removed meanwhile.")
 	case ready.Reason == string(meta.RightsMissing), strings.Contains(ready.Message, " is forbidden: User "):
-		q.find(MissingRight, ready.Message, "Grant that right. The controller tries again by itself.")
+		q.find(MissingRight, ready.Message, "Grant that permission. The controller tries again by itself.")
 	case err == nil && verdict.Status == status.FailedStatus:
 		nextStep = cmp.Or(nextStep, "It will not go on by itself. Change what the message names.")
 		q.find(ready.Reason, ready.Message, "%s", nextStep)

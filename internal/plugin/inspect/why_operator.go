@@ -115,7 +115,7 @@ func (q *inquiry) checkPermissions(ctx context.Context, o *Operator, _ []corev1.
 			ResourceAttributes: &permission,
 		}}
 		if err := q.Client.Create(ctx, review); err != nil {
-			q.Notes = append(q.Notes, fmt.Sprintf("The operator's rights could not be checked: %v", err))
+			q.Notes = append(q.Notes, fmt.Sprintf("The operator's permissions could not be checked: %v", err))
 			return nil
 		}
 		if !review.Status.Allowed {

@@ -46,7 +46,7 @@ func (q *inquiry) checkRemoteOperator() {
 	case meta.Suspended(q.remote):
 		q.find(Suspended, name+" is suspended.", "kubectl restate resume remoteoperator/%s", q.remote.Name)
 	case len(q.remote.Status.MissingRights) > 0 && ready != nil:
-		q.find(MissingRight, name+" waits. "+ready.Message, "Grant those rights. It goes on by itself.")
+		q.find(MissingRight, name+" waits. "+ready.Message, "Grant those permissions, and its controller starts.")
 	case ready != nil && !conditions.IsReady(q.remote):
 		q.find(NoOperator, name+" does not run. "+ready.Message, "kubectl restate why remoteoperator/%s", q.remote.Name)
 	case spec != nil && !spec.Covers(q.object.GetNamespace()):

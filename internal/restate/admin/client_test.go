@@ -29,7 +29,7 @@ func clientOf(t *testing.T, handler http.HandlerFunc) Writer {
 func TestLinkLocalAddressesAreRefusedBeforeAnythingIsSent(t *testing.T) {
 	for address, refused := range map[string]bool{
 		"169.254.169.254:80": true, "[fe80::1]:80": true, "[::ffff:169.254.0.1]:80": true, "[fd00:ec2::254]:80": true,
-		"10.0.0.1:80": false, "127.0.0.1:80": false,
+		"[fd00:ec2::254%eth0]:80": true, "10.0.0.1:80": false, "127.0.0.1:80": false,
 	} {
 		// The first is asked of a URL, the second of what its name resolves to.
 		for _, check := range []func(Policy) error{

@@ -53,7 +53,7 @@ func (p Policy) Check(admin *url.URL) error {
 func (p Policy) checkAddress(host string) error {
 	address, err := netip.ParseAddr(host)
 	isAddress := err == nil
-	address = address.Unmap()
+	address = address.Unmap().WithZone("")
 	isRestricted := address.IsLinkLocalUnicast() || address == awsMetadata
 	if isAddress && isRestricted && !p.AllowLinkLocal {
 		return fmt.Errorf("the address %s is %w without the operator's --allow-link-local-admin-urls",

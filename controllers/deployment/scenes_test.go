@@ -1,0 +1,70 @@
+package deployment_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/test/sim"
+)
+
+// These stories are too rare for a short simulation to draw.
+
+func TestARollbackWaitsForTheDeploymentThatHasOneOfItsServices(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.A.CommitImage(sim.RivalImage)
+		first := s.A.Await(meta.Deployed)
+		s.A.CommitImage("app:2")
+		s.A.Await(meta.Deployed)
+		s.B.Commit()
+		s.B.Await(meta.Deployed)
+
+		s.A.CommitImage(sim.RivalImage)
+		message := s.A.Await(meta.RollbackBlocked)
+		if !strings.Contains(message, "take the service Mail from RestateDeployment team/b") {
+			s.Errorf("the message does not name the other deployment: %s", message)
+		}
+
+		s.B.Delete()
+		if again := s.A.Await(meta.Deployed); again != first {
+			s.Errorf("after the other's deletion %q, want %q", again, first)
+		}
+	})
+}
+
+func TestADeploymentMovesToRestateCloud(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.A.Commit()
+		s.A.Await(meta.Deployed)
+		before := s.A.Get().Status.DeploymentID
+
+		s.A.CommitRegister("{cloud: mistyped}")
+		s.A.Await(meta.CloudEnvironmentNotFound)
+		s.A.CommitRegister("{cloud: cloud}")
+		s.A.Await(meta.Deployed)
+		if s.A.Get().Status.DeploymentID == before {
+			s.Errorf("status still has %s, the id in the former Restate", before)
+		}
+	})
+}
+
+func TestADeletionEndsAfterItsClusterHasGone(t *testing.T) {
+	for _, policy := range []string{"Retain", "Delete"} {
+		t.Run(policy, func(t *testing.T) {
+			sim.Play(t, func(s *sim.Scene) {
+				s.Cluster.Commit("spec: {storage: {deletionPolicy: " + policy + "}}")
+				s.A.CommitRegister("{cluster: restate}")
+				s.A.Await(meta.Deployed)
+
+				s.Cluster.Delete()
+				s.A.Await(meta.ClusterNotFound)
+				s.A.Delete()
+				s.Wait(time.Minute)
+				if d := s.A.Get(); d != nil {
+					s.Errorf("the deployment is still there: %+v", d.Status.Deletion)
+				}
+			})
+		})
+	}
+}

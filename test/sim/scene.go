@@ -1,0 +1,114 @@
+package sim
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
+)
+
+// Scene is a world in which a test tells a story of its own: one that random stories seldom tell, or whose
+// messages matter. The promises are checked as in any other story.
+type Scene struct {
+	*testing.T
+	world *world
+	// A is the RestateDeployment shop/a with the service Cart, and B is team/b with the service Mail.
+	A, B App
+	// Cluster is the RestateCluster restate.
+	Cluster Cluster
+}
+
+// Play runs a script in a world that has nothing but the operator and a RestateCloudEnvironment.
+func Play(t *testing.T, script func(*Scene)) {
+	t.Helper()
+	prepare()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(1, tracer())
+		defer w.close()
+		s := &Scene{T: t, world: w}
+		s.A, s.B, s.Cluster = App{s, w.apps[0]}, App{s, w.apps[1]}, Cluster{s, w.cluster}
+		script(s)
+	})
+}
+
+// Wait lets time pass.
+func (s *Scene) Wait(duration time.Duration) {
+	s.Helper()
+	s.world.ledger.lastEvent = time.Now()
+	s.world.api.SyncIn(100 * time.Millisecond)
+	s.world.wait(duration)
+	if failure := s.world.failure; failure != nil {
+		s.Fatalf("The promise that %s is broken: %s", failure.Promise, failure.Detail)
+	}
+}
+
+// await waits until an object's Ready condition has a reason for its present spec, and returns its message.
+func (s *Scene) await(read func() conditions.Getter, reason meta.Reason) string {
+	s.Helper()
+	for deadline := time.Now().Add(settlingTime); ; s.Wait(time.Second) {
+		object := read()
+		ready := conditions.Get(object, meta.ReadyCondition)
+		if ready != nil && ready.Reason == string(reason) && ready.ObservedGeneration == object.GetGeneration() {
+			return ready.Message
+		}
+		if time.Now().After(deadline) {
+			s.Fatalf("%s has the condition %+v, and not the reason %s", object.GetName(), ready, reason)
+		}
+	}
+}
+
+// App is a RestateDeployment in a Scene. Its first commit creates it.
+type App struct {
+	scene *Scene
+	app   *app
+}
+
+// RivalImage offers the services of both apps.
+const RivalImage = rivalImage
+
+// Commit applies the manifest under merge patches in YAML.
+func (a App) Commit(patches ...string) { a.app.commit(patches...) }
+
+// CommitImage changes the image.
+func (a App) CommitImage(image string) { a.Commit(withImage(image)) }
+
+// CommitRegister replaces spec.restate.register.
+func (a App) CommitRegister(endpoint string) { a.Commit(registerWith(endpoint)...) }
+
+// Get returns the RestateDeployment, or nil.
+func (a App) Get() *v1beta1.RestateDeployment { return a.app.stored() }
+
+// Await waits until the Ready condition has a reason, and returns its message.
+func (a App) Await(reason meta.Reason) string {
+	a.scene.Helper()
+	return a.scene.await(func() conditions.Getter { return a.Get() }, reason)
+}
+
+// Delete deletes the RestateDeployment.
+func (a App) Delete() {
+	a.app.api.Delete(kubemodel.User, a.Get(), metav1.DeletePropagationBackground)
+}
+
+// Cluster is the RestateCluster in a Scene. Its first commit creates it.
+type Cluster struct {
+	scene *Scene
+	repo  *clusterRepo
+}
+
+// Commit applies the manifest under merge patches in YAML.
+func (c Cluster) Commit(patches ...string) { c.repo.commit(patches...) }
+
+// Await waits until the Ready condition has a reason, and returns its message.
+func (c Cluster) Await(reason meta.Reason) string {
+	c.scene.Helper()
+	return c.scene.await(func() conditions.Getter { return c.repo.stored() }, reason)
+}
+
+// Delete deletes the RestateCluster.
+func (c Cluster) Delete() { c.repo.delete() }
