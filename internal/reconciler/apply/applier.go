@@ -216,7 +216,8 @@ func Current(ctx context.Context, cache Cache, api client.Reader, like client.Ob
 }
 
 func serverSideApply(
-	ctx context.Context, c client.Writer, manifest *unstructured.Unstructured, manager string, opts ...client.ApplyOption,
+	ctx context.Context, c client.Writer, manifest *unstructured.Unstructured,
+	manager string, opts ...client.ApplyOption,
 ) error {
 	opts = append(opts, client.FieldOwner(manager), client.ForceOwnership)
 	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(manifest), opts...)
