@@ -184,7 +184,8 @@ func (st *Starter) announce(warned bool) bool {
 		record(corev1.EventTypeNormal, meta.CRDsAvailable, "WaitForCRD", "All CRDs are installed and current")
 	}
 	if len(permissions) > 0 {
-		note := "Apply the RBAC of this operator's release. Waiting for the rights to " + strings.Join(permissions, ", ")
+		note := "Apply the RBAC of this operator's release. Waiting for the rights to " +
+			strings.Join(permissions, ", ")
 		record(corev1.EventTypeWarning, meta.WaitingForRBAC, "WaitForRBAC", note)
 	}
 	return len(crds) > 0
