@@ -185,7 +185,8 @@ func (r *Reconciler[T]) collect(gauge metrics.Gauge) {
 	r.Cache.Positions(func(resource schema.GroupVersionResource, namespace, resourceVersion string) {
 		position, err := strconv.ParseFloat(resourceVersion, 64)
 		if err == nil {
-			gauge(metrics.StoreVersion, position, r.name, namespace, resource.Group, resource.Version, resource.Resource)
+			labels := []string{r.name, namespace, resource.Group, resource.Version, resource.Resource}
+			gauge(metrics.StoreVersion, position, labels...)
 		}
 	})
 }
