@@ -25,6 +25,7 @@ type fakeAdmin struct {
 	known        []string
 	latest       string
 	pinned       map[string]int64
+	tally        *restate.Tally
 	err          error
 	scanTakes    time.Duration
 	reads, scans atomic.Int32
@@ -35,7 +36,7 @@ func (f *fakeAdmin) String() string { return "fake" }
 func (f *fakeAdmin) Tally(_ context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.Repeat([]*restate.Tally{{}}, len(cohorts)), f.err
+	return slices.Repeat([]*restate.Tally{f.tally}, len(cohorts)), f.err
 }
 
 func (f *fakeAdmin) change(change func()) {
@@ -75,24 +76,34 @@ type scene struct {
 	*fakeAdmin
 	pool     *Pool
 	object   types.NamespacedName
+	question Question
 	enqueues atomic.Int32
 }
 
 func play(t *testing.T, script func(*scene)) {
 	t.Helper()
+	playAbout(t, Target{ID: "v1", Drains: true}, script)
+}
+
+func playAbout(t *testing.T, target Target, script func(*scene)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		s := &scene{T: t, fakeAdmin: &fakeAdmin{known: []string{"v1", "v2"}, latest: "v2", pinned: map[string]int64{}}}
+		s.question.Targets = []Target{target}
 		ctx, stop := context.WithCancel(t.Context())
 		s.pool = NewPool(ctx, func(types.NamespacedName) { s.enqueues.Add(1) })
+		// This is deferred so that a failed test, too, leaves no goroutine asleep in the bubble.
+		defer func() {
+			stop()
+			time.Sleep(time.Minute)
+		}()
 		s.facts()
 		script(s)
-		stop()
-		time.Sleep(time.Minute)
 	})
 }
 
 func (s *scene) facts() restate.Facts {
-	return s.pool.Ask(s.object, s.fakeAdmin, Question{Targets: []Target{{ID: "v1", Drains: true}}})[0]
+	return s.pool.Ask(s.object, s.fakeAdmin, s.question)[0]
 }
 
 func (s *scene) after(pause time.Duration) restate.Facts {

@@ -67,6 +67,8 @@ func (s *subscription) discardAnswersBefore(cutoff time.Time) {
 // from a backup, in which a retired version has work again.
 func (s *subscription) recheckAfterOutage(now time.Time) {
 	s.discardAnswersBefore(now)
+	// Otherwise the outage would count as time spent absent, and a starting node's first answer would be believed.
+	s.absentSince = nil
 	s.rechecking = true
 }
 
