@@ -56,6 +56,7 @@ test: check-generated lint test-unit test-bed ## Run all checks and tests
 
 test-unit: ## Run the tests that need no cluster, with the race detector
 	CGO_ENABLED=$(RACE_CGO) go test -race $(UNIT)
+	go test ./controllers/...
 
 test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Regexp picks some
 	@hack/fetch gitops && hack/fetch integrations
@@ -64,7 +65,7 @@ test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Re
 test-long: tools ## Run the simulation for 2,000 seeds, and the long tests on the bed
 	@hack/fetch integrations
 	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process -long
-	go test -count=1 -timeout 90m -v ./controllers/deployment -seeds 1700 | $(SUMMARY)
+	go test -count=1 -timeout 90m -v ./controllers/deployment -seeds 1700 -steps 1000000 | $(SUMMARY)
 	go test -count=1 -timeout 90m -v ./controllers/cluster -seeds 300 | $(SUMMARY)
 
 fuzz: ## Run each fuzzer for FUZZTIME

@@ -40,16 +40,22 @@ type controller struct {
 // Reconcile brings the children and the nodes one step closer to the spec.
 func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	reader, memory := c.newReader(r), c.memories.Of(r.Key)
-	seen, err := reader.observe(ctx, r.Object, r.Now)
+	seen, err := reader.observeData(ctx, r.Object, r.Now)
 	if err != nil {
 		return result.Of(err)
 	}
-	seen.Steady, seen.CanaryRetry = memory.steadyFor(seen.Nodes.Progress(), r.Now), memory.canaryRetry
+	seen, err = reader.observeRest(ctx, seen)
+	if err != nil {
+		return c.actAndReport(ctx, r, seen, decide.OnlyProtection(seen, err))
+	}
+	seen.Steady = memory.steadyFor(seen.Nodes.Progress(), r.Now)
+	seen.CanaryRetry = memory.canaryRetry
 
 	plan := decide.Reconcile(seen)
 	for plan.Question != nil {
-		if seen.Answers, err = reader.answer(ctx, seen, plan.Question); err != nil {
-			return result.Of(err)
+		seen.Answers, err = reader.answer(ctx, seen, plan.Question)
+		if err != nil {
+			return c.actAndReport(ctx, r, seen, decide.OnlyProtection(seen, err))
 		}
 		plan = decide.Reconcile(seen)
 	}

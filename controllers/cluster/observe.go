@@ -32,18 +32,32 @@ type reader struct {
 	dial     func(pod string) node.Reader
 }
 
-func (r reader) observe(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
-	seen, err := r.observeChildren(ctx, cluster, now)
-	if err != nil {
-		return seen, err
+func (r reader) newObservation(cluster *v1.RestateCluster, now time.Time) decide.Observed {
+	return decide.Observed{
+		Cluster: cluster, Now: now, Settings: r.settings, ManagesNamespaces: r.sources.managesNamespaces(),
 	}
-	namespace, err := r.Current(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}})
-	if err != nil {
-		return seen, err
-	}
-	seen.Namespace, _ = namespace.(*corev1.Namespace)
+}
+
+// observeData reads the namespace and the claims, which is all that it takes to protect the data.
+func (r reader) observeData(ctx context.Context, cluster *v1.RestateCluster, now time.Time) (decide.Observed, error) {
+	seen := r.newObservation(cluster, now)
 	seen.Claims = cache.Children[corev1.PersistentVolumeClaim](r.Cache, cluster)
-	seen.TrustedCAs, seen.TrustedCAsErr = r.trustedCAs(ctx, cluster)
+	namespace, err := r.Current(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}})
+	seen.Namespace, _ = namespace.(*corev1.Namespace)
+	return seen, err
+}
+
+func (r reader) observeRest(ctx context.Context, seen decide.Observed) (decide.Observed, error) {
+	seen, err := r.withChildren(ctx, seen)
+	if err != nil {
+		return seen, err
+	}
+	for _, kind := range optionalKinds(r.settings) {
+		if err := seen.Unavailable[kind]; err != nil && !cache.Unavailable(err) {
+			return seen, err
+		}
+	}
+	seen.TrustedCAs, seen.TrustedCAsErr = r.trustedCAs(ctx, seen.Cluster)
 	r.secrets.ReleaseUnread()
 	return r.withNodes(ctx, seen)
 }
@@ -52,7 +66,7 @@ func (r reader) observe(ctx context.Context, cluster *v1.RestateCluster, now tim
 func (r reader) observeDeletion(
 	ctx context.Context, cluster *v1.RestateCluster, now time.Time,
 ) (decide.Observed, error) {
-	seen, err := r.observeChildren(ctx, cluster, now)
+	seen, err := r.withChildren(ctx, r.newObservation(cluster, now))
 	if err != nil {
 		return seen, err
 	}
@@ -71,27 +85,18 @@ func (r reader) observeDeletion(
 	return seen, err
 }
 
-func (r reader) observeChildren(
-	ctx context.Context, cluster *v1.RestateCluster, now time.Time,
-) (decide.Observed, error) {
-	seen := decide.Observed{
-		Cluster: cluster, Now: now, Settings: r.settings, ManagesNamespaces: r.sources.managesNamespaces(),
-		Unavailable: map[schema.GroupVersionKind]error{},
-	}
-	key := client.ObjectKeyFromObject(cluster).String()
+func (r reader) withChildren(ctx context.Context, seen decide.Observed) (decide.Observed, error) {
+	key := client.ObjectKeyFromObject(seen.Cluster).String()
 	for _, kind := range childKinds() {
 		seen.Children = append(seen.Children, r.Cache.Find(scheme.KindOf(kind), cache.ParentIndex, key)...)
 	}
+	seen.Unavailable = map[schema.GroupVersionKind]error{}
 	for _, kind := range optionalKinds(r.settings) {
-		err := r.Cache.Watch(ctx, r.sources.children(cache.Unstructured(kind)))
-		if err != nil && !cache.Unavailable(err) {
-			return seen, err
-		}
-		seen.Unavailable[kind] = err
+		seen.Unavailable[kind] = r.Cache.Watch(ctx, r.sources.children(cache.Unstructured(kind)))
 		seen.Children = append(seen.Children, r.Cache.Find(kind, cache.ParentIndex, key)...)
 	}
 
-	named := metav1.ObjectMeta{Namespace: cluster.Name, Name: v1.ChildName}
+	named := metav1.ObjectMeta{Namespace: seen.Cluster.Name, Name: v1.ChildName}
 	statefulSet, err := r.Current(ctx, &appsv1.StatefulSet{ObjectMeta: named})
 	seen.StatefulSet, _ = statefulSet.(*appsv1.StatefulSet)
 	return seen, err

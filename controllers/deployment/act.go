@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
@@ -17,7 +15,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/observer"
 )
 
-// moveTimeout bounds how long moving invocations holds up a reconcile.
+// moveTimeout bounds how long reading the invocations to move holds up a reconcile, and how long moving those
+// of one version does.
 const moveTimeout = 20 * time.Second
 
 // actor carries out one plan.
@@ -30,22 +29,9 @@ type actor struct {
 
 // carryOut runs the plan's tasks in order, and returns those that have failed or were skipped.
 func (a actor) carryOut(ctx context.Context, plan rollout.Plan) []rollout.Failure {
-	var failures []rollout.Failure
-	failedGroups := sets.New[string]()
-	for _, task := range plan.Tasks {
-		if task.Group != "" && failedGroups.Has(task.Group) {
-			failures = append(failures, rollout.Failure{Task: task})
-			continue
-		}
-		err := task.Err
-		if err == nil {
-			err = a.request.Act(ctx, task.Actions, a.do)
-		}
-		if err != nil {
-			failures = append(failures, rollout.Failure{Task: task, Err: err})
-			failedGroups.Insert(task.Group)
-		}
-	}
+	failures := rollout.CarryOut(plan.Tasks, func(actions action.List) error {
+		return a.request.Act(ctx, actions, a.do)
+	})
 	a.memory.nextMove = plan.NextMove
 	a.follow(plan.Scans)
 	return failures
@@ -66,13 +52,13 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	key := a.request.Key
 	switch next := next.(type) {
 	case rollout.Register:
-		return a.callRestate(next.Server, func(writer admin.Writer) error { return a.register(ctx, writer, next) })
+		return a.callRestate(next.Server, next, func(w admin.Writer) error { return a.register(ctx, w, next) })
 	case rollout.Deregister:
-		return a.callRestate(next.Server, func(writer admin.Writer) error { return a.deregister(ctx, writer, next.ID) })
+		return a.callRestate(next.Server, next, func(w admin.Writer) error { return a.deregister(ctx, w, next.ID) })
 	case rollout.RestoreSettings:
-		return a.callRestate(next.Server, func(writer admin.Writer) error { return restore(ctx, writer, next) })
+		return a.callRestate(next.Server, next, func(w admin.Writer) error { return restore(ctx, w, next) })
 	case rollout.ResumeInvocations:
-		return a.callRestate(next.Server, func(writer admin.Writer) error { return resume(ctx, writer, next.Invocations) })
+		return a.callRestate(next.Server, next, func(w admin.Writer) error { return resume(ctx, w, next.Invocations) })
 	case rollout.Rescan:
 		a.observers.Rescan(key)
 	case rollout.RereadRouting:
@@ -87,13 +73,13 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	return nil
 }
 
-func (a actor) callRestate(id rollout.ServerID, call func(admin.Writer) error) error {
+func (a actor) callRestate(id rollout.ServerID, next action.Action, call func(admin.Writer) error) error {
 	err := a.seen.Servers[id].Err
 	if err == nil {
 		err = call(admin.Writer{Client: a.seen.clients[id]})
 	}
 	if err != nil {
-		return &rollout.AdminError{Server: id, Err: err}
+		return &rollout.AdminError{Server: id, Action: next, Err: err}
 	}
 	return nil
 }

@@ -70,7 +70,7 @@ func (r reader) observeDeletion(ctx context.Context, seen observation) (_ observ
 		return seen, err
 	}
 	if seen.NamespaceGoing {
-		seen.Versions = rollout.Recall(seen.Observed)
+		seen.Versions = rollout.VersionsFromStatus(seen.Observed)
 	} else if seen, err = r.withChildren(ctx, seen); err != nil {
 		return seen, err
 	}

@@ -25,6 +25,8 @@ import (
 // answer returns the observation's answers with those to some more questions.
 func (r reader) answer(ctx context.Context, seen observation, questions []rollout.Question) (rollout.Answers, error) {
 	answers := seen.Answers.Clone()
+	movesCtx, cancel := context.WithTimeout(ctx, moveTimeout)
+	defer cancel()
 	for _, question := range questions {
 		var err error
 		switch q := question.(type) {
@@ -37,10 +39,10 @@ func (r reader) answer(ctx context.Context, seen observation, questions []rollou
 		case rollout.AskServices:
 			answers.Services[q.Version], err = r.services(ctx, seen, q)
 		case rollout.AskInvocations:
-			answers.Invocations[q.Version] = invocations(ctx, seen, q)
-		case rollout.AskStrays:
-			err = r.checkNoStrays(ctx, seen.Observed)
-			answers.NoStrays = err == nil
+			answers.Invocations[q.Version] = invocations(movesCtx, seen, q)
+		case rollout.AskUncachedVersions:
+			err = r.checkCacheIsComplete(ctx, seen.Observed)
+			answers.CacheIsComplete = err == nil
 		}
 		if err != nil {
 			return answers, err
@@ -130,8 +132,8 @@ func invocations(ctx context.Context, seen observation, q rollout.AskInvocations
 	return answer
 }
 
-// checkNoStrays fails if the API server has a version that the cache does not show yet.
-func (r reader) checkNoStrays(ctx context.Context, seen rollout.Observed) error {
+// checkCacheIsComplete fails if the API server has a version that the cache does not show yet.
+func (r reader) checkCacheIsComplete(ctx context.Context, seen rollout.Observed) error {
 	if len(validation.IsValidLabelValue(r.key.Name)) > 0 {
 		// No child can have been created with such a name in its labels.
 		return nil
@@ -145,7 +147,7 @@ func (r reader) checkNoStrays(ctx context.Context, seen rollout.Observed) error 
 		if err != nil {
 			return err
 		}
-		at := slices.IndexFunc(items, func(item runtime.Object) bool { return isStray(seen, item.(client.Object)) })
+		at := slices.IndexFunc(items, func(item runtime.Object) bool { return isUncached(seen, item.(client.Object)) })
 		if at >= 0 {
 			return result.Outdated(items[at].(client.Object).GetName())
 		}
@@ -153,7 +155,7 @@ func (r reader) checkNoStrays(ctx context.Context, seen rollout.Observed) error 
 	return nil
 }
 
-func isStray(seen rollout.Observed, object client.Object) bool {
+func isUncached(seen rollout.Observed, object client.Object) bool {
 	_, known := seen.Find(object.GetName())
 	return !known && object.GetDeletionTimestamp() == nil && rollout.IsVersionOf(seen.Deployment, object)
 }

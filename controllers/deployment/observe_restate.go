@@ -81,7 +81,7 @@ func (r reader) withFacts(ctx context.Context, seen observation) (observation, e
 			*one.answers[i] = facts
 		}
 	}
-	return seen, r.noteServerStates(ctx, seen)
+	return seen, r.setServerStates(ctx, seen)
 }
 
 func targetOf(seen rollout.Observed, v rollout.Version, at int) observer.Target {
@@ -110,25 +110,25 @@ func analysedSince(seen rollout.Observed, v rollout.Version) int64 {
 	return analysis.Since.Unix()
 }
 
-// noteServerStates looks into the Restates that do not answer. The spec's own may be about to be restored,
-// so only a deletion gives up on that one.
-func (r reader) noteServerStates(ctx context.Context, seen observation) error {
-	states := map[rollout.ServerID]rollout.ServerState{}
+// setServerStates looks into the Restates that do not answer.
+func (r reader) setServerStates(ctx context.Context, seen observation) error {
+	traces := map[rollout.ServerID]rollout.ServerTraces{}
 	for _, v := range seen.Versions {
 		for at := range v.Registrations {
 			registration := &v.Registrations[at]
-			mayGiveUp := seen.Deployment.DeletionTimestamp != nil || registration.AtSpecServer.Fresh
-			if registration.Err == nil || !mayGiveUp {
+			if !rollout.MayBeGone(seen.Observed, *registration) {
 				continue
 			}
-			state, known := states[registration.Server]
-			if !known {
-				var err error
-				if state, err = r.serverState(ctx, seen.Servers[registration.Server].Endpoint); err != nil {
+			id := registration.Server
+			endpoint := seen.Servers[id].Endpoint
+			if _, known := traces[id]; !known {
+				found, err := r.serverTraces(ctx, endpoint)
+				if err != nil {
 					return err
 				}
+				traces[id] = found
 			}
-			states[registration.Server], registration.ServerState = state, state
+			registration.ServerState = rollout.StateOfServer(endpoint, traces[id])
 		}
 	}
 	return nil

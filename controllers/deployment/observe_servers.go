@@ -137,52 +137,46 @@ func lookUp[T any, P cache.Object[T]](
 	return found, nil
 }
 
-// serverState asks the API server what has become of a Restate that cannot be reached.
-func (r reader) serverState(ctx context.Context, endpoint v1beta1.Endpoint) (rollout.ServerState, error) {
-	namespace, byService := namespaceOf(endpoint), endpoint.Service != nil
+// serverTraces asks the API server what is left of a Restate that cannot be reached.
+func (r reader) serverTraces(ctx context.Context, endpoint v1beta1.Endpoint) (traces rollout.ServerTraces, err error) {
+	namespace := namespaceOf(endpoint)
 	if len(validation.IsDNS1123Label(namespace)) > 0 {
-		return rollout.ServerPresent, nil
+		return traces, nil
 	}
-	if going, err := r.namespaceIsGoing(ctx, namespace); err != nil || going {
-		return rollout.ServerLost, err
+	traces.NamespaceGone, err = r.namespaceIsGoing(ctx, namespace)
+	if err != nil {
+		return traces, err
 	}
-	if byService && endpoint.Service.Name != v1.ChildName {
-		return rollout.ServerPresent, nil
+	traces.ClusterGone, err = r.isGone(ctx, &v1.RestateCluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
+	if err != nil || !traces.ClusterGone {
+		return traces, err
 	}
-
-	signs := []client.Object{&v1.RestateCluster{ObjectMeta: metav1.ObjectMeta{Name: namespace}}}
-	if byService {
-		signs = append(signs, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v1.ChildName}})
-	}
-	if exists, err := r.mayExist(ctx, signs); exists || err != nil {
-		return rollout.ServerPresent, err
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: v1.ChildName}}
+	traces.ServiceGone, err = r.isGone(ctx, service)
+	if err != nil {
+		return traces, err
 	}
 
 	var claims corev1.PersistentVolumeClaimList
-	err := r.API.List(ctx, &claims, client.InNamespace(namespace), client.MatchingLabels(v1.SelectorLabels(namespace)))
-	isKept := func(claim corev1.PersistentVolumeClaim) bool { return claim.DeletionTimestamp == nil }
-	switch {
-	case apierrors.IsForbidden(err), slices.ContainsFunc(claims.Items, isKept):
-		return rollout.ServerRetained, nil
-	case byService:
-		// That Service may never have been a RestateCluster's, and its data may be anywhere.
-		return rollout.ServerPresent, err
+	err = r.API.List(ctx, &claims, client.InNamespace(namespace), client.MatchingLabels(v1.SelectorLabels(namespace)))
+	if apierrors.IsForbidden(err) {
+		return traces, nil
 	}
-	return rollout.ServerLost, err
+	isKept := func(claim corev1.PersistentVolumeClaim) bool { return claim.DeletionTimestamp == nil }
+	traces.VolumesGone = !slices.ContainsFunc(claims.Items, isKept)
+	return traces, err
 }
 
-// mayExist reports whether one of some objects exists, or is of a kind that the operator may not read.
-func (r reader) mayExist(ctx context.Context, objects []client.Object) (bool, error) {
-	for _, object := range objects {
-		err := r.API.Get(ctx, client.ObjectKeyFromObject(object), object)
-		if err == nil || apierrors.IsForbidden(err) {
-			return true, nil
-		}
-		if !apierrors.IsNotFound(err) && !apimeta.IsNoMatchError(err) {
-			return false, err
-		}
+// isGone is false of an object that the operator may not read.
+func (r reader) isGone(ctx context.Context, object client.Object) (bool, error) {
+	err := r.API.Get(ctx, client.ObjectKeyFromObject(object), object)
+	switch {
+	case apierrors.IsNotFound(err), apimeta.IsNoMatchError(err):
+		return true, nil
+	case apierrors.IsForbidden(err):
+		return false, nil
 	}
-	return false, nil
+	return false, err
 }
 
 // namespaceOf returns the namespace in which an endpoint's Restate runs, if it says.

@@ -61,8 +61,8 @@ func (r *Request[T]) act(
 
 func (r *Request[T]) apply(ctx context.Context, a action.Apply) error {
 	options := []apply.Option{apply.As(cmp.Or(a.Manager, meta.Operator))}
-	if a.Over != "" {
-		isChild := func(live client.Object) bool { return live.GetUID() == a.Over }
+	if a.AdoptUID != "" {
+		isChild := func(live client.Object) bool { return live.GetUID() == a.AdoptUID }
 		options = append(options, apply.Claiming(isChild))
 	}
 	changed, err := r.Writer.ApplyIfChanged(ctx, a.Object, options...)

@@ -138,7 +138,7 @@ func nodeEvents() []eventKind {
 		onCluster(2, commitOneOf(option{"spec.cluster.replication", []string{"1", "2", "2", "3"}})),
 		onCluster(1, commitOneOf(option{"spec.cluster.scaleDown", []string{"Immediate", "Drain", "Drain"}})),
 		onCluster(4, commitOneOf(securityOptions...)),
-		passing("surveys fail", 4*time.Minute, func(n *nodes) *engine.Window { return &n.SurveysFail }),
+		passing("surveys fail", 25*time.Minute, func(n *nodes) *engine.Window { return &n.SurveysFail }),
 		passing("its node port is blocked", 2*time.Minute, func(n *nodes) *engine.Window { return &n.PortBlocked }),
 		passing("its Jobs fail", 2*time.Minute, func(n *nodes) *engine.Window { return &n.JobsFail }),
 		onCluster(2, func(d *dice) (string, func(*clusterRepo)) {

@@ -16,11 +16,12 @@ import (
 )
 
 var (
-	seedCount = flag.Int("seeds", 0, "how many stories to run, if not the test's own number")
-	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first story")
-	onlySeed  = flag.Uint64("seed", 0, "run only this story")
-	trace     = flag.Bool("show-writes", false, "print everything that happens in a failing story, once it is shrunk")
-	shrinking = flag.Bool("shrink", true, "shrink a failing story")
+	seedCount  = flag.Int("seeds", 0, "how many stories to run, if not the test's own number")
+	firstSeed  = flag.Uint64("first-seed", 1, "the seed of the first story")
+	leastSteps = flag.Int("steps", 0, "fail if all stories together have fewer steps")
+	onlySeed   = flag.Uint64("seed", 0, "run only this story")
+	trace      = flag.Bool("show-writes", false, "print everything that happens in a failing story, once it is shrunk")
+	shrinking  = flag.Bool("shrink", true, "shrink a failing story")
 )
 
 // Failure is a broken promise.
@@ -53,6 +54,7 @@ func tracer() func(string) {
 func Explore(t *testing.T, focus Focus, seeds int) {
 	prepare()
 	first := *firstSeed
+	seeds /= slowdown
 	if *seedCount > 0 {
 		seeds = *seedCount
 	}
@@ -62,7 +64,12 @@ func Explore(t *testing.T, focus Focus, seeds int) {
 
 	var mu sync.Mutex
 	var total Stats
-	t.Cleanup(func() { t.Logf("%d stories, %d events, %d steps", total.Stories, total.Events, total.Steps) })
+	t.Cleanup(func() {
+		t.Logf("%d stories, %d events, %d steps", total.Stories, total.Events, total.Steps)
+		if total.Steps < *leastSteps {
+			t.Errorf("That is less than %d steps. Raise -seeds", *leastSteps)
+		}
+	})
 	for seed := first; seed < first+uint64(seeds); seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()

@@ -59,9 +59,6 @@ func (b Builder) StatefulSet() *appsv1.StatefulSet {
 	}}
 }
 
-// ClaimName names the volume of a node.
-func ClaimName(ordinal int32) string { return ClaimPrefix + strconv.Itoa(int(ordinal)) }
-
 // OrdinalOf returns the ordinal of the node that a claim belongs to, or math.MaxInt32 if its name has none.
 func OrdinalOf(claim *corev1.PersistentVolumeClaim) int32 {
 	ordinal, err := strconv.ParseInt(strings.TrimPrefix(claim.Name, ClaimPrefix), 10, 32)

@@ -41,7 +41,7 @@ func ensureBasics(seen Observed) step {
 	actions = append(actions, action.Apply{Object: builder.HeadlessService()})
 	if seen.headless() == nil && seen.StatefulSet != nil {
 		// A change of the StatefulSet may have to be noted on that Service.
-		return blocked(again, actions...)
+		return blocked(requeueNow, actions...)
 	}
 	return do(actions...)
 }

@@ -119,5 +119,5 @@ func ensureNamespace(seen Observed) step {
 	case !seen.ownsNamespace() || !seen.ManagesNamespaces:
 		return step{}
 	}
-	return do(action.Apply{Object: desired, Over: live.UID})
+	return do(action.Apply{Object: desired, AdoptUID: live.UID})
 }

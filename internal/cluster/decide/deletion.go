@@ -15,7 +15,7 @@ func Deletion(seen Observed) Plan {
 	all := do(action.Confirm{}).then(func() step {
 		switch {
 		case seen.Namespace == nil || seen.Namespace.DeletionTimestamp != nil:
-			return blocked(result.Ready(meta.DataDeleted, "There is no namespace"))
+			return end(result.Ready(meta.DataDeleted, "There is no namespace"))
 		case seen.Builder().DeletionPolicy() == v1.Delete:
 			return deleteData(seen)
 		}
@@ -24,13 +24,18 @@ func Deletion(seen Observed) Plan {
 	return Plan{Actions: all.actions, result: all.result, status: seen.Cluster.Status}
 }
 
-// again ends a reconcile whose writes no watch may report.
-var again = result.KeepStatus().Requeue()
+// end is the last step of a deletion.
+func end(done result.Result, actions ...action.Action) step {
+	return step{actions: actions, result: done}
+}
+
+// requeueNow ends a reconcile whose writes no watch may report.
+var requeueNow = result.KeepStatus().Requeue()
 
 func retainData(seen Observed) step {
 	if seen.namespaceIsCollectable() {
 		// Nothing else stands between the namespace and the garbage collector.
-		return blocked(again, detachNamespace(seen)...)
+		return blocked(requeueNow, detachNamespace(seen)...)
 	}
 	name := seen.Namespace.Name
 	removal := "kubectl delete namespace " + name
@@ -42,24 +47,24 @@ func retainData(seen Observed) step {
 		name, len(seen.volumes()), removal)
 	return do(protectVolumes(seen, seen.Cluster.Status.Provisioned)...).
 		then(func() step { return adoptRestored(seen) }).
-		then(func() step { return blocked(result.Ready(meta.DataRetained, "The data is kept"), kept) })
+		then(func() step { return end(result.Ready(meta.DataRetained, "The data is kept"), kept) })
 }
 
 func deleteData(seen Observed) step {
 	name, deleted := seen.Namespace.Name, result.Ready(meta.DataDeleted, "The data is deleted")
 	if seen.ownsNamespace() && seen.ManagesNamespaces {
-		return blocked(deleted, action.Delete{Object: seen.Namespace},
+		return end(deleted, action.Delete{Object: seen.Namespace},
 			action.Normal(meta.DataDeleted, "Deleted namespace %s with all volumes, as the deletionPolicy Delete asks", name))
 	}
 	if checkStatefulSetIsOurs(seen).stops() {
-		return blocked(result.Ready(meta.DataRetained, "The volumes are those of someone else's StatefulSet"))
+		return end(result.Ready(meta.DataRetained, "The volumes are those of someone else's StatefulSet"))
 	}
 	if adoption := adoptRestored(seen); adoption.stops() {
 		return adoption
 	}
 	if live := seen.StatefulSet; live != nil && live.DeletionTimestamp == nil {
 		// The StatefulSet goes first, since its controller would make the volumes again.
-		return blocked(again, action.Delete{Object: live})
+		return blocked(requeueNow, action.Delete{Object: live})
 	}
 
 	var actions action.List
@@ -67,5 +72,5 @@ func deleteData(seen Observed) step {
 		actions = append(actions, action.Delete{Object: claim})
 	}
 	done := action.Normal(meta.DataDeleted, "Deleted the volumes in namespace %s, as the deletionPolicy Delete asks", name)
-	return blocked(deleted, append(actions, done)...)
+	return end(deleted, append(actions, done)...)
 }

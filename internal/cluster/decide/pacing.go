@@ -76,7 +76,7 @@ func holdPods(seen Observed, state nodes.State, desired *appsv1.StatefulSet) ste
 		return step{}
 	}
 	// The next reconcile changes the template, and finds the strategy that a recreation must keep.
-	return blocked(again, actions...)
+	return blocked(requeueNow, actions...)
 }
 
 func endRoll(seen Observed) action.List {

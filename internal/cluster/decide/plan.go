@@ -27,6 +27,8 @@ type Plan struct {
 	status v1.RestateClusterStatus
 	// next is what the actions do to the nodes.
 	next nodes.Action
+	// admitsOperator is true if the actions include the NetworkPolicy that lets the operator ask the nodes.
+	admitsOperator bool
 }
 
 // Failures has the error, if any, at which each of a plan's lists has ended.
@@ -72,7 +74,8 @@ type AskJobPods struct {
 // AskConfigUsers lists the nodes' pods, and the revisions of their StatefulSet.
 type AskConfigUsers struct{}
 
-// AskHeld gives a StatefulSet the leftovers on the live one's pod template, unless that changes anyway.
+// AskHeld keeps the labels that tools have left on the live pod template, if removing them alone would
+// restart the pods.
 type AskHeld struct{ Desired *appsv1.StatefulSet }
 
 // AskPreview asks the API server what it would make of a StatefulSet.

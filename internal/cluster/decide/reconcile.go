@@ -18,6 +18,7 @@ func Reconcile(seen Observed) Plan {
 		return plan.with(all)
 	}
 
+	plan.admitsOperator = true
 	storage := decideStorage(seen)
 	all = all.
 		then(func() step { return do(markVolumes(seen, state)...) }).
@@ -39,6 +40,12 @@ func Reconcile(seen Observed) Plan {
 	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
 	plan.Growth = storage.growth
 	return plan.with(all)
+}
+
+// OnlyProtection returns the plan for a cluster of which no more than the namespace and the claims could be read.
+func OnlyProtection(seen Observed, err error) Plan {
+	status := seen.Cluster.Status
+	return Plan{Protection: protectData(seen, status.Provisioned), status: status, result: result.Of(err)}
 }
 
 // prerequisites are all that must be in place before a pod starts, or restarts.

@@ -41,6 +41,9 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 		return Summary{Status: seen.Cluster.Status, Result: result.Of(failures.Protection)}
 	}
 	summary := Summary{Status: plan.status, Result: plan.result}
+	if !plan.admitsOperator || failures.Actions != nil {
+		summary.Status = withoutNewPortFailure(seen, summary.Status)
+	}
 	if plan.next.Step != "" {
 		summary.Status.Shrink = &v1.ShrinkStatus{Node: plan.next.Pod, Step: plan.next.Step}
 	}

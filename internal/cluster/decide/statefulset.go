@@ -24,7 +24,7 @@ func decideStatefulSet(seen Observed, state nodes.State, storage storagePlan) st
 		if isRecreating {
 			saved.restoreInto(desired)
 		}
-		return blocked(again, action.Apply{Object: desired})
+		return blocked(requeueNow, action.Apply{Object: desired})
 	case live.DeletionTimestamp != nil:
 		return blocked(recreating)
 	case isRecreating:

@@ -105,6 +105,18 @@ func replicatedCondition(replication v1.ReplicationStatus) kube.Condition {
 	}
 }
 
+// withoutNewPortFailure keeps the timeout of the node port from starting while the operator's own NetworkPolicy
+// may be what is missing. Otherwise the commit that brings the policy could roll the nodes unpaced.
+func withoutNewPortFailure(seen Observed, status v1.RestateClusterStatus) v1.RestateClusterStatus {
+	if conditions.IsFalse(seen.Cluster, meta.PacedRollsCondition) {
+		return status
+	}
+	status.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool {
+		return c.Type == meta.PacedRollsCondition && c.Status == metav1.ConditionFalse
+	})
+	return status
+}
+
 // nodePortTimedOut reports whether the nodes have been unreachable for so long that no roll should wait for them.
 func nodePortTimedOut(status v1.RestateClusterStatus, now time.Time) bool {
 	timeout := firstContactTimeout

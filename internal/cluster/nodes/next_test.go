@@ -76,6 +76,12 @@ func TestRolling(t *testing.T) {
 		"failing surveys are no outage": {
 			given(all, surveysFail, steadyFor(stuckTimeout-time.Second)), "Nothing", "status queries on port 5122: resource exhausted",
 		},
+		"without surveys, a node goes only after a long wait": {
+			given(all, surveysFail, steadyFor(stuckTimeout)), "Restart restate-2", "Restarting",
+		},
+		"and never while another is not ready": {
+			given(halfway, surveysFail, starting, steadyFor(time.Hour)), "Nothing", "status queries on port 5122",
+		},
 		"a second node never goes while one is away": {
 			given(halfway, surveysFail, away(2), steadyFor(time.Hour)), "Nothing", "restate-2, which has no pod yet",
 		},

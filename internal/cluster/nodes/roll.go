@@ -102,6 +102,10 @@ func (s State) isStuck(p Pod) bool {
 	if s.Trouble(p) == "" && anyPod(s.Pods, func(other Pod) bool { return s.Trouble(other) != "" }) {
 		return false
 	}
+	// Without a survey, readiness is all that is known. A ready node then stays while another is not ready.
+	if s.Survey == nil && p.Ready && anyPod(s.Pods, func(other Pod) bool { return !other.Ready }) {
+		return false
+	}
 	// A survey that fails says nothing about the partitions.
 	isOutage := s.Survey != nil && s.Partitions().Available == 0
 	isStarting := func(other Pod) bool { return !other.Outdated && !other.Ready }

@@ -49,6 +49,9 @@ func shrinking(pod, step, doing string, next Action) Action {
 
 func command(words ...string) Action { return Action{Kind: RunCommand, Command: words} }
 
+// awaitControlJob asks for no command, so the Job that exists is left to end, and is then deleted.
+var awaitControlJob = command()
+
 // drain takes the next step in emptying the last node, if the spec has fewer.
 func drain(s State) Action {
 	if len(s.Pods) == 0 || s.Wanted == 0 || s.Wanted >= s.Live {
@@ -155,7 +158,7 @@ func undrain(s State) Action {
 		next = command("metadata-server", "add-node", member.ID.String())
 	case s.HasControlJob:
 		// A Job that still runs could drain it after all, and one that has just ended may not show in the survey.
-		next = command()
+		next = awaitControlJob
 	}
 	return shrinking(pod, stepReturn, "giving it its work back", next)
 }

@@ -210,7 +210,7 @@ func (plan currentPlan) register(seen Observed, t target, routing Routing, waiti
 		t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = analysis })
 	}
 	if waiting.Blocks() {
-		plan.Version, plan.result = t.noted(seen, false).Version, waiting
+		plan.Version, plan.result = t.withEntry(seen, false).Version, waiting
 		return plan
 	}
 

@@ -32,8 +32,8 @@ type workloadDriver interface {
 	// isObservable reports whether the workload's status can say how the current version is doing.
 	isObservable(seen Observed, v Version) bool
 	pods(seen Observed, v Version, desired int32) podStatus
-	// answers reports whether a call to an old version would reach a pod.
-	answers(v Version) bool
+	// hasReadyPod reports whether a call to an old version would reach a pod.
+	hasReadyPod(v Version) bool
 
 	// runCurrent makes the version match the spec.
 	runCurrent(seen Observed, v Version) []Task
@@ -63,7 +63,9 @@ func driverOf(workload kube.Object) workloadDriver {
 
 // workloadTask is a task that waits for the write of the version's record, and that a registration waits for.
 func workloadTask(seen Observed, v Version, actions action.List, err error) Task {
-	task := Task{Purpose: ForUpkeep, Version: v.Name(), Group: v.Name(), Actions: actions, Err: err}
+	task := Task{
+		Purpose: ForUpkeep, Version: v.Name(), Group: v.Name(), After: recordGroup(v), Actions: actions, Err: err,
+	}
 	if v.Name() == seen.Current.Name {
 		task.Purpose = ForCommit
 	}

@@ -65,7 +65,7 @@ func decideByPolicy(seen Observed, deletion Deletion) Plan {
 			Scans: scansOf(seen, nil), versions: untouched(seen, nil), deletion: &deletion, result: result.Result{}.Requeue(),
 		}
 	}
-	return drainAll(believeAll(seen), deletion)
+	return drainAll(syncEntries(seen), deletion)
 }
 
 func allOldVersions(seen Observed) []OldVersion {
@@ -127,8 +127,8 @@ func warnOfRegistrations(seen Observed, cause string) action.List {
 // finish ends the deletion after the plan's tasks, once the API server agrees that no version was
 // overlooked. keptNote describes the versions that stay.
 func finish(seen Observed, plan Plan, keptNote string) Plan {
-	if !seen.Answers.NoStrays {
-		return Plan{Questions: []Question{AskStrays{}}}
+	if !seen.Answers.CacheIsComplete {
+		return Plan{Questions: []Question{AskUncachedVersions{}}}
 	}
 	// What a restore has left without an owner would stay for good.
 	last := stopStaleJobs(seen, "")
@@ -154,8 +154,8 @@ func finish(seen Observed, plan Plan, keptNote string) Plan {
 	return plan
 }
 
-// Recall returns a version for each that status lists. In a terminating namespace, nothing else is left of them.
-func Recall(seen Observed) []Version {
+// VersionsFromStatus returns a version for each that status lists. In a terminating namespace, nothing else is left of them.
+func VersionsFromStatus(seen Observed) []Version {
 	d := seen.Deployment
 	var versions []Version
 	for _, listed := range d.Status.Versions {

@@ -46,8 +46,8 @@ func lastServing(seen Observed) (Version, bool) {
 	return last, known
 }
 
-// isToServe reports whether a version is the current one, or the incumbent.
-func isToServe(seen Observed, v Version) bool {
+// shouldServe reports whether a version is the current one, or the incumbent.
+func shouldServe(seen Observed, v Version) bool {
 	if seen.deleting() {
 		return false
 	}
@@ -71,7 +71,7 @@ func decideIncumbent(seen Observed, current currentPlan) incumbentPlan {
 	if !exists {
 		return incumbentPlan{}
 	}
-	t, placed := placeIncumbent(seen, v)
+	t, placed := incumbentTarget(seen, v)
 	if !placed {
 		return incumbentPlan{}
 	}
@@ -82,7 +82,7 @@ func decideIncumbent(seen Observed, current currentPlan) incumbentPlan {
 		return incumbentPlan{confirmRouted(seen, t, routing)}
 	case routing.Action == Foreign, routesToDesired(seen, t.facts):
 		return incumbentPlan{}
-	case !driverFor(v).answers(v), current.takesOver(seen):
+	case !driverFor(v).hasReadyPod(v), current.takesOver(seen):
 		return incumbentPlan{routingPlan{Version: v}}
 	}
 
@@ -94,9 +94,9 @@ func decideIncumbent(seen Observed, current currentPlan) incumbentPlan {
 	return incumbentPlan{plan}
 }
 
-// placeIncumbent says where the incumbent is to serve: in the Restate that has last routed to a version.
+// incumbentTarget says where the incumbent is to serve: in the Restate that has last routed to a version.
 // It reports false while that Restate has not said where it routes.
-func placeIncumbent(seen Observed, v Version) (target, bool) {
+func incumbentTarget(seen Observed, v Version) (target, bool) {
 	last, _ := lastServing(seen)
 	if len(last.Registrations) == 0 {
 		return target{}, false

@@ -81,7 +81,7 @@ func (k knative) pods(seen Observed, v Version, _ int32) podStatus {
 	return status
 }
 
-func (k knative) answers(v Version) bool {
+func (k knative) hasReadyPod(v Version) bool {
 	return v.Workload != nil && !k.observed(v).Readiness().Blocks()
 }
 

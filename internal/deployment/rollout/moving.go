@@ -154,7 +154,9 @@ type moveRound struct {
 func decideMoveRound(
 	seen Observed, v Version, question AskInvocations, target string, answer InvocationsAnswer,
 ) moveRound {
-	round := moveRound{Version: v, task: Task{Purpose: ForMoving, Version: v.Name(), Group: v.Name(), Err: answer.Err}}
+	// Moving does not depend on the version's workload, since it is the cure for one that cannot run.
+	task := Task{Purpose: ForMoving, Version: v.Name(), After: recordGroup(v), Err: answer.Err}
+	round := moveRound{Version: v, task: task}
 	if answer.Err != nil {
 		return round
 	}

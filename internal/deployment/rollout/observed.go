@@ -112,19 +112,6 @@ func (s Server) awaitCluster() result.Result {
 	return result.Result{}
 }
 
-// ServerState says whether the Restate of a registration still exists.
-type ServerState int
-
-// The values of ServerState.
-const (
-	// ServerPresent is any Restate that is not known to be gone.
-	ServerPresent ServerState = iota
-	// ServerRetained is gone, but its data is kept, so it can return.
-	ServerRetained
-	// ServerLost is gone with its data.
-	ServerLost
-)
-
 // Registration is what was observed of a version in one Restate.
 type Registration struct {
 	restate.Facts

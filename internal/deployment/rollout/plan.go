@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
@@ -40,14 +42,16 @@ type versionPlan struct {
 	warnings []warning
 }
 
-// Task is a list of actions that ends at the first failure. Other tasks still run, so that the trouble
-// of one version does not hold up another.
+// Task is a list of actions that ends at the first failure. Tasks that do not depend on it still run, so
+// that the trouble of one version does not hold up another.
 type Task struct {
 	Purpose Purpose
 	// Version is the one that the task is about, if any.
 	Version string
 	// Group, if set, makes the task depend on the earlier tasks of that group.
-	Group   string
+	Group string
+	// After, if set, makes the task depend on another group too.
+	After   string
 	Actions action.List
 	// Err, if set, is why the actions could not be worked out. It counts as the task's failure.
 	Err error
@@ -56,7 +60,7 @@ type Task struct {
 // Purpose says what the failure of a task means.
 type Purpose int
 
-// The values of Purpose. Only a failure of the first two is a verdict on the commit. Any other is a warning.
+// The values of Purpose. Only a failure of the first two makes the object unready. Any other is a warning.
 const (
 	// ForCommit carries out the spec.
 	ForCommit Purpose = iota
@@ -64,7 +68,7 @@ const (
 	ForRouting
 	// ForUpkeep keeps a version's children running and owned.
 	ForUpkeep
-	// ForNotes writes annotations that nothing waits for.
+	// ForNotes writes annotations and events that nothing waits for.
 	ForNotes
 	ForRemoval
 	ForAutoscaling
@@ -75,13 +79,42 @@ const (
 // Failure is a task that has not been carried out.
 type Failure struct {
 	Task
-	// Err is nil if it was skipped, because an earlier task of its group has failed.
+	// Err is nil if it was skipped, because a task that it depends on has failed.
 	Err error
 }
+
+// CarryOut passes the actions of each task to act, in order. It returns the tasks that have failed, and those
+// that it has skipped because they depend on one of those.
+func CarryOut(all []Task, act func(action.List) error) []Failure {
+	var failures []Failure
+	failedGroups := sets.New[string]()
+	for _, task := range all {
+		failure := Failure{Task: task}
+		switch {
+		case failedGroups.HasAny(task.Group, task.After):
+		case task.Err != nil:
+			failure.Err = task.Err
+		default:
+			failure.Err = act(task.Actions)
+			if failure.Err == nil {
+				continue
+			}
+		}
+		failures = append(failures, failure)
+		if task.Group != "" {
+			failedGroups.Insert(task.Group)
+		}
+	}
+	return failures
+}
+
+// recordGroup is the group of the task that writes a version's record.
+func recordGroup(v Version) string { return "record of " + v.Name() }
 
 // AdminError is a failed call to a Restate.
 type AdminError struct {
 	Server ServerID
+	Action action.Action
 	Err    error
 }
 

@@ -43,14 +43,14 @@ type AskInvocations struct {
 	Services []string
 }
 
-// AskStrays asks the API server for a version that the cache does not show.
-type AskStrays struct{}
+// AskUncachedVersions asks the API server for a version that the cache does not show.
+type AskUncachedVersions struct{}
 
-func (AskPods) isQuestion()        {}
-func (AskConfig) isQuestion()      {}
-func (AskServices) isQuestion()    {}
-func (AskInvocations) isQuestion() {}
-func (AskStrays) isQuestion()      {}
+func (AskPods) isQuestion()             {}
+func (AskConfig) isQuestion()           {}
+func (AskServices) isQuestion()         {}
+func (AskInvocations) isQuestion()      {}
+func (AskUncachedVersions) isQuestion() {}
 
 // Answers has an entry for each question that was asked.
 type Answers struct {
@@ -61,8 +61,8 @@ type Answers struct {
 	// Services and Invocations are by version.
 	Services    map[string]ServicesAnswer
 	Invocations map[string]InvocationsAnswer
-	// NoStrays is true once the API server has confirmed that the cache shows every version.
-	NoStrays bool
+	// CacheIsComplete is true once the API server has confirmed that the cache shows every version.
+	CacheIsComplete bool
 }
 
 // Clone returns a copy to which more answers can be added.

@@ -145,16 +145,16 @@ func saveRecord(v Version) action.List {
 	return action.List{action.Patch{Before: v.Stored, After: record, Locked: true}}
 }
 
-// Belief is what to make of an entry in a record, given what Restate says of it.
-type Belief struct {
+// syncedEntry is an entry of a record, brought up to what Restate says of it.
+type syncedEntry struct {
 	Entry        v1alpha1.Registration
 	Registration Registration
-	// Void is true if the entry was noted, but never took effect.
-	Void bool
+	// NeverRegistered is true if the entry was written, but its registration never took effect.
+	NeverRegistered bool
 }
 
-// Believe brings one entry of a record up to what was observed.
-func Believe(seen Observed, entry v1alpha1.Registration, r Registration, isCurrent bool) Belief {
+// syncEntry brings one entry of a record up to what was observed.
+func syncEntry(seen Observed, entry v1alpha1.Registration, r Registration, isCurrent bool) syncedEntry {
 	elsewhere := r.Server != SpecServer
 	switch {
 	case r.AtSpecServer.ID != "":
@@ -165,23 +165,23 @@ func Believe(seen Observed, entry v1alpha1.Registration, r Registration, isCurre
 		// Until that is ruled out, what looks like the old Restate could be the one in use.
 		r.Facts, r.ServerState = restate.Facts{Err: cmp.Or(r.Err, r.AtSpecServer.Err)}, ServerPresent
 	case r.Absent && entry.DeploymentID == "":
-		return Belief{Void: true}
+		return syncedEntry{NeverRegistered: true}
 	case r.ID != "" && (!isCurrent || elsewhere):
 		entry.DeploymentID, entry.URL = r.ID, cmp.Or(entry.URL, r.URL)
 	}
-	return Belief{Entry: entry, Registration: r}
+	return syncedEntry{Entry: entry, Registration: r}
 }
 
-// believeAll returns the observation with each record brought up to what Restate says.
-func believeAll(seen Observed) Observed {
+// syncEntries returns the observation with each record brought up to what Restate says.
+func syncEntries(seen Observed) Observed {
 	versions := make([]Version, len(seen.Versions))
 	for i, v := range seen.Versions {
 		var entries []v1alpha1.Registration
 		var registrations []Registration
 		for at, entry := range v.Record.Spec.Registrations {
-			belief := Believe(seen, entry, v.Registrations[at], v.Name() == seen.Current.Name)
-			if !belief.Void {
-				entries, registrations = append(entries, belief.Entry), append(registrations, belief.Registration)
+			synced := syncEntry(seen, entry, v.Registrations[at], v.Name() == seen.Current.Name)
+			if !synced.NeverRegistered {
+				entries, registrations = append(entries, synced.Entry), append(registrations, synced.Registration)
 			}
 		}
 		v.Registrations = registrations

@@ -27,31 +27,31 @@ func TestBelieve(t *testing.T) {
 		entry     v1alpha1.Registration
 		observed  Registration
 		isCurrent bool
-		want      Belief
+		want      syncedEntry
 	}{
 		"an id whose reply was lost is learned": {
 			observed: Registration{Facts: knows("dp_1")},
-			want: Belief{
+			want: syncedEntry{
 				Entry:        v1alpha1.Registration{DeploymentID: "dp_1", URL: "http://v1"},
 				Registration: Registration{Facts: knows("dp_1")},
 			},
 		},
 		"the current version learns it only once its analysis is decided": {
 			observed: Registration{Facts: knows("dp_1")}, isCurrent: true,
-			want: Belief{Registration: Registration{Facts: knows("dp_1")}},
+			want: syncedEntry{Registration: Registration{Facts: knows("dp_1")}},
 		},
 		"a registration that never took effect is dropped": {
 			entry: v1alpha1.Registration{URL: "http://v1"}, observed: Registration{Facts: absent},
-			want: Belief{Void: true},
+			want: syncedEntry{NeverRegistered: true},
 		},
 		"one that Restate has lost is kept, since a backup can bring it back": {
 			entry: v1alpha1.Registration{DeploymentID: "dp_1"}, observed: Registration{Facts: absent},
-			want: Belief{Entry: v1alpha1.Registration{DeploymentID: "dp_1"}, Registration: Registration{Facts: absent}},
+			want: syncedEntry{Entry: v1alpha1.Registration{DeploymentID: "dp_1"}, Registration: Registration{Facts: absent}},
 		},
 		"two endpoints that know one id are one Restate": {
 			entry:    v1alpha1.Registration{Endpoint: former, DeploymentID: "dp_1"},
 			observed: Registration{Server: formerServer, AtSpecServer: knows("dp_1")},
-			want: Belief{
+			want: syncedEntry{
 				Entry:        v1alpha1.Registration{Endpoint: spec, DeploymentID: "dp_1"},
 				Registration: Registration{Endpoint: Server{Endpoint: spec}.String()},
 			},
@@ -59,14 +59,14 @@ func TestBelieve(t *testing.T) {
 		"a former endpoint counts for nothing until the spec's has answered": {
 			entry:    v1alpha1.Registration{Endpoint: former, DeploymentID: "dp_1"},
 			observed: Registration{Server: formerServer, ServerState: ServerLost, Facts: absent, AtSpecServer: restate.Facts{Err: down}},
-			want: Belief{
+			want: syncedEntry{
 				Entry:        v1alpha1.Registration{Endpoint: former, DeploymentID: "dp_1"},
 				Registration: Registration{Server: formerServer, Facts: restate.Facts{Err: down}, AtSpecServer: restate.Facts{Err: down}},
 			},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := Believe(observe(version("v1")), test.entry, test.observed, test.isCurrent)
+			got := syncEntry(observe(version("v1")), test.entry, test.observed, test.isCurrent)
 			if diff := cmp.Diff(test.want, got, cmpopts.EquateErrors()); diff != "" {
 				t.Error(diff)
 			}

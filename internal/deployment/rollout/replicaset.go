@@ -66,7 +66,7 @@ func (replicaSets) pods(_ Observed, v Version, desired int32) podStatus {
 	}
 }
 
-func (replicaSets) answers(v Version) bool {
+func (replicaSets) hasReadyPod(v Version) bool {
 	replicaSet, exists := v.Workload.(*appsv1.ReplicaSet)
 	return exists && v.Frontend != nil && v.Replicas() > 0 && replicaSet.Status.ReadyReplicas > 0
 }

@@ -45,7 +45,7 @@ type Summary struct {
 func Report(seen Observed, plan Plan, failures []Failure) Summary {
 	summary := Summary{Status: plan.status}
 	versions, retry := slices.Clone(plan.versions), plan.result.After
-	var verdict result.Result
+	var blocking result.Result
 	for _, failure := range failures {
 		fault := explainFailure(seen, failure)
 		at := slices.IndexFunc(versions, func(v versionPlan) bool { return v.Name() == failure.Version })
@@ -54,8 +54,8 @@ func Report(seen Observed, plan Plan, failures []Failure) Summary {
 		}
 		switch {
 		case failure.Err == nil:
-		case isVerdict(seen, failure):
-			verdict = result.First(verdict, fault)
+		case affectsReady(seen, failure):
+			blocking = result.First(blocking, fault)
 		case fault.LostRace || fault.Class == result.Unchanged:
 			retry = result.Sooner(retry, raceRetry)
 		default:
@@ -77,8 +77,8 @@ func Report(seen Observed, plan Plan, failures []Failure) Summary {
 	if plan.deletion != nil {
 		summary.Status.Deletion, summary.Result = reportDeletion(seen, *plan.deletion, versions)
 	}
-	if verdict.Blocks() {
-		summary.Result = verdict
+	if blocking.Blocks() {
+		summary.Result = blocking
 	}
 	if seen.Current.Rejected != "" {
 		summary.Status.Rollout = &v1beta1.RolloutStatus{Version: seen.Current.Rejected, Phase: v1beta1.RolloutRolledBack}
@@ -91,9 +91,9 @@ func Report(seen Observed, plan Plan, failures []Failure) Summary {
 	return summary
 }
 
-// isVerdict reports whether a failure is the commit's. In a deletion, that includes a version that
+// affectsReady reports whether a failure is the commit's. In a deletion, that includes a version that
 // Kubernetes does not let go.
-func isVerdict(seen Observed, failure Failure) bool {
+func affectsReady(seen Observed, failure Failure) bool {
 	_, byRestate := errors.AsType[*AdminError](failure.Err)
 	blocksDeletion := seen.deleting() && failure.Purpose == ForRemoval && !byRestate
 	return failure.Purpose == ForCommit || failure.Purpose == ForRouting || blocksDeletion
@@ -108,6 +108,11 @@ func explainFailure(seen Observed, failure Failure) result.Result {
 		return result.Of(failure.Err)
 	}
 	fault := Explain(seen.Servers[call.Server].String(), call.Err, seen.Now)
+	if _, isRestore := call.Action.(RestoreSettings); isRestore {
+		// A private service is public until this succeeds, so it is retried with the short back-off of a fault.
+		fault.After = 0
+		return fault
+	}
 	if failure.Purpose != ForRouting || !restate.IsRefusal(call.Err) {
 		return fault
 	}

@@ -28,7 +28,7 @@ func decidePromotion(seen Observed, t target, routing Routing, register Register
 	plan := routingPlan{Version: t.Version, result: result.KeepStatus()}
 	isRestoring := func(other Version) bool { return other.Name() != t.Name() && dueRestore(seen, other) >= 0 }
 	if slices.ContainsFunc(seen.Versions, isRestoring) {
-		// What a person had set is not in effect again yet, so it could not be read.
+		// An earlier rollback must restore its settings first, or the reset values would be saved.
 		return plan
 	}
 	answer, answered := seen.Answers.Services[t.Name()]
@@ -174,7 +174,7 @@ func durationsOf(s *v1alpha1.ServiceSettings) []*string {
 	}
 }
 
-// differingSettings empties what is as declared. Public is empty when it is true, since nothing restores that.
+// differingSettings empties the settings that are as declared. Public: true means that there is nothing to restore.
 func differingSettings(effective, declared v1alpha1.ServiceSettings) v1alpha1.ServiceSettings {
 	effective.Public = effective.Public || !declared.Public
 	declaredDurations := durationsOf(&declared)
@@ -204,7 +204,7 @@ func dueRestore(seen Observed, v Version) int {
 		if len(entry.SavedSettings) == 0 || !r.Fresh {
 			continue
 		}
-		if !isToServe(seen, v) || Route(seen.Deployment, r.Facts, seen.Versions).Action != Promote {
+		if !shouldServe(seen, v) || Route(seen.Deployment, r.Facts, seen.Versions).Action != Promote {
 			return i
 		}
 	}

@@ -97,9 +97,9 @@ type target struct {
 // entry returns the position of the target's entry in its record, or -1.
 func (t target) entry() int { return t.EntryAt(t.server, t.url) }
 
-// noted returns the target with what Restate knows of it in its record. An entry is added if Restate
+// withEntry returns the target with what Restate knows of it in its record. An entry is added if Restate
 // knows the version, or is about to be told of it.
-func (t target) noted(seen Observed, registering bool) target {
+func (t target) withEntry(seen Observed, registering bool) target {
 	at := t.entry()
 	if at < 0 && !registering && t.facts.ID == "" {
 		return t
@@ -162,7 +162,7 @@ func isLastRouted(seen Observed, v Version) bool {
 
 // confirmRouted notes that Restate routes to a version, and then judges it.
 func confirmRouted(seen Observed, t target, routing Routing) routingPlan {
-	t = t.noted(seen, true)
+	t = t.withEntry(seen, true)
 	v := t.withState(v1beta1.VersionLatest, seen.Now)
 	if !isLastRouted(seen, v) {
 		v = v.withRecord(func(record *v1alpha1.RestateVersion) {
@@ -181,14 +181,18 @@ func confirmRouted(seen Observed, t target, routing Routing) routingPlan {
 
 // decideRegistration sends a version to Restate. The observer then confirms it, and enqueues the object.
 func decideRegistration(seen Observed, t target, routing Routing, purpose Purpose) routingPlan {
-	t = t.noted(seen, true)
+	t = t.withEntry(seen, true)
 	spec := seen.Deployment.Spec.Restate
 	register := Register{
 		Server: t.server, Version: t.Name(), Superseded: routing.Superseded,
 		Request: restate.Registration{URL: t.url, Breaking: spec.AllowBreakingChanges, UseHTTP11: spec.UseHTTP11},
 	}
-	// The group makes it wait for the record, by which a registration is found again if its reply is lost.
-	task := Task{Purpose: purpose, Version: t.Name(), Group: t.Name(), Actions: action.List{register}}
+	// It waits for the record, by which a registration is found again if its reply is lost.
+	task := Task{Purpose: purpose, Version: t.Name(), After: recordGroup(t.Version), Actions: action.List{register}}
+	if purpose == ForRouting {
+		// The current version must also match the spec. An incumbent serves as it is, even if admission refuses it.
+		task.Group = t.Name()
+	}
 	if routing.Action == Promote {
 		return decidePromotion(seen, t, routing, register, task)
 	}

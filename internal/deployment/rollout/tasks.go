@@ -28,7 +28,7 @@ func versionTasks(seen Observed, v Version, verdict Verdict, own effects) []Task
 
 	// The record comes first: it tells a version that we have stopped from one that someone else has.
 	v, restores := restoreSettings(seen, v)
-	record := Task{Purpose: ForUpkeep, Version: v.Name(), Group: v.Name()}
+	record := Task{Purpose: ForUpkeep, Version: v.Name(), Group: recordGroup(v)}
 	if isCurrent || len(restores) > 0 {
 		record.Purpose = ForCommit
 	}
@@ -36,11 +36,11 @@ func versionTasks(seen Observed, v Version, verdict Verdict, own effects) []Task
 		record.Actions = action.List{action.Confirm{}}
 	}
 	record.Actions = slices.Concat(record.Actions, restores, saveRecord(v), own.afterSave)
-	if isCurrent || verdict.Action == Run {
-		record.Actions = append(record.Actions, missingCopies(seen, v)...)
-	}
 
 	all := slices.Concat(adoptChildren(seen, v), []Task{record})
+	if isCurrent || verdict.Action == Run {
+		all = append(all, workloadTask(seen, v, missingCopies(seen, v), nil))
+	}
 	switch driver := driverFor(v); {
 	case isCurrent:
 		all = append(all, driver.runCurrent(seen, v)...)

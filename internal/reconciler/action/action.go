@@ -41,8 +41,8 @@ type Apply struct {
 	// Invalidates is true if the actions after this one were decided from the child as it was. If the
 	// apply changes the child, they are dropped and the object is reconciled again.
 	Invalidates bool
-	// Over, if set, is the UID of an existing object that the decision has found to be the child.
-	Over types.UID
+	// AdoptUID, if set, is the UID of an existing object that the decision has found to be the child.
+	AdoptUID types.UID
 }
 
 // ApplySpec sets the fields of a child's spec that a field manager owns.
