@@ -22,7 +22,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: The {{ $labels.controller }} controller lacks rights, and has not started.
+            summary: The {{ $labels.controller }} controller lacks permissions, and has not started.
             runbook: docs/troubleshooting.md#rights-are-missing
         - alert: RestateObjectStalled
           expr: max by (kind, namespace, name) (restate_operator_stalled) == 1
@@ -54,7 +54,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: Passes of {{ $labels.kind }} wait for a cache that does not catch up.
+            summary: Reconciles of {{ $labels.kind }} wait for a cache that does not catch up.
             runbook: docs/troubleshooting.md#a-cache-is-stale
         - alert: RestateUnreachable
           expr: min by (endpoint) (restate_operator_restate_reachable) == 0

@@ -107,5 +107,6 @@ func finishRecreation(seen Observed, saved recreateState) step {
 		actions = action.List{action.ApplySpec{Object: live, Manager: meta.CarriedSettingsManager, Spec: spec}}
 		actions = append(actions, action.SetAnnotation(live, meta.PacedAnnotation, savedStrategy(seen))...)
 	}
-	return blocked(requeueNow, append(actions, action.SetAnnotation(seen.headless(), meta.CarriedSettingsAnnotation, "")...)...)
+	actions = append(actions, action.SetAnnotation(seen.headless(), meta.CarriedSettingsAnnotation, "")...)
+	return blocked(requeueNow, actions...)
 }

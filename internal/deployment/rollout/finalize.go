@@ -154,7 +154,8 @@ func finish(seen Observed, plan Plan, keptNote string) Plan {
 	return plan
 }
 
-// VersionsFromStatus returns a version for each that status lists. In a terminating namespace, nothing else is left of them.
+// VersionsFromStatus returns a version for each that status lists. In a terminating namespace, nothing else
+// is left of them.
 func VersionsFromStatus(seen Observed) []Version {
 	d := seen.Deployment
 	var versions []Version
