@@ -106,7 +106,7 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			w := &World{T: t, Name: metav1.NamespaceDefault}
 			loaded := load(w, w.ReadFile(path))
-			replicaSets := w.Kubectl("", "get", "replicasets", "--all-namespaces", "-o", "name")
+			replicaSets := replicaSetsOfTheStates(w)
 
 			expectQuietPlan(w, loaded)
 			w.StartOperator(referenceFlags)
@@ -140,9 +140,16 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 					expectNoToolKeys(w, after)
 				}
 			}
-			w.Equal("the ReplicaSets", w.Kubectl("", "get", "replicasets", "--all-namespaces", "-o", "name"), replicaSets)
+			w.Equal("the ReplicaSets", replicaSetsOfTheStates(w), replicaSets)
 		})
 	}
+}
+
+// replicaSetsOfTheStates leaves out the other tests' namespaces, which may still be terminating.
+func replicaSetsOfTheStates(w *World) string {
+	w.Helper()
+	return w.Kubectl("", "get", "replicasets", "-o", "name") +
+		w.Kubectl("", "-n", bed.OperatorNamespace, "get", "replicasets", "-o", "name")
 }
 
 // load stores a file's objects, with the UIDs and deployment ids that the servers give out in place of the old ones.
