@@ -15,16 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-)
-
-// The bed's StorageClasses. A claim of any other class stays unbound.
-const (
-	DefaultStorageClass = "standard"
-	// FixedStorageClass does not let volumes grow.
-	FixedStorageClass = "fixed"
 )
 
 func (b *Bed) startNode(ctx context.Context) (err error) {
@@ -39,7 +31,7 @@ func (b *Bed) startNode(ctx context.Context) (err error) {
 		b.Client.Create(ctx, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: FixedStorageClass}, Provisioner: "bed"}),
 		runForEach(ctx, b, &corev1.Pod{}, b.runPod, stopIfDeleted),
 		runForEach(ctx, b, &corev1.Service{}, b.serve, restartIfChanged),
-		runForEach(ctx, b, &corev1.PersistentVolumeClaim{}, b.bind, func(_, _ *corev1.PersistentVolumeClaim) change { return carryOn }),
+		runForEach(ctx, b, &corev1.PersistentVolumeClaim{}, b.bind, restartIfResized),
 		b.startDNS(ctx),
 	)
 	if err != nil {
@@ -112,16 +104,6 @@ func runForEach[T client.Object](ctx context.Context, b *Bed, kind T, task func(
 		},
 	})
 	return err
-}
-
-// bind gives a claim its volume, which is a folder named by the claim's UID.
-func (b *Bed) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
-	if class := ptr.Deref(claim.Spec.StorageClassName, ""); class != DefaultStorageClass && class != FixedStorageClass {
-		return
-	}
-	bound := claim.DeepCopy()
-	bound.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests}
-	persist(ctx, func() error { return b.Client.Status().Patch(ctx, bound, client.MergeFrom(claim)) })
 }
 
 // persist repeats a write through an outage of the API server. An object that is gone or replaced needs none.

@@ -5,6 +5,7 @@ package bed
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -41,7 +42,7 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 		})
 		return
 	}
-	if len(object.Spec.NodeSelector) > 0 || Await(ctx, time.Hour, func() error { return b.checkClaims(ctx, object) }) != nil {
+	if !b.awaitRoom(ctx, object) {
 		return
 	}
 	lasting := context.WithoutCancel(ctx)
@@ -71,11 +72,32 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 	}
 
 	phase := corev1.PodFailed
-	if p.runContainers(ctx) {
+	if p.awaitVolumes(ctx) && p.runContainers(ctx) {
 		phase = corev1.PodSucceeded
 	}
 	p.update(ctx, func() { p.phase = phase })
 	<-ctx.Done()
+}
+
+// awaitRoom says why a pod cannot be scheduled, until it can. It reports false if the pod is deleted first.
+func (b *Bed) awaitRoom(ctx context.Context, object *corev1.Pod) bool {
+	var said string
+	return Await(ctx, time.Hour, func() error {
+		refusal := b.checkClaims(ctx, object)
+		if refusal == nil && len(object.Spec.NodeSelector) > 0 {
+			refusal = errors.New("1 node(s) didn't match Pod's node affinity/selector")
+		}
+		if refusal != nil && refusal.Error() != said {
+			said = refusal.Error()
+			unschedulable := object.DeepCopy()
+			unschedulable.Status.Conditions = []corev1.PodCondition{{
+				Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
+				Message: "0/1 nodes are available: " + said + ". preemption: 0/1 nodes are available.",
+			}}
+			persist(ctx, func() error { return b.Client.Status().Patch(ctx, unschedulable, client.MergeFrom(object)) })
+		}
+		return refusal
+	}) == nil
 }
 
 // runContainers reports whether all ended well.

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	imagereference "github.com/distribution/reference"
+	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,28 +29,38 @@ const (
 	steadyProbes = 2 * time.Second
 )
 
-var errUnknownImage = errors.New("the bed has no program for the image")
+var (
+	errUnknownImage   = errors.New("the bed has no program for the image")
+	errMalformedImage = errors.New("couldn't parse image name")
+)
 
 // supervise runs a container, again and again as the policy says, and reports whether it ended well.
 func (p *pod) supervise(ctx context.Context, c corev1.Container, status *corev1.ContainerStatus, policy corev1.RestartPolicy) bool {
 	for pause := 250 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 4*time.Second) {
 		command, err := p.start(ctx, c)
 		switch {
+		case errors.Is(err, errMalformedImage):
+			p.wait(ctx, status, "InvalidImageName", err.Error())
+		case errors.Is(err, errUnknownImage) && status.State.Waiting != nil && status.State.Waiting.Reason == "ErrImagePull":
+			p.wait(ctx, status, "ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.Image))
 		case errors.Is(err, errUnknownImage):
 			p.wait(ctx, status, "ErrImagePull", err.Error())
 		case err != nil:
 			p.wait(ctx, status, "CreateContainerConfigError", err.Error())
 		default:
-			code := p.watch(ctx, c, status, command)
+			end := p.watch(ctx, c, status, command)
+			code := end.ExitCode
+			end.Message = p.lastWords(c, code)
 			if ctx.Err() != nil || policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && code == 0) {
 				p.update(ctx, func() {
-					status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.Now(), Message: p.lastWords(c, code)}}
+					status.State = corev1.ContainerState{Terminated: end}
 					status.Ready = code == 0 && ctx.Err() == nil
 				})
 				return code == 0
 			}
 			p.update(ctx, func() {
 				status.State, status.Ready = waiting("CrashLoopBackOff", fmt.Sprintf("exited with %d", code)), false
+				status.LastTerminationState.Terminated = end
 				status.RestartCount++
 			})
 		}
@@ -81,6 +93,9 @@ func (p *pod) wait(ctx context.Context, status *corev1.ContainerStatus, reason, 
 }
 
 func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) {
+	if _, err := imagereference.ParseNormalizedNamed(c.Image); err != nil {
+		return nil, fmt.Errorf("%w %q: %w", errMalformedImage, c.Image, err)
+	}
 	image, known := p.bed.image(c.Image)
 	if !known {
 		return nil, fmt.Errorf("%w %s", errUnknownImage, c.Image)
@@ -125,9 +140,12 @@ func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) 
 	return command, spawn(command, p.file(c.Name+".log"))
 }
 
-// watch probes a running container, stops it gracefully when ctx ends, and returns its exit code.
-func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.ContainerStatus, command *exec.Cmd) int32 {
-	exited := make(chan struct{})
+// watch probes a running container, stops it gracefully when ctx ends, and returns how it has ended.
+func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.ContainerStatus, command *exec.Cmd) *corev1.ContainerStateTerminated {
+	exited, started := make(chan struct{}), metav1.Now()
+	ended := func() *corev1.ContainerStateTerminated {
+		return &corev1.ContainerStateTerminated{ExitCode: exitCode(command.ProcessState), StartedAt: started, FinishedAt: metav1.Now()}
+	}
 	p.bed.processes.Store(p.UID, command.Process)
 	go func() {
 		_ = command.Wait() // The exit code says it all.
@@ -136,16 +154,23 @@ func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.Cont
 	// Whatever it has started goes with it. A group that is empty already is no error worth having.
 	defer func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }()
 	p.update(ctx, func() {
-		status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
+		status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
 	})
 
 	health := prober{pod: p, container: c}
 	for pause := eagerProbes; ctx.Err() == nil && !health.dead(); {
 		select {
 		case <-exited:
-			return int32(command.ProcessState.ExitCode())
+			return ended()
 		case <-ctx.Done():
 		case <-time.After(pause):
+			if exceedsMemoryLimit(c, command.Process) {
+				_ = command.Process.Kill() // It may have ended already.
+				<-exited
+				end := ended()
+				end.Reason = "OOMKilled"
+				return end
+			}
 			if ready := health.probe(ctx, status.Ready); ready != status.Ready && ctx.Err() == nil {
 				p.update(ctx, func() { status.Ready = ready })
 			}
@@ -161,7 +186,29 @@ func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.Cont
 		_ = command.Process.Kill()
 		<-exited
 	}
-	return int32(command.ProcessState.ExitCode())
+	return ended()
+}
+
+// exitCode is 128 plus the signal for a process that was killed, as a container runtime has it.
+func exitCode(state *os.ProcessState) int32 {
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int32(status.Signal())
+	}
+	return int32(state.ExitCode())
+}
+
+// exceedsMemoryLimit stands for the cgroup that the bed does not have.
+func exceedsMemoryLimit(c corev1.Container, process *os.Process) bool {
+	limit := c.Resources.Limits.Memory().Value()
+	if limit == 0 {
+		return false
+	}
+	proc, err := procfs.NewProc(process.Pid)
+	if err != nil {
+		return false
+	}
+	status, err := proc.NewStatus()
+	return err == nil && int64(status.RssAnon) > limit
 }
 
 // Kill ends the container that a pod started last, with no warning. The pod restarts it as its policy says.

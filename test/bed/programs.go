@@ -127,6 +127,12 @@ func (b *Bed) AddImage(name string, image Image) {
 	b.images[name] = image
 }
 
+// Push makes an image known as a copy of another.
+func (b *Bed) Push(name, original string) {
+	image, _ := b.image(original)
+	b.AddImage(name, image)
+}
+
 func (b *Bed) image(reference string) (Image, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -10,8 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,12 +29,49 @@ func (b *Bed) checkClaims(ctx context.Context, object *corev1.Pod) error {
 		if source := volume.PersistentVolumeClaim; source != nil {
 			var claim corev1.PersistentVolumeClaim
 			err := b.cache.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: source.ClaimName}, &claim)
-			if err != nil || claim.Status.Phase != corev1.ClaimBound || claim.DeletionTimestamp != nil {
-				return fmt.Errorf("claim %s is not bound", source.ClaimName)
+			switch {
+			case err != nil:
+				return fmt.Errorf("persistentvolumeclaim %q not found", source.ClaimName)
+			case claim.DeletionTimestamp != nil:
+				return fmt.Errorf("persistentvolumeclaim %q is being deleted", source.ClaimName)
+			case claim.Status.Phase != corev1.ClaimBound:
+				return errors.New("pod has unbound immediate PersistentVolumeClaims")
 			}
 		}
 	}
 	return nil
+}
+
+// awaitVolumes reports false if the pod is deleted first. As with a kubelet, only an event says which one is missing.
+func (p *pod) awaitVolumes(ctx context.Context) bool {
+	var said string
+	return Await(ctx, time.Hour, func() error {
+		for _, volume := range p.Spec.Volumes {
+			if volume.ConfigMap == nil && volume.Secret == nil {
+				continue
+			}
+			_, err := p.fill(ctx, volume)
+			if err == nil {
+				continue
+			}
+			if message := fmt.Sprintf("MountVolume.SetUp failed for volume %q : %v", volume.Name, err); message != said && ctx.Err() == nil {
+				said = message
+				p.warn(ctx, "FailedMount", message)
+			}
+			return err
+		}
+		return nil
+	}) == nil
+}
+
+func (p *pod) warn(ctx context.Context, reason, message string) {
+	p.update(ctx, func() {})
+	// A namespace that is being deleted takes no event.
+	_ = p.bed.Client.Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: p.Namespace, GenerateName: p.Name + "."},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID},
+		Type:           corev1.EventTypeWarning, Reason: reason, Message: message, LastTimestamp: metav1.Now(),
+	})
 }
 
 // mounts returns a container's whole file system: the machine's programs, then its volumes.

@@ -1,0 +1,50 @@
+//go:build linux
+
+package bed
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The bed's StorageClasses. A claim of any other class stays unbound.
+const (
+	DefaultStorageClass = "standard"
+	// FixedStorageClass does not let volumes grow.
+	FixedStorageClass = "fixed"
+)
+
+// largestVolume is the size above which the bed's storage refuses to grow a volume.
+var largestVolume = resource.MustParse("16Ti")
+
+func restartIfResized(before, after *corev1.PersistentVolumeClaim) change {
+	if before.Spec.Resources.Requests.Storage().Equal(*after.Spec.Resources.Requests.Storage()) {
+		return carryOn
+	}
+	return restart
+}
+
+// bind gives a claim its volume, which is a folder named by the claim's UID. It is the resizer too.
+func (b *Bed) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
+	if class := ptr.Deref(claim.Spec.StorageClassName, ""); class != DefaultStorageClass && class != FixedStorageClass {
+		return
+	}
+	bound, requests := claim.DeepCopy(), claim.Spec.Resources.Requests
+	bound.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: requests}
+	if claim.Status.Phase == corev1.ClaimBound && requests.Storage().Cmp(largestVolume) > 0 {
+		status := &bound.Status
+		status.Capacity, status.AllocatedResources = claim.Status.Capacity, requests
+		status.AllocatedResourceStatuses = map[corev1.ResourceName]corev1.ClaimResourceStatus{
+			corev1.ResourceStorage: corev1.PersistentVolumeClaimControllerResizeInfeasible,
+		}
+		status.Conditions = []corev1.PersistentVolumeClaimCondition{{
+			Type: corev1.PersistentVolumeClaimControllerResizeError, Status: corev1.ConditionTrue,
+			Message: "the size is above the limit of " + largestVolume.String(),
+		}}
+	}
+	persist(ctx, func() error { return b.Client.Status().Patch(ctx, bound, client.MergeFrom(claim)) })
+}
