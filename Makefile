@@ -64,7 +64,7 @@ test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Re
 
 test-long: tools ## Run the simulation for 2,000 seeds, and the long tests on the bed
 	@hack/fetch integrations
-	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process -long
+	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process ./test/troubles -long
 	go test -count=1 -timeout 90m -v ./controllers/deployment -seeds 1700 -steps 1000000 | $(SUMMARY)
 	go test -count=1 -timeout 90m -v ./controllers/cluster -seeds 300 | $(SUMMARY)
 

@@ -10,6 +10,8 @@ metadata:
 spec:
   group: operator.restate.dev
   names:
+    categories:
+    - restate
     kind: RestateVersion
     listKind: RestateVersionList
     plural: restateversions
@@ -38,6 +40,9 @@ spec:
     - jsonPath: .spec.registrations[*].url
       name: URL
       priority: 1
+      type: string
+    - jsonPath: .spec.workload.template.spec.containers[0].image
+      name: Image
       type: string
     name: v1alpha1
     schema:

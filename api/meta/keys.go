@@ -45,6 +45,10 @@ const (
 	RestartedAtAnnotation = "operator.restate.dev/restarted-at"
 	// IdentityAnnotation names the cloud identity that a canary Job checks.
 	IdentityAnnotation = "operator.restate.dev/identity"
+	// ClusterNameAnnotation holds, on a volume, the name of the Restate cluster whose data it has.
+	ClusterNameAnnotation = "operator.restate.dev/cluster-name"
+	// DiscardAnnotation marks a claim that was never bound, and is to be made again with another StorageClass.
+	DiscardAnnotation = "operator.restate.dev/discard"
 	// CommandAnnotation holds the restatectl command that a Job runs.
 	CommandAnnotation = "operator.restate.dev/command"
 	// RecordAnnotation holds, on a version's workload, the data from which a deleted RestateVersion is rebuilt.

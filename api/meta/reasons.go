@@ -33,6 +33,8 @@ const (
 	StatefulSetRecreating               Reason = "StatefulSetRecreating"
 	PersistentVolumeClaimNotBound       Reason = "PersistentVolumeClaimNotBound"
 	StorageChangeRefused                Reason = "StorageChangeRefused"
+	VolumesGrowing                      Reason = "VolumesGrowing"
+	Stopped                             Reason = "Stopped"
 	NamespaceTerminating                Reason = "NamespaceTerminating"
 	ProvisioningPodNotRunning           Reason = "ProvisioningPodNotRunning"
 	ProvisioningFailed                  Reason = "ProvisioningFailed"
@@ -103,6 +105,9 @@ const (
 	VersionLost               Reason = "VersionLost"
 	VersionUpkeepFailed       Reason = "VersionUpkeepFailed"
 	RollbackBlocked           Reason = "RollbackBlocked"
+	NoReplicas                Reason = "NoReplicas"
+	RegistrationLost          Reason = "RegistrationLost"
+	VersionPodsFailing        Reason = "VersionPodsFailing"
 )
 
 // Reasons of spec.rollout, and of the moving of invocations.

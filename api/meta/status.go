@@ -1,6 +1,26 @@
 package meta
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// DefaultProgressDeadline is how long an object may wait without progress before it is Stalled.
+const DefaultProgressDeadline = 10 * time.Minute
+
+// State sums up an object's conditions in one word.
+type State string
+
+// The values of State.
+const (
+	StateReady       State = "Ready"
+	StateReconciling State = "Reconciling"
+	StateStalled     State = "Stalled"
+	StateStopped     State = "Stopped"
+	StateSuspended   State = "Suspended"
+	StateDeleting    State = "Deleting"
+)
 
 // Reconciliation says whether the operator acts on an object.
 // +kubebuilder:validation:Enum=Reconciling;Disabled;ResumingReconciliation
@@ -24,6 +44,9 @@ type Status struct {
 	// +nullable
 	// +listType=atomic
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// The conditions in one word, for kubectl get: Ready, Reconciling, Stalled, Stopped, Suspended or Deleting.
+	State State `json:"state,omitempty"`
 
 	// Disabled while the annotation restate.dev/reconcile is "disabled", ResumingReconciliation
 	// from its removal until the object is ready, and otherwise Reconciling.

@@ -1,6 +1,9 @@
 package v1
 
 import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -9,13 +12,16 @@ import (
 // RestateCluster runs a Restate server cluster in the namespace that has its name.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster,shortName=rsc
+// +kubebuilder:resource:scope=Cluster,shortName=rsc,categories=restate
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:validation:XValidation:rule="oldSelf.hasValue() || (self.metadata.name.size() <= 63 && !self.metadata.name.contains('.'))",optionalOldSelf=true,message="metadata.name names a namespace: use at most 63 characters and no dots"
-// +kubebuilder:validation:XValidation:rule="self.spec.storage.storageRequestBytes >= oldSelf.spec.storage.storageRequestBytes || (has(oldSelf.status) && has(oldSelf.status.volumeBytes) && self.spec.storage.storageRequestBytes >= oldSelf.status.volumeBytes)",message="spec.storage.storageRequestBytes cannot go below the size that the volumes have"
+// +kubebuilder:validation:XValidation:rule="!(has(self.spec.storage.size) ? quantity(self.spec.storage.size) : quantity('0').add(self.spec.storage.?storageRequestBytes.orValue(0))).isLessThan((has(oldSelf.spec.storage.size) ? quantity(oldSelf.spec.storage.size) : quantity('0').add(oldSelf.spec.storage.?storageRequestBytes.orValue(0)))) || (oldSelf.?status.?observedGeneration.orValue(0) > 0 && !has(oldSelf.status.volumeBytes)) || (oldSelf.?status.?volumeBytes.hasValue() && !(has(self.spec.storage.size) ? quantity(self.spec.storage.size) : quantity('0').add(self.spec.storage.?storageRequestBytes.orValue(0))).isLessThan(quantity('0').add(oldSelf.status.?minStorageBytes.orValue(oldSelf.status.volumeBytes))))",message="spec.storage.size and storageRequestBytes cannot go below the size that the volumes have"
+// +kubebuilder:validation:XValidation:rule="(has(self.spec.storage.storageClassName) == has(oldSelf.spec.storage.storageClassName) && (!has(self.spec.storage.storageClassName) || self.spec.storage.storageClassName == oldSelf.spec.storage.storageClassName)) || (oldSelf.?status.?observedGeneration.orValue(0) > 0 && !has(oldSelf.status.volumeBytes))",message="spec.storage.storageClassName cannot change once a volume is bound, because a volume cannot move to another class"
 type RestateCluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -31,7 +37,7 @@ type RestateCluster struct {
 // RestateClusterSpec describes a Restate cluster.
 type RestateClusterSpec struct {
 	// The name that Restate gives the cluster (RESTATE_CLUSTER_NAME). Defaults to metadata.name.
-	// It has no effect on the names of Kubernetes objects.
+	// It has no effect on the names of Kubernetes objects, and cannot change once a node has data.
 	// +nullable
 	ClusterName *string `json:"clusterName,omitempty"`
 
@@ -52,6 +58,20 @@ type RestateClusterSpec struct {
 	// Network access, keys and cloud identities.
 	// +nullable
 	Security Security `json:"security,omitempty,omitzero"`
+
+	// How long the cluster may wait without progress before it is Stalled, in seconds. A node that is catching
+	// up makes progress. The operator goes on trying all the same. Defaults to 600.
+	// +nullable
+	// +kubebuilder:validation:Minimum=1
+	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`
+}
+
+// ProgressDeadline returns progressDeadlineSeconds or its default.
+func (s *RestateClusterSpec) ProgressDeadline() time.Duration {
+	if s.ProgressDeadlineSeconds == nil {
+		return meta.DefaultProgressDeadline
+	}
+	return time.Duration(*s.ProgressDeadlineSeconds) * time.Second
 }
 
 // DeletionPolicy says what happens to a cluster's data when the RestateCluster is deleted.
@@ -65,13 +85,19 @@ const (
 )
 
 // Storage describes the volume of each node.
-// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",message="storageClassName cannot change, because a volume cannot move to another class"
+// +kubebuilder:validation:XValidation:rule="has(self.size) != has(self.storageRequestBytes)",message="set either size, such as 20Gi, or storageRequestBytes"
 type Storage struct {
-	// The size of each volume in bytes. Raising it grows the volumes without restarting a pod.
-	// +kubebuilder:validation:Minimum=1
-	StorageRequestBytes int64 `json:"storageRequestBytes"`
+	// The size of each volume, such as 20Gi. Raising it grows the volumes without restarting a pod.
+	// +kubebuilder:validation:MaxLength=12
+	// +kubebuilder:validation:Pattern=`^[1-9][0-9]{0,5}(\.[0-9]{1,3})?[MGT]i?$`
+	Size string `json:"size,omitempty"`
 
-	// The StorageClass of the volumes. Defaults to the Kubernetes cluster's default. It cannot change.
+	// The same in bytes, in place of size.
+	// +kubebuilder:validation:Minimum=1
+	StorageRequestBytes int64 `json:"storageRequestBytes,omitempty"`
+
+	// The StorageClass of the volumes. Defaults to the Kubernetes cluster's default. It can change only
+	// while no volume is bound.
 	// +nullable
 	StorageClassName *string `json:"storageClassName,omitempty"`
 
@@ -86,6 +112,16 @@ type Storage struct {
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 }
 
+// Bytes returns the size of each volume, from whichever field gives it.
+func (s Storage) Bytes() int64 {
+	size, err := resource.ParseQuantity(s.Size)
+	if err != nil {
+		// The CRD admits only a size that parses, so it is not set.
+		return s.StorageRequestBytes
+	}
+	return size.Value()
+}
+
 // RestateClusterStatus is what the operator last observed of a cluster.
 type RestateClusterStatus struct {
 	meta.Status `json:",inline"`
@@ -94,10 +130,14 @@ type RestateClusterStatus struct {
 	// +nullable
 	Provisioned bool `json:"provisioned,omitempty"`
 
-	// The largest size that a bound volume has been granted, in bytes.
+	// The capacity of the largest bound volume, in bytes. It is absent while no volume is bound.
 	VolumeBytes int64 `json:"volumeBytes,omitempty"`
 
-	// The nodes, as Restate lists them. Set only if the cluster has several nodes, or if the operator provisions it.
+	// How far the size in spec.storage can be lowered, in bytes, if that is less than volumeBytes. The storage may
+	// have rounded a request up, and the commit that made that request must be able to return.
+	MinStorageBytes int64 `json:"minStorageBytes,omitempty"`
+
+	// The nodes, as Restate lists them. Set only if the operator can ask them.
 	// +listType=atomic
 	Nodes []NodeStatus `json:"nodes,omitempty"`
 

@@ -30,7 +30,7 @@ const (
 // server owns the logic. The operator owns queue, back-off, apply, ownership, status and events.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster,shortName=rmo
+// +kubebuilder:resource:scope=Cluster,shortName=rmo,categories=restate
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Target,type=string,JSONPath=`.spec.target.kind`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -38,6 +38,8 @@ const (
 // +kubebuilder:printcolumn:name=Targets,type=integer,JSONPath=`.status.targets.total`
 // +kubebuilder:printcolumn:name=Failing,type=integer,JSONPath=`.status.targets.failing`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 type RemoteOperator struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

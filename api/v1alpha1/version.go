@@ -14,13 +14,14 @@ const VersionKind = "RestateVersion"
 // It has no owner, so the version's pods survive the RestateDeployment until they have drained.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:shortName=rsv
+// +kubebuilder:resource:shortName=rsv,categories=restate
 // +kubebuilder:printcolumn:name=Deployment,type=string,JSONPath=`.spec.deployment`
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
 // +kubebuilder:printcolumn:name=Deployment ID,type=string,JSONPath=`.spec.registrations[*].deploymentId`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.spec.createdAt`
 // +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.spec.mode`,priority=1
 // +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.registrations[*].url`,priority=1
+// +kubebuilder:printcolumn:name=Image,type=string,JSONPath=`.spec.workload.template.spec.containers[0].image`
 type RestateVersion struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

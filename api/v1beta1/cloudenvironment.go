@@ -12,13 +12,15 @@ import (
 // operator's namespace, and lets RestateDeployments register there.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster,shortName=rce
+// +kubebuilder:resource:scope=Cluster,shortName=rce,categories=restate
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Environment,type=string,JSONPath=`.spec.environmentId`
 // +kubebuilder:printcolumn:name=Region,type=string,JSONPath=`.spec.region`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:validation:XValidation:rule="oldSelf.hasValue() || (self.metadata.name.size() <= 56 && !self.metadata.name.contains('.'))",optionalOldSelf=true,message="metadata.name names the Service tunnel-NAME: use at most 56 characters and no dots"
 type RestateCloudEnvironment struct {
 	metav1.TypeMeta   `json:",inline"`

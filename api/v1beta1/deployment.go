@@ -11,7 +11,7 @@ import (
 // is registered with Restate once it is ready. An old version runs until its invocations are done.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:shortName=rsd
+// +kubebuilder:resource:shortName=rsd,categories=restate
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.labelSelector
 // +kubebuilder:printcolumn:name=Desired,type=integer,JSONPath=`.status.desiredReplicas`
@@ -25,6 +25,8 @@ import (
 // +kubebuilder:printcolumn:name=Selector,type=string,JSONPath=`.status.labelSelector`,priority=1
 // +kubebuilder:printcolumn:name=Deletion,type=string,JSONPath=`.status.deletion.phase`,priority=1
 // +kubebuilder:printcolumn:name=Pending Invocations,type=integer,JSONPath=`.status.deletion.totalPendingInvocations`,priority=1
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:validation:XValidation:rule="oldSelf.hasValue() || (self.metadata.name.matches('^[a-z][-a-z0-9]*$') && self.metadata.name.size() + (has(self.spec.deploymentMode) && self.spec.deploymentMode == 'knative' && has(self.spec.knative) && has(self.spec.knative.tag) ? self.spec.knative.tag.size() : 10) <= 62)",optionalOldSelf=true,message="metadata.name and the version's suffix name a Service: start with a letter, use no dots, and use at most 52 characters, or 62 less the length of the Knative tag"
 type RestateDeployment struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -75,8 +77,8 @@ type RestateDeploymentSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 
-	// How long a new version's pods may take to get ready before the object is Stalled, in seconds.
-	// The rollout still continues if they become ready later. Defaults to 600.
+	// How long each step of a rollout may take before the object is Stalled, in seconds: its pods, a gate's Job,
+	// its registration. The rollout still continues if the step ends later. Defaults to 600.
 	// +nullable
 	// +kubebuilder:validation:Minimum=1
 	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`

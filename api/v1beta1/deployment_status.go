@@ -98,6 +98,10 @@ type VersionStatus struct {
 	// A problem with an old version, such as a ConfigMap that its pods need and that no longer exists.
 	Warning string `json:"warning,omitempty"`
 
+	// Why one of its pods does not run, in one word such as Crashing. For an old version the warning says more,
+	// and for the current one the condition PodsAvailable.
+	PodTrouble string `json:"podTrouble,omitempty"`
+
 	// When the version loses its pods, unless work arrives.
 	RemoveAt *metav1.Time `json:"removeAt,omitempty"`
 }

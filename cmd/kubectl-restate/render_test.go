@@ -53,7 +53,7 @@ func TestAMistakeIsReportedWithFileLineAndField(t *testing.T) {
 	}{
 		{"    replicas: 3", "    replica: 3", "a.yaml:22: RestateCluster prod: spec.compute.replica: unknown field", 1},
 		{"replicas: 3", "replicas: three", "a.yaml:22: RestateCluster prod: spec.compute.replicas: Invalid value", 1},
-		{"    storageRequestBytes: 1073741824", "    {}", "a.yaml:23: RestateCluster prod: spec.storage.storageRequestBytes: Required value", 1},
+		{"    storageRequestBytes: 1073741824", "    {}", "a.yaml:23: RestateCluster prod: spec.storage: Invalid value: set either size", 1},
 		{"cluster: prod", "cluster: prod\n      url: http://a", "a.yaml:7: RestateDeployment default/greeter: spec.restate.register: Invalid value: set exactly one", 1},
 		{"name: greeter", "name: greeter\n  lables: {}", "a.yaml:5: RestateDeployment default/greeter: metadata.lables: unknown field", 1},
 		{"  name: greeter", "  name: greeter\n  labels: {a: yes}", "a.yaml:3: RestateDeployment default/greeter: metadata: ", 1},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -65,18 +64,6 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	}
 	warnAboutSpec(r)
 	return result.First(tunnel, result.Ready(meta.Reconciled, "The token is there, and the tunnel is available"))
-}
-
-// availability blocks until all of the tunnel's pods are up to date and available.
-func availability(tunnel *appsv1.Deployment) result.Result {
-	desired, status := *tunnel.Spec.Replicas, tunnel.Status
-	isRolledOut := status.UpdatedReplicas >= desired && status.Replicas <= status.UpdatedReplicas
-	if status.ObservedGeneration >= tunnel.Generation && isRolledOut && status.AvailableReplicas >= desired {
-		return result.Result{}
-	}
-	return result.Wait(meta.TunnelNotAvailable,
-		"Waiting for the %d pods of Deployment %s/%s to be up to date and available",
-		desired, tunnel.Namespace, tunnel.Name)
 }
 
 // warnAboutSpec records, once per generation, the settings that are unsafe or have no effect.

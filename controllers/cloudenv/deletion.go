@@ -27,7 +27,7 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 	if err != nil {
 		return result.Of(err)
 	}
-	if len(users) == 0 {
+	if len(users.all) == 0 {
 		err := c.deleteUnowned(ctx, r)
 		return result.First(result.Of(err), result.Ready(meta.DeleteRequested, "Nothing uses the environment"))
 	}
@@ -38,7 +38,10 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 		r.Warn(meta.TunnelNotAvailable, "%s", tunnel.Message)
 	}
 	inUse := result.Wait(meta.EnvironmentInUse,
-		"Still used by %s. Delete them, or register them elsewhere", strings.Join(users, ", "))
+		"The RestateDeployments %s still use the environment. Delete them, or register them elsewhere",
+		strings.Join(sets.List(users.all), ", "))
+	// A deployment that is draining has a deadline of its own.
+	inUse.Expected = !users.someStay
 	return inUse.RequeueAfter(usersRecheck)
 }
 
@@ -66,9 +69,16 @@ func (c *controller) deleteUnowned(ctx context.Context, r *request) error {
 	return nil
 }
 
-// users returns the deployments that name the environment, or have a version registered there.
-func (c *controller) users(ctx context.Context, r *request) ([]string, error) {
+// usage lists the deployments that name an environment, or have a version registered there.
+type usage struct {
+	all sets.Set[string]
+	// someStay is true if one of them is not on its way out.
+	someStay bool
+}
+
+func (c *controller) users(ctx context.Context, r *request) (usage, error) {
 	users, namespaces := sets.New[string](), c.shared.Watched
+	leaving := sets.New[string]()
 	if len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
@@ -79,12 +89,16 @@ func (c *controller) users(ctx context.Context, r *request) ([]string, error) {
 		for _, list := range []client.ObjectList{&deployments, &records} {
 			err := r.API.List(ctx, list, client.InNamespace(namespace))
 			if err != nil && !apimeta.IsNoMatchError(err) {
-				return nil, err
+				return usage{}, err
 			}
 		}
 		for _, d := range deployments.Items {
-			if d.Spec.Restate.Register.Cloud == r.Key.Name {
-				users.Insert(d.Namespace + "/" + d.Name)
+			name, namesIt := d.Namespace+"/"+d.Name, d.Spec.Restate.Register.Cloud == r.Key.Name
+			if namesIt {
+				users.Insert(name)
+			}
+			if !namesIt || d.DeletionTimestamp != nil {
+				leaving.Insert(name)
 			}
 		}
 		for _, record := range records.Items {
@@ -93,5 +107,5 @@ func (c *controller) users(ctx context.Context, r *request) ([]string, error) {
 			}
 		}
 	}
-	return sets.List(users), nil
+	return usage{all: users, someStay: !leaving.IsSuperset(users)}, nil
 }

@@ -48,8 +48,10 @@ func (c *controller) ensureTunnel(ctx context.Context, r *request, token string)
 	if err != nil {
 		return result.Of(err)
 	}
-	err = r.Writer.Ensure(ctx, builder.Service(), claimingOurs(r))
-	return result.First(result.Of(err), availability(applied))
+	if err := r.Writer.Ensure(ctx, builder.Service(), claimingOurs(r)); err != nil {
+		return result.Of(err)
+	}
+	return awaitPods(ctx, r, applied)
 }
 
 func ensureOptional(ctx context.Context, r *request, child client.Object, wanted bool) error {

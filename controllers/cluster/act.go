@@ -31,6 +31,9 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	case decide.PostponeCanary:
 		a.memory.canaryRetry = next.Retry
 		return nil
+	case decide.NoteAttributes:
+		a.memory.noteAttributes(next)
+		return nil
 	}
 	return fmt.Errorf("a RestateCluster has no action %T", next)
 }

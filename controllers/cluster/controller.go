@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -48,8 +49,10 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	if err != nil {
 		return c.actAndReport(ctx, r, seen, decide.OnlyProtection(seen, err))
 	}
+	memory.startGeneration(r.Object.Generation)
 	seen.Steady = memory.steadyFor(seen.Nodes.Progress(), r.Now)
-	seen.CanaryRetry = memory.canaryRetry
+	seen.Progressed = memory.reach(seen.Nodes.Milestones())
+	seen.CanaryRetry, seen.SentAttributes = memory.canaryRetry, memory.sentAttributes
 
 	plan := decide.Reconcile(seen)
 	for plan.Question != nil {
@@ -59,7 +62,17 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 		}
 		plan = decide.Reconcile(seen)
 	}
-	return c.actAndReport(ctx, r, seen, plan)
+	res := c.actAndReport(ctx, r, seen, plan)
+	if !res.Blocks() {
+		// Whatever goes wrong next, getting back to here is progress.
+		memory.milestones = nil
+	}
+	return res
+}
+
+// Deadline gives each generation the time that its spec allows.
+func (c *controller) Deadline(cluster *v1.RestateCluster) reconciler.Deadline {
+	return reconciler.Deadline{Limit: cluster.Spec.ProgressDeadline(), Attempt: fmt.Sprint(cluster.Generation)}
 }
 
 // Finalize keeps or deletes the data. The garbage collector takes the other children.

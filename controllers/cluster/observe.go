@@ -120,7 +120,8 @@ func (r reader) trustedCAs(ctx context.Context, cluster *v1.RestateCluster) ([]*
 		case err != nil:
 			return nil, err
 		case secret == nil:
-			return nil, result.Missing(meta.SecretNotFound, "Secret %s does not exist", name)
+			return nil, result.Missing(meta.SecretNotFound,
+				"Secret %s does not exist. Create it, or correct spec.security.trustedCaCerts", name)
 		}
 		secrets = append(secrets, secret)
 	}

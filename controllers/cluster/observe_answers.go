@@ -18,7 +18,7 @@ func (r reader) answer(ctx context.Context, seen decide.Observed, question decid
 	answers := seen.Answers.Clone()
 	switch q := question.(type) {
 	case decide.AskJobPods:
-		answers.JobPods[q.Job], err = r.Pods(ctx, seen.Cluster.Name, q.Labels)
+		answers.JobPods[q.GetName()], err = r.Evidence(ctx, q.Workload)
 	case decide.AskConfigUsers:
 		answers.ConfigUsers, err = r.configUsers(ctx, seen.Cluster.Name)
 	case decide.AskHeld:

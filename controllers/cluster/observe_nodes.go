@@ -5,27 +5,29 @@ import (
 	"slices"
 	"sync"
 
-	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 )
 
 // surveyAttempts is how many nodes are asked for a survey before a reconcile does without one.
 const surveyAttempts = 2
 
-// withNodes adds what Kubernetes and Restate say of each node, if the cluster is one whose nodes are asked.
+// withNodes adds what Kubernetes says of each node, and what Restate does if the nodes may be asked.
 func (r reader) withNodes(ctx context.Context, seen decide.Observed) (_ decide.Observed, err error) {
-	live, name := seen.StatefulSet, seen.Cluster.Name
-	if live == nil || *live.Spec.Replicas == 0 || !seen.Builder().Surveyed() {
+	live := seen.StatefulSet
+	if live == nil || *live.Spec.Replicas == 0 {
 		return seen, nil
 	}
 	// So a cluster at rest costs no request to the API server.
 	if !decide.IsSettled(live) {
-		if seen.Pods, err = r.Pods(ctx, name, v1.SelectorLabels(name)); err != nil {
+		if seen.Pods, err = r.Evidence(ctx, diagnose.OfStatefulSet(live)); err != nil {
 			return seen, err
 		}
 	}
-	seen.Nodes = r.withSurvey(ctx, r.withHealth(ctx, decide.DescribePods(live, seen.Pods)))
+	if seen.Builder().Surveyed() {
+		seen.Nodes = r.withSurvey(ctx, r.withHealth(ctx, decide.DescribePods(seen)))
+	}
 	return seen, nil
 }
 

@@ -47,6 +47,11 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 	return c.run(ctx, r, rollout.DecideDeletion)
 }
 
+// Deadline gives each rollout the time that its spec allows.
+func (c *controller) Deadline(d *v1beta1.RestateDeployment) reconciler.Deadline {
+	return reconciler.Deadline{Limit: d.Spec.ProgressDeadline(), Attempt: rollout.Attempt(d)}
+}
+
 func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Observed) rollout.Plan) result.Result {
 	reader, memory := c.newReader(r), c.memories.Of(r.Key)
 	seen, err := reader.observe(ctx, r.Object, r.Now)

@@ -30,6 +30,11 @@ func collect(objects *cache.Cache, gauge metrics.Gauge) {
 		}
 	}
 	for _, d := range cache.Find[v1beta1.RestateDeployment](objects, "", "") {
+		for _, v := range d.Status.Versions {
+			if v.PodTrouble != "" {
+				gauge(metrics.VersionPodsFailing, 1, d.Namespace, d.Name, v.Name, string(v.State), v.PodTrouble)
+			}
+		}
 		if progress := d.Status.Rollout; progress != nil {
 			gauge(metrics.RolloutPhase, 1, d.Namespace, d.Name, string(progress.Phase))
 		}

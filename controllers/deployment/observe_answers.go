@@ -32,7 +32,7 @@ func (r reader) answer(ctx context.Context, seen observation, questions []rollou
 		switch q := question.(type) {
 		case rollout.AskPods:
 			// The pods only add detail to a message, which is worth giving without them too.
-			answers.Pods[q.Owner], _ = r.Pods(ctx, r.key.Namespace, q.Labels)
+			answers.Pods[q.GetName()], _ = r.Evidence(ctx, q.Workload)
 		case rollout.AskConfig:
 			found, readErr := r.config(ctx, q.Config)
 			answers.ConfigLost[q.Config] = found == nil && readErr == nil

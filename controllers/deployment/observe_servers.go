@@ -132,7 +132,8 @@ func lookUp[T any, P cache.Object[T]](
 	}
 	found := cache.Get[T, P](objects, "", name)
 	if found == nil {
-		return nil, result.Missing(missing, "%s %s does not exist", scheme.KindOf(source.Object).Kind, name)
+		return nil, result.Missing(missing,
+			"%s %s does not exist. Apply it, or correct spec.restate.register", scheme.KindOf(source.Object).Kind, name)
 	}
 	return found, nil
 }

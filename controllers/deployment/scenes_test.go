@@ -7,6 +7,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/test/sim"
+	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
 
 // These stories are too rare for a short simulation to draw.
@@ -67,4 +68,40 @@ func TestADeletionEndsAfterItsClusterHasGone(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnImageThatIsNotPushedStallsAtTheDeadlineAndNoSooner(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.A.Commit("spec: {progressDeadlineSeconds: 120}")
+		s.A.Await(meta.Deployed)
+		s.A.CommitImage("app:" + kubemodel.MissingImage)
+		s.Wait(110 * time.Second)
+		s.ExpectSaid(meta.ReplicaSetPodNotReady, "cannot pull the image")
+		if state := s.A.Get().Status.State; state != meta.StateReconciling {
+			s.Errorf("before the deadline it is %s", state)
+		}
+
+		s.Wait(20 * time.Second)
+		stalled := s.A.Get()
+		s.ExpectSaid(meta.ProgressDeadlineExceeded, "cannot pull the image")
+		s.RestartOperator()
+		s.Wait(time.Hour)
+		if later := s.A.Get(); later.ResourceVersion != stalled.ResourceVersion {
+			s.Errorf("status went from %+v to %+v", stalled.Status, later.Status)
+		}
+	})
+}
+
+func TestAnApprovalHasNoDeadlineAndAMissingClusterHasOne(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.A.Commit("spec: {rollout: {gates: [{name: release, approval: {}}]}}")
+		s.B.CommitRegister("{cluster: restate}")
+		s.Wait(time.Hour)
+		if a, b := s.A.Get().Status.State, s.B.Get().Status.State; a != meta.StateReconciling || b != meta.StateStalled {
+			s.Errorf("they are %s and %s", a, b)
+		}
+		s.ExpectSaid(meta.ClusterNotFound, "No progress within 40s. RestateCluster restate does not exist")
+		s.Cluster.Commit()
+		s.B.Await(meta.Deployed)
+	})
 }

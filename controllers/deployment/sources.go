@@ -14,6 +14,7 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 )
 
@@ -68,7 +69,9 @@ func (s sources) autoscalers() cache.Source {
 // clusters are watched from their first use, since their CRD need not be installed.
 func (s sources) clusters() cache.Source {
 	readinessChanged := func(before, after client.Object) bool {
-		return conditions.IsReady(before.(*v1.RestateCluster)) != conditions.IsReady(after.(*v1.RestateCluster))
+		old, updated := before.(*v1.RestateCluster), after.(*v1.RestateCluster)
+		return conditions.IsReady(old) != conditions.IsReady(updated) ||
+			rollout.AwaitCluster(old) != rollout.AwaitCluster(updated)
 	}
 	return cache.Source{Object: &v1.RestateCluster{}, MapFunc: s.usersOf("cluster/"), UpdatePredicate: readinessChanged}
 }

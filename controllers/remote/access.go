@@ -85,22 +85,28 @@ func checkPermissions(
 }
 
 // discover looks up each kind in the API server's discovery, uncached so that a new CRD is seen at once. It
-// also corrects the plurals that Parse has guessed.
+// also corrects the plurals and the versions that Parse has guessed.
 func discover(ctx context.Context, api rest.Interface, spec *remote.Spec, access *target.Access) result.Result {
 	access.Namespaced = map[schema.GroupKind]bool{}
 	for _, resource := range spec.Resources() {
+		if resource.IsVersionGuessed {
+			if err := correctVersion(ctx, api, resource); err != nil {
+				return result.Of(err)
+			}
+		}
 		kind := resource.GroupVersionKind()
 		served, err := servedResources(ctx, api, kind.GroupVersion())
 		if err != nil {
 			return result.Of(err)
 		}
-		at := slices.IndexFunc(served, func(r metav1.APIResource) bool {
-			isSubresource := strings.Contains(r.Name, "/")
-			return r.Kind == kind.Kind && !isSubresource
-		})
+		at := indexOfKind(served, kind.Kind)
 		if at < 0 {
+			where := kind.GroupVersion().String()
+			if resource.IsVersionGuessed {
+				where = "any version of " + kind.Group
+			}
 			missing := result.Wait(meta.TargetNotFound,
-				"The API server does not serve %s in %s. Apply its CRD", kind.Kind, kind.GroupVersion())
+				"The API server does not serve %s in %s. Apply its CRD, or correct the spec", kind.Kind, where)
 			return missing.RequeueAfter(waitingRecheck)
 		}
 		resource.Plural = served[at].Name
@@ -115,6 +121,37 @@ func discover(ctx context.Context, api rest.Interface, spec *remote.Spec, access
 			fmt.Sprintf("The CRD of %s has no status subresource, so its objects get no status", spec.Target.Kind))
 	}
 	return result.Result{}
+}
+
+// correctVersion gives a resource a version that serves its kind, if the guessed one does not. The API server lists
+// the versions that it prefers first.
+func correctVersion(ctx context.Context, api rest.Interface, resource *remote.Resource) error {
+	var group metav1.APIGroup
+	if err := api.Get().AbsPath("/apis", resource.Group).Do(ctx).Into(&group); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	versions := []string{resource.Version}
+	for _, listed := range group.Versions {
+		versions = append(versions, listed.Version)
+	}
+	for _, version := range versions {
+		served, err := servedResources(ctx, api, schema.GroupVersion{Group: resource.Group, Version: version})
+		if err != nil {
+			return err
+		}
+		if indexOfKind(served, resource.Kind) >= 0 {
+			resource.Version = version
+			return nil
+		}
+	}
+	return nil
+}
+
+func indexOfKind(served []metav1.APIResource, kind string) int {
+	return slices.IndexFunc(served, func(r metav1.APIResource) bool {
+		isSubresource := strings.Contains(r.Name, "/")
+		return r.Kind == kind && !isSubresource
+	})
 }
 
 func servedResources(

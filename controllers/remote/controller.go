@@ -136,7 +136,9 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 		r.Warn(meta.TargetsInUse, "Finalizers that it set stay on its targets, because it cannot run: %s", res.Message)
 	case res.Blocks(), runner == nil:
 	case len(runner.Finalizing()) > 0:
-		waiting := result.Wait(meta.TargetsInUse, "Waiting for the deletion of %s", strings.Join(runner.Finalizing(), ", "))
+		// Each of them has a deadline of its own.
+		waiting := result.Expect(meta.TargetsInUse,
+			"Waiting for the deletion of %s. Their conditions say what holds them", strings.Join(runner.Finalizing(), ", "))
 		return waiting.RequeueAfter(waitingRecheck)
 	default:
 		c.releaseTargets(ctx, r, runner)

@@ -13,4 +13,4 @@ spec:
     image: docker.restate.dev/restatedev/restate:1.8
     replicas: 3
   storage:
-    storageRequestBytes: 21474836480
+    size: 20Gi

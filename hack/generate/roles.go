@@ -18,15 +18,15 @@ var (
 	// globalSets are about cluster-scoped kinds.
 	globalSets = []string{"cluster-global", "cloudenv-global", "deployment-global", "events"}
 	// watchedSets are needed in each namespace that the operator acts in.
-	watchedSets = []string{"cluster", "cloudenv", "deployment", "optional"}
+	watchedSets = []string{"cluster", "cloudenv", "deployment", "optional", "diagnosis"}
 	// operatorNamespaceSets are needed in the operator's own namespace.
-	operatorNamespaceSets = []string{"cloudenv-home", "deployment-home", "leases"}
+	operatorNamespaceSets = []string{"cloudenv-home", "deployment-home", "leases", "diagnosis"}
 )
 
 type ruleSets map[string][]rbacv1.PolicyRule
 
 func roles(_ string, out files) error {
-	const paths = "paths=./cmd/...;./controllers/...;./internal/reconciler/events"
+	const paths = "paths=./cmd/...;./controllers/...;./internal/reconciler/..."
 	output, err := controllerGen("rbac:roleName=unnamed", paths, "output:stdout")
 	if err != nil {
 		return err

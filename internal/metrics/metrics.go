@@ -66,6 +66,9 @@ var (
 	PendingInvocations = describe("pending_invocations",
 		"Unfinished invocations of a draining version at the last scan: pinned, unpinned or running.",
 		"namespace", "name", "version", "state")
+	VersionPodsFailing = describe("version_pods_failing",
+		"1 while a pod of a version that is needed does not run, by the version's state and the cause.",
+		"namespace", "name", "version", "state", "cause")
 	RemoteDegraded = describe("remote_degraded",
 		"1 while a RemoteOperator's failures in a row reach its threshold.", "name")
 	StaleCache       = describe("stale_cache_seconds", "The longest that a reconcile has waited for a cache.", "kind")

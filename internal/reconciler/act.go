@@ -51,7 +51,11 @@ func (r *Request[T]) act(
 	case action.Scale:
 		return r.Writer.Scale(ctx, a.Object, a.Manager, a.Replicas)
 	case action.Delete:
-		return r.Writer.Delete(ctx, a.Object, cmp.Or(a.Propagation, metav1.DeletePropagationBackground))
+		propagation := cmp.Or(a.Propagation, metav1.DeletePropagationBackground)
+		if a.Locked {
+			return r.Writer.DeleteUnchanged(ctx, a.Object, propagation)
+		}
+		return r.Writer.Delete(ctx, a.Object, propagation)
 	case action.Event:
 		r.RecordAll([]action.Event{a})
 		return nil

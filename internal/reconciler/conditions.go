@@ -29,8 +29,9 @@ func mark(object Object, res result.Result, now time.Time) {
 	}
 	ready := res.Class == result.Done
 	set(meta.ReadyCondition, ready)
-	set(meta.ReconcilingCondition, res.Class == result.Waiting || res.Class == result.Fault)
-	set(meta.StalledCondition, res.Class == result.Stalled)
+	set(meta.ReconcilingCondition, !ready && !res.IsStalled())
+	set(meta.StalledCondition, res.IsStalled())
+	status.State = stateOf(object, res)
 	// A condition left from an older generation would be mistaken for a statement about the current spec.
 	for _, condition := range slices.Clone(status.Conditions) {
 		if condition.ObservedGeneration != object.GetGeneration() {
@@ -46,6 +47,20 @@ func mark(object Object, res result.Result, now time.Time) {
 	}
 }
 
+func stateOf(object Object, res result.Result) meta.State {
+	switch {
+	case res.IsStalled():
+		return meta.StateStalled
+	case object.GetDeletionTimestamp() != nil:
+		return meta.StateDeleting
+	case res.Class == result.Done && res.Reason == meta.Stopped:
+		return meta.StateStopped
+	case res.Class == result.Done:
+		return meta.StateReady
+	}
+	return meta.StateReconciling
+}
+
 // markSuspended keeps Ready and observedGeneration, so that an edit made meanwhile reads as not applied.
 func markSuspended(object Object, now time.Time) {
 	const message = "The annotation " + meta.ReconcileAnnotation + " is " + meta.ReconcileDisabled +
@@ -55,6 +70,7 @@ func markSuspended(object Object, now time.Time) {
 		kube.SetCondition(object, condition, now)
 	}
 	object.CommonStatus().Reconciliation = meta.ReconciliationDisabled
+	object.CommonStatus().State = meta.StateSuspended
 	if !conditions.Has(object, meta.ReadyCondition) {
 		setFalse(meta.ReadyCondition)
 	}

@@ -34,6 +34,7 @@ func (r *Reconciler[T]) report(ctx context.Context, request *Request[T], res res
 	if res.LostRace && memory.faults < lostRacesTolerated {
 		return memory.backoff(), nil
 	}
+	res, untilDeadline := r.applyDeadline(request, res)
 	if res.Class == result.Unchanged {
 		memory.warnings = request.warnings.Union(memory.warnings)
 		return res.After, nil
@@ -57,12 +58,12 @@ func (r *Reconciler[T]) report(ctx context.Context, request *Request[T], res res
 
 	if res.Class != result.Fault {
 		memory.faults = 0
-		return res.After, nil
+		return result.Sooner(res.After, untilDeadline), nil
 	}
 	if res.After == 0 {
 		res.After = memory.backoff()
 	}
-	return res.After, errors.New(res.Message)
+	return result.Sooner(res.After, untilDeadline), errors.New(res.Message)
 }
 
 func (m *memory) backoff() time.Duration {

@@ -64,6 +64,7 @@ func (r Reader) Pods(ctx context.Context, namespace string, labels map[string]st
 type memory struct {
 	uid               types.UID
 	faults            int
+	clock             waitClock
 	warnings          sets.Set[string]
 	deletionAnnounced bool
 	rustOperator      rustOperatorDetector

@@ -15,7 +15,8 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
-// resolve fills in what a resource leaves out. The plural is a guess, which the controller corrects from discovery.
+// resolve fills in what a resource leaves out. The plural and the version of a kind that is not built in are
+// guesses, which the controller corrects from discovery.
 func (r *Resource) resolve() error {
 	if r.APIVersion != "" {
 		parsed, err := schema.ParseGroupVersion(r.APIVersion)
@@ -37,7 +38,9 @@ func (r *Resource) resolve() error {
 		return fmt.Errorf("%s is not built into Kubernetes, so it needs a kind, and a group or an apiVersion",
 			cmp.Or(r.Kind, r.Plural))
 	}
-	r.Version = cmp.Or(r.Version, "v1")
+	if r.Version == "" {
+		r.Version, r.IsVersionGuessed = "v1", true
+	}
 	r.Plural = cmp.Or(r.Plural, pluralOf(r.GroupVersionKind()))
 	return nil
 }

@@ -57,6 +57,8 @@ type Resource struct {
 	Version    string `json:"version"`
 	Kind       string `json:"kind"`
 	Plural     string `json:"plural"`
+	// IsVersionGuessed is true if the spec gives no version for a kind that is not built in.
+	IsVersionGuessed bool `json:"-"`
 }
 
 // GroupVersionKind returns the resource's kind.

@@ -36,8 +36,7 @@ func (e *CallError) Error() string {
 	if lookup, ok := errors.AsType[*net.DNSError](cause); ok {
 		return fmt.Sprintf("%s failed: cannot resolve %s", e.Call, lookup.Name)
 	}
-	netErr, isNetErr := errors.AsType[net.Error](cause)
-	if isNetErr && netErr.Timeout() {
+	if IsTimeout(cause) {
 		return e.Call + " failed: no answer in time"
 	}
 	return fmt.Sprintf("%s failed: %v", e.Call, cause)
@@ -45,10 +44,18 @@ func (e *CallError) Error() string {
 
 func (e *CallError) Unwrap() error { return e.Cause }
 
+// IsTimeout reports whether a call was given up on.
+func IsTimeout(err error) bool {
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	return isNetErr && netErr.Timeout()
+}
+
 // RejectedError is a reply with a status other than 2xx.
 type RejectedError struct {
 	Call   string
 	Status int
+	// Code is Restate's, such as META0003. It may be empty.
+	Code string
 	// Message is Restate's own. The body of anything that does not look like Restate is not kept.
 	Message    string
 	RetryAfter time.Duration
@@ -66,6 +73,14 @@ func (e *RejectedError) Error() string {
 func IsRefusal(err error) bool {
 	return HasStatus(err, http.StatusBadRequest) || HasStatus(err, http.StatusConflict) ||
 		HasStatus(err, http.StatusUnprocessableEntity)
+}
+
+// IsConflict reports whether Restate refused a change because of what it has already.
+func IsConflict(err error) bool { return HasStatus(err, http.StatusConflict) }
+
+// IsDenial reports whether the caller's credentials were refused.
+func IsDenial(err error) bool {
+	return HasStatus(err, http.StatusUnauthorized) || HasStatus(err, http.StatusForbidden)
 }
 
 // RetryAfter returns the pause that a reply asked for, or 0.

@@ -10,6 +10,8 @@ metadata:
 spec:
   group: operator.restate.dev
   names:
+    categories:
+    - restate
     kind: RemoteOperator
     listKind: RemoteOperatorList
     plural: remoteoperators
@@ -37,6 +39,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -228,6 +236,10 @@ spec:
                 - Disabled
                 - ResumingReconciliation
                 nullable: true
+                type: string
+              state:
+                description: 'The conditions in one word, for kubectl get: Ready,
+                  Reconciling, Stalled, Stopped, Suspended or Deleting.'
                 type: string
               targets:
                 description: How many objects the controller reconciles.

@@ -10,6 +10,8 @@ metadata:
 spec:
   group: restate.dev
   names:
+    categories:
+    - restate
     kind: RestateCloudEnvironment
     listKind: RestateCloudEnvironmentList
     plural: restatecloudenvironments
@@ -35,6 +37,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -1449,6 +1457,10 @@ spec:
                 - Disabled
                 - ResumingReconciliation
                 nullable: true
+                type: string
+              state:
+                description: 'The conditions in one word, for kubectl get: Ready,
+                  Reconciling, Stalled, Stopped, Suspended or Deleting.'
                 type: string
             type: object
         required:

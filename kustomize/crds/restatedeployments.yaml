@@ -10,6 +10,8 @@ metadata:
 spec:
   group: restate.dev
   names:
+    categories:
+    - restate
     kind: RestateDeployment
     listKind: RestateDeploymentList
     plural: restatedeployments
@@ -58,6 +60,12 @@ spec:
       name: Pending Invocations
       priority: 1
       type: integer
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -153,8 +161,8 @@ spec:
                 type: integer
               progressDeadlineSeconds:
                 description: |-
-                  How long a new version's pods may take to get ready before the object is Stalled, in seconds.
-                  The rollout still continues if they become ready later. Defaults to 600.
+                  How long each step of a rollout may take before the object is Stalled, in seconds: its pods, a gate's Job,
+                  its registration. The rollout still continues if the step ends later. Defaults to 600.
                 format: int32
                 minimum: 1
                 nullable: true
@@ -754,6 +762,10 @@ spec:
                 - phase
                 - version
                 type: object
+              state:
+                description: 'The conditions in one word, for kubectl get: Ready,
+                  Reconciling, Stalled, Stopped, Suspended or Deleting.'
+                type: string
               unavailableReplicas:
                 description: The desired pods of the current version that are not
                   available.
@@ -778,6 +790,11 @@ spec:
                       type: string
                     name:
                       description: The name of the version's RestateVersion and workload.
+                      type: string
+                    podTrouble:
+                      description: |-
+                        Why one of its pods does not run, in one word such as Crashing. For an old version the warning says more,
+                        and for the current one the condition PodsAvailable.
                       type: string
                     removeAt:
                       description: When the version loses its pods, unless work arrives.

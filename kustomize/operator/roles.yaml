@@ -45,6 +45,12 @@ rules:
   - delete
   - list
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
   - apps
   resources:
   - replicasets
@@ -212,7 +218,15 @@ rules:
   - events
   verbs:
   - create
+  - list
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - ""
   resources:

@@ -151,7 +151,7 @@ func TestATunnelsChildren(t *testing.T) {
 
 func TestAnEnvironmentGuardsItsToken(t *testing.T) {
 	w := world(t)
-	tokenSecret(w, "token")
+	secret := tokenSecret(w, "token")
 	env := environment(w, `spec: {region: "example.org/", tunnel: {replicas: 0}}`)
 	w.Contains(w.AwaitStatus(env, Failed, meta.InvalidRestateConfig), "region")
 	s := w.Service("greeter")
@@ -163,4 +163,6 @@ func TestAnEnvironmentGuardsItsToken(t *testing.T) {
 	w.PatchYAML(env, `spec: {allowedNamespaces: null, authentication: {secret: {key: other}}}`)
 	s.Await(Failed, meta.SecretKeyNotFound)
 	w.AwaitStatus(env, Failed, meta.SecretKeyNotFound)
+	w.Patch(secret, `{"stringData":{"other":"two\nlines"}}`)
+	w.AwaitStatus(env, Failed, meta.InvalidBearerToken)
 }

@@ -218,7 +218,7 @@ func TestAClusterThatCannotWorkStallsAndKeepsItsChildren(t *testing.T) {
 	c.Equal("whether it has a namespace", Exists[corev1.Namespace](c.World, c.Name), false)
 	c.AwaitMetric(1, "restate_operator_reconciliation_errors_total", `instance="`+c.Name, `error="FinalizerError"`)
 	c.Change(`spec: {config: "auto-provision = false"}`)
-	c.Await(InProgress, meta.ProvisioningPodNotRunning)
+	c.Contains(c.Await(InProgress, meta.StatefulSetPodNotReady), "has no node to run on")
 	generation := c.Nodes().Generation
 
 	c.Change(`spec: {security: {azureWorkloadIdentity: true}, compute: {image: other}}`)

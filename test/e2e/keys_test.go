@@ -37,7 +37,8 @@ func TestAServiceThatDemandsSignedRequestsGetsThem(t *testing.T) {
 	s.Restate = c.Restate
 	s.Create(s.Image("greeter:1", "IDENTITY_KEY=publickeyv1_"+base58.Encode(public)))
 	s.Eventually(func() error {
-		return Differ("whether the unsigned request was refused", strings.Contains(conditions.GetMessage(s.Get(), meta.ReadyCondition), "401"), true)
+		message := conditions.GetMessage(s.Get(), meta.ReadyCondition)
+		return Differ("whether this blames the signature: "+message, strings.Contains(message, "refuses Restate's signature"), true)
 	})
 	c.Change(`spec: {security: {requestSigningPrivateKey: {version: v1, secret: {secretName: signing, key: key}}}}`)
 	c.AwaitReady()

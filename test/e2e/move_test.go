@@ -53,6 +53,7 @@ func TestAWeekLongSleepMovesAndItsVersionGoes(t *testing.T) {
 	v2 := s.RollOut("greeter:2", "SUSPENDS=1")
 	second := s.Get().Status.DeploymentID
 	s.AwaitMetric(3, "restate_operator_moved_invocations_total", s.Name, `"moved"`)
+	s.AwaitEvent(meta.InvocationsMoved, v1)
 	if canPause {
 		awaitInvocation(s, paused, "paused", first)
 		s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)

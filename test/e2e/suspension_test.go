@@ -16,7 +16,7 @@ func TestASuspendedDeploymentIsLeftAlone(t *testing.T) {
 	s, v1 := world(t).Deploy()
 	s.Change(`metadata: {annotations: {restate.dev/reconcile: disabled}}`)
 	suspended := Await(s.World, "greeter", func(d *v1beta1.RestateDeployment) bool { return d.Status.Reconciliation == meta.ReconciliationDisabled })
-	s.Equal("the condition", conditions.GetReason(suspended, meta.ReconcilingCondition), "Disabled")
+	s.Equal("the condition", conditions.GetReason(suspended, meta.ReconcilingCondition), string(meta.Disabled))
 	s.Equal("kstatus", s.Verdict(suspended), Current)
 	s.AwaitEvent(meta.Suspending)
 	s.AwaitMetric(1, "restate_operator_suspended", s.Name)

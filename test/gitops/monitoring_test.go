@@ -54,6 +54,8 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	w := withOperator(t)
 	stalled := w.Service("stalled")
 	stalled.Create(`spec: {restate: {tunnelMode: in-process}}`)
+	unpulled := w.Service("unpulled")
+	unpulled.Create(unpulled.Image("missing"))
 	s, _ := w.Deploy(`spec: {restate: {drain: {timeoutSeconds: 0}}}`)
 	invocation := s.Hold()
 	s.Delete(s.Ref(), metav1.DeletePropagationBackground)

@@ -195,7 +195,7 @@ func TestOneCopyIsWarnedOfAndLostDisksAreReported(t *testing.T) {
 	c.AwaitEvent(meta.SingleCopy)
 
 	c.commit("stops all nodes", `spec: {compute: {replicas: 0}}`)
-	c.AwaitReady()
+	c.Await(Current, meta.Stopped)
 	c.Kubectl("", "delete", "pvc", "--all")
 	c.commit("grows", `spec: {compute: {replicas: 2}}`)
 	c.Contains(c.Await(Failed, meta.DataLost), "not provisioned again")

@@ -3,6 +3,7 @@
 package remote
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -141,9 +142,41 @@ func TestMutationComesFirstAndADenialIsReported(t *testing.T) {
 	r.awaitReady(target)
 	r.Equal("what the first call sees", field(r.called()[0].body, "object.spec.size"), 2.0)
 	r.Equal("the warning", conditions.GetMessage(conditions.UnstructuredGetter(target), meta.ValidationWarningCondition), "no owner")
+	verdicts := func() []meta.Reason {
+		reasonOf := func(conditionType string) meta.Reason {
+			return meta.Reason(conditions.GetReason(conditions.UnstructuredGetter(target), conditionType))
+		}
+		return []meta.Reason{reasonOf(meta.ValidationFailedCondition), reasonOf(meta.ValidationWarningCondition)}
+	}
+	r.Equal("the verdicts", verdicts(), []meta.Reason{meta.ValidationPassed, meta.WarnRuleViolation})
 
-	r.PatchYAML(target, `spec: {size: 9}`)
+	r.PatchYAML(target, `spec: {size: 9, owner: team}`)
 	r.Equal("the message", await(r.World, target, Failed, meta.ReconcileError), "size 9 is out of range")
-	r.Equal("the reason", conditions.GetReason(conditions.UnstructuredGetter(target), meta.ValidationFailedCondition), string(meta.DenyRuleViolation))
+	r.Equal("the verdicts", verdicts(), []meta.Reason{meta.DenyRuleViolation, meta.NoWarnings})
 	r.Equal("what the last call saw", field(r.awaitCalls(0).body, "object.spec.size"), 2.0)
+}
+
+func TestAManagedKindWithoutAVersionGetsTheOneThatIsServed(t *testing.T) {
+	r := newRig(t)
+	r.Kubectl(fmt.Sprintf(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: shelves.%s}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: Shelf, plural: shelves}
+  versions: [{name: v1alpha2, served: true, storage: true, schema: {openAPIV3Schema: %s}}]`, r.group(), anything), "apply", "-f", "-")
+	r.reply(`{result: ok, resources: [{apiVersion: %s/v1alpha2, kind: Shelf, metadata: {name: top}}]}`, r.group())
+	r.run(server(`managedResources: [{kind: Shelf, group: %s, plural: shelves}]`, r.group()))
+	r.awaitReady(r.create("a"))
+	r.Contains(r.Kubectl("", "get", "shelves."+r.group()), "top")
+}
+
+func TestWhatWorksAndCouldBeBetterIsAdvisedOn(t *testing.T) {
+	r := newRig(t)
+	r.run(`spec: {operatorBox: {status: {fields: [{path: broken, value: "{{ index .spec.size 3 }}"}]}}}`)
+	r.AwaitEvent(meta.SpecAdvice, "Move it to emit.status")
+	r.awaitReady(r.create("a", `spec: {size: 1}`))
+	r.AwaitEvent(meta.ReplyAdvice, "broken")
 }

@@ -58,7 +58,8 @@ metadata: {name: %[1]s, namespace: %[2]s}
 spec:
   restate: {register: %[3]s, drainDelaySeconds: 5}
   selector: {matchLabels: {app: %[1]s}}
-  template: {metadata: {labels: {app: %[1]s}}}`, name, namespace, endpoints["external"][0])).merged(withImage("app:1"))
+  template: {metadata: {labels: {app: %[1]s}}}`, name, namespace, endpoints["external"][0])).
+		merged(withImage("app:1"), shortDeadline)
 	return a
 }
 

@@ -43,7 +43,7 @@ var otherOptions = []option{
 	{"spec.replicas", []string{"0", "1", "2", "2"}},
 	{"spec.revisionHistoryLimit", []string{"0", "1", "10"}},
 	{"spec.minReadySeconds", []string{"5", "null"}},
-	{"spec.progressDeadlineSeconds", []string{"20", "null"}},
+	{"spec.progressDeadlineSeconds", []string{"5", "40"}},
 	{"spec.autoscaling", []string{"{maxReplicas: 3}", "null"}},
 	{"spec.latestService.enabled", []string{"true", "null"}},
 	{"spec.selector.matchExpressions", []string{"[{key: nosuchlabel, operator: Exists}]", "null", "null"}},

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,8 +18,9 @@ import (
 )
 
 const (
-	goodRestate = "restate:1.8.1"
-	snapshots   = "{destination: s3://bucket/prefix}"
+	goodRestate  = "restate:1.8.1"
+	brokenConfig = "[broken"
+	snapshots    = "{destination: s3://bucket/prefix}"
 )
 
 // clusterRepo is the platform team's RestateCluster.
@@ -39,8 +41,8 @@ apiVersion: restate.dev/v1
 kind: RestateCluster
 metadata: {name: restate}
 spec:
-  compute: {image: "` + goodRestate + `", replicas: 1}
-  storage: {storageRequestBytes: 1000}`)}
+  compute: {image: "`+goodRestate+`", replicas: 1}
+  storage: {storageRequestBytes: 1000}`, shortDeadline)}
 }
 
 func (c *clusterRepo) stored() *v1.RestateCluster {
@@ -61,7 +63,9 @@ var clusterOptions = []option{
 	{"spec.compute.image", []string{goodRestate, "restate:1.10.0"}},
 	{"spec.compute.restartedAt", []string{"monday", "tuesday", "wednesday"}},
 	{"spec.compute.env", []string{"[{name: " + restatemodel.BrokenSetting + "}]", "[{name: TZ, value: UTC}]", "null"}},
-	{"spec.config", []string{`"auto-provision = false"`, `"auto-provision = false\n# again"`}},
+	{"spec.config", []string{`"auto-provision = false"`, `"auto-provision = false\n# again"`, strconv.Quote(brokenConfig)}},
+	{"spec.clusterName", []string{"other", "null", "null"}},
+	{"spec.storage.storageClassName", []string{kubemodel.MissingClass, "null", "null"}},
 	{"spec.cluster.snapshots", []string{snapshots, snapshots, "null"}},
 	{"spec.storage.storageRequestBytes", []string{"2000", "3000", "4000"}},
 	{"spec.storage.deletionPolicy", []string{"Retain", "Retain", "Delete"}},

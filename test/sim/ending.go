@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -99,6 +100,11 @@ func (c *clusterRepo) heal() {
 		setting("spec.storage.deletionPolicy", "Retain"),
 	}
 	c.commit(patches...)
+	// The CRD refuses this once a volume is bound, and then no mistake has been made with the class.
+	c.commit(setting("spec.storage.storageClassName", "null"))
+	if strings.Contains(string(c.manifest), brokenConfig) {
+		c.commit(setting("spec.config", `"auto-provision = false"`))
+	}
 	stored := c.stored()
 	if stored == nil {
 		return
@@ -117,11 +123,17 @@ func (c *clusterRepo) heal() {
 	}
 }
 
-// followAdvice overrides the refusal to go back from a much later Restate, which the model can survive.
+var advisedName = regexp.MustCompile(`Set spec.clusterName to ("\w+")`)
+
+// followAdvice gives the cluster its name back. It also overrides the refusal to go back from a much later Restate,
+// which the model can survive.
 func (c *clusterRepo) followAdvice() {
 	c.commit()
-	if stored := c.stored(); stored != nil && strings.Contains(verdictOf(stored), "Restate 1.10.0 has written the data") {
+	if strings.Contains(c.verdict(), "Restate 1.10.0 has written the data") {
 		c.commit(setting("spec.cluster.skipVersionCheck", "true"))
+	}
+	if advice := advisedName.FindStringSubmatch(c.verdict()); advice != nil {
+		c.commit(setting("spec.clusterName", advice[1]))
 	}
 }
 

@@ -25,12 +25,14 @@ const (
 	ReadyIsTrue    Promise = "Ready means that this commit serves"
 	ServingIsReady Promise = "trouble with an old version is not the verdict on the commit"
 
-	Silent      Promise = "the operator is silent at rest and after a restart"
-	NoPanic     Promise = "no reconcile panics"
-	NoSpinning  Promise = "no object is reconciled without pause"
-	ReportsEach Promise = "status describes the latest commit"
-	Heals       Promise = "a good commit heals whatever a bad one did"
-	NoLeaks     Promise = "a deletion ends, and leaves nothing behind"
+	Silent       Promise = "the operator is silent at rest and after a restart"
+	NoPanic      Promise = "no reconcile panics"
+	NoSpinning   Promise = "no object is reconciled without pause"
+	ReportsEach  Promise = "status describes the latest commit"
+	Heals        Promise = "a good commit heals whatever a bad one did"
+	WaitsEnd     Promise = "a wait that the spec does not ask for ends, or becomes Stalled"
+	StallsSayWhy Promise = "an object that is Stalled by a pod names the pod and the cause"
+	NoLeaks      Promise = "a deletion ends, and leaves nothing behind"
 
 	KeepsToItself Promise = "a rollback takes no service from another RestateDeployment"
 )
@@ -51,6 +53,8 @@ func graceOf(promise Promise) time.Duration {
 // that the operator believes.
 type ledger struct {
 	lastEvent time.Time
+	// podReadyAt is when a pod last became ready, by namespace.
+	podReadyAt map[string]time.Time
 	// restoring is true while objects vanish only to be created again.
 	restoring bool
 	// unkeptSince holds when each standing promise was first found unkept.
@@ -80,6 +84,7 @@ func newLedger() ledger {
 	return ledger{
 		unkeptSince: map[standingKey]time.Time{}, writtenOff: map[string]bool{},
 		settings: map[settingsKey]expectedSettings{}, reconciles: map[string]int{},
+		podReadyAt: map[string]time.Time{},
 	}
 }
 
@@ -94,9 +99,13 @@ func (w *world) checkPromises() {
 		w.standing(ReadyIsTrue, a.name, a.readyWithoutServing)
 		w.standing(ServingIsReady, a.name, a.servingWithoutReady)
 		w.standing(ReportsEach, a.name, a.staleStatus)
+		w.standing(WaitsEnd, a.name, a.endlessWait)
+		w.standing(StallsSayWhy, a.name, a.stallWithoutCause)
 	}
 	w.standing(ReadyIsTrue, clusterName, w.cluster.readyWithoutBeingWhole)
 	w.standing(ReportsEach, clusterName, w.cluster.staleStatus)
+	w.standing(WaitsEnd, clusterName, w.cluster.endlessWait)
+	w.standing(StallsSayWhy, clusterName, w.cluster.stallWithoutCause)
 }
 
 // standing fails the run if a complaint lasts through a lull. complaint returns "" while the promise is kept.

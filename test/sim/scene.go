@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,7 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
 
@@ -45,6 +49,61 @@ func (s *Scene) Wait(duration time.Duration) {
 	s.world.wait(duration)
 	if failure := s.world.failure; failure != nil {
 		s.Fatalf("The promise that %s is broken: %s", failure.Promise, failure.Detail)
+	}
+}
+
+// Said returns the messages of all conditions and events so far that have a reason.
+func (s *Scene) Said(reason meta.Reason) []string {
+	var messages []string
+	for _, condition := range s.world.verdicts {
+		if condition.Reason == string(reason) {
+			messages = append(messages, condition.Message)
+		}
+	}
+	for _, event := range s.world.events {
+		if event.Reason == string(reason) {
+			messages = append(messages, event.Note)
+		}
+	}
+	return messages
+}
+
+// ExpectSaid fails the test unless some condition or event has had a reason, with some words in its message.
+func (s *Scene) ExpectSaid(reason meta.Reason, words string) {
+	s.Helper()
+	said := s.Said(reason)
+	if !slices.ContainsFunc(said, func(message string) bool { return strings.Contains(message, words) }) {
+		s.Errorf("no %s says %q: %q", reason, words, said)
+	}
+}
+
+// Stalls returns the message of each Stalled condition so far.
+func (s *Scene) Stalls() []string {
+	var messages []string
+	for _, condition := range s.world.verdicts {
+		if condition.Type == meta.StalledCondition {
+			messages = append(messages, condition.Message)
+		}
+	}
+	return messages
+}
+
+// RestartOperator crashes the operator, and waits until the next one has settled.
+func (s *Scene) RestartOperator() {
+	s.Helper()
+	s.world.crash(s.world.operator, restartDelay)
+	s.Wait(time.Minute)
+}
+
+// BlockNodePort drops the packets to the nodes' port 5122 for some time.
+func (s *Scene) BlockNodePort(duration time.Duration) { s.world.nodes.PortBlocked.Open(duration) }
+
+// FailJobs makes the cluster's Jobs fail for some time.
+func (s *Scene) FailJobs(duration time.Duration) { s.world.nodes.JobsFail.Open(duration) }
+
+func (w *world) noteConditions(change kubemodel.Change) {
+	if object, hasConditions := change.After.(reconciler.Object); hasConditions && change.Actor == kubemodel.Operator {
+		w.verdicts = append(w.verdicts, object.GetConditions()...)
 	}
 }
 
@@ -109,6 +168,9 @@ func (c Cluster) Await(reason meta.Reason) string {
 	c.scene.Helper()
 	return c.scene.await(func() conditions.Getter { return c.repo.stored() }, reason)
 }
+
+// Get returns the RestateCluster, or nil.
+func (c Cluster) Get() *v1.RestateCluster { return c.repo.stored() }
 
 // Delete deletes the RestateCluster.
 func (c Cluster) Delete() { c.repo.delete() }

@@ -50,7 +50,9 @@ type world struct {
 	lastNumber int
 	stats      Stats
 	events     []*eventsv1.Event
-	failure    *Failure
+	// verdicts are the conditions of each write of status, for a Scene.
+	verdicts []metav1.Condition
+	failure  *Failure
 }
 
 func newWorld(seed uint64, trace func(string)) *world {
@@ -189,6 +191,8 @@ func (w *world) onChange(change kubemodel.Change) {
 	if w.engine.Trace != nil {
 		w.traceChange(change)
 	}
+	w.notePodReady(change)
+	w.noteConditions(change)
 	w.checkVersionChange(change)
 	w.checkClusterChange(change)
 	w.checkStatusChange(change)

@@ -132,7 +132,9 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 				after := w.Read(before.DeepCopy())
 				what := before.GetKind() + " " + before.GetName()
 				if before.GetName() == "allow-metrics-access" {
-					dropControlJob(after)
+					dropOurPeers(after)
+					before = before.DeepCopy()
+					dropOurPeers(before)
 				}
 				w.Equal("the spec of "+what, after.Object["spec"], before.Object["spec"])
 				w.Equal("the id of "+what, after.GetAnnotations()[meta.DeploymentIDAnnotation], before.GetAnnotations()[meta.DeploymentIDAnnotation])
@@ -221,11 +223,14 @@ func register(w *World, text string) string {
 	return text
 }
 
-// dropControlJob undoes the one change that a takeover makes to a policy: several nodes admit the Job that shrinks them.
-func dropControlJob(policy *unstructured.Unstructured) {
+// dropOurPeers hides the one change that a takeover makes to a policy: the node port admits the operator, and the Job
+// that shrinks a cluster.
+func dropOurPeers(policy *unstructured.Unstructured) {
 	for _, rule := range policy.Object["spec"].(map[string]any)["ingress"].([]any) {
 		if peers, limited := rule.(map[string]any)["from"].([]any); limited {
-			rule.(map[string]any)["from"] = slices.DeleteFunc(peers, func(peer any) bool { return strings.Contains(fmt.Sprint(peer), "restate-ctl") })
+			rule.(map[string]any)["from"] = slices.DeleteFunc(peers, func(peer any) bool {
+				return strings.Contains(fmt.Sprint(peer), "restate-ctl") || strings.Contains(fmt.Sprint(peer), meta.Operator)
+			})
 		}
 	}
 }

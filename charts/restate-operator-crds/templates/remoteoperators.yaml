@@ -11,6 +11,8 @@ metadata:
 spec:
   group: operator.restate.dev
   names:
+    categories:
+    - restate
     kind: RemoteOperator
     listKind: RemoteOperatorList
     plural: remoteoperators
@@ -38,6 +40,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -229,6 +237,10 @@ spec:
                 - Disabled
                 - ResumingReconciliation
                 nullable: true
+                type: string
+              state:
+                description: 'The conditions in one word, for kubectl get: Ready,
+                  Reconciling, Stalled, Stopped, Suspended or Deleting.'
                 type: string
               targets:
                 description: How many objects the controller reconciles.

@@ -11,6 +11,8 @@ metadata:
 spec:
   group: restate.dev
   names:
+    categories:
+    - restate
     kind: RestateCloudEnvironment
     listKind: RestateCloudEnvironmentList
     plural: restatecloudenvironments
@@ -36,6 +38,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -1450,6 +1458,10 @@ spec:
                 - Disabled
                 - ResumingReconciliation
                 nullable: true
+                type: string
+              state:
+                description: 'The conditions in one word, for kubectl get: Ready,
+                  Reconciling, Stalled, Stopped, Suspended or Deleting.'
                 type: string
             type: object
         required:

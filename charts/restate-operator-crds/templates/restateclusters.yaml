@@ -11,6 +11,8 @@ metadata:
 spec:
   group: restate.dev
   names:
+    categories:
+    - restate
     kind: RestateCluster
     listKind: RestateClusterList
     plural: restateclusters
@@ -30,6 +32,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -131,7 +139,7 @@ spec:
               clusterName:
                 description: |-
                   The name that Restate gives the cluster (RESTATE_CLUSTER_NAME). Defaults to metadata.name.
-                  It has no effect on the names of Kubernetes objects.
+                  It has no effect on the names of Kubernetes objects, and cannot change once a node has data.
                 nullable: true
                 type: string
               compute:
@@ -4043,6 +4051,14 @@ spec:
                   A change restarts the pods.
                 nullable: true
                 type: string
+              progressDeadlineSeconds:
+                description: |-
+                  How long the cluster may wait without progress before it is Stalled, in seconds. A node that is catching
+                  up makes progress. The operator goes on trying all the same. Defaults to 600.
+                format: int32
+                minimum: 1
+                nullable: true
+                type: integer
               security:
                 description: Network access, keys and cloud identities.
                 nullable: true
@@ -4924,14 +4940,20 @@ spec:
                     - Delete
                     nullable: true
                     type: string
+                  size:
+                    description: The size of each volume, such as 20Gi. Raising it
+                      grows the volumes without restarting a pod.
+                    maxLength: 12
+                    pattern: ^[1-9][0-9]{0,5}(\.[0-9]{1,3})?[MGT]i?$
+                    type: string
                   storageClassName:
-                    description: The StorageClass of the volumes. Defaults to the
-                      Kubernetes cluster's default. It cannot change.
+                    description: |-
+                      The StorageClass of the volumes. Defaults to the Kubernetes cluster's default. It can change only
+                      while no volume is bound.
                     nullable: true
                     type: string
                   storageRequestBytes:
-                    description: The size of each volume in bytes. Raising it grows
-                      the volumes without restarting a pod.
+                    description: The same in bytes, in place of size.
                     format: int64
                     minimum: 1
                     type: integer
@@ -4940,14 +4962,10 @@ spec:
                       reaches existing volumes too.
                     nullable: true
                     type: string
-                required:
-                - storageRequestBytes
                 type: object
                 x-kubernetes-validations:
-                - message: storageClassName cannot change, because a volume cannot
-                    move to another class
-                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
-                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+                - message: set either size, such as 20Gi, or storageRequestBytes
+                  rule: has(self.size) != has(self.storageRequestBytes)
             required:
             - compute
             - storage
@@ -5022,9 +5040,15 @@ spec:
                 description: The last value of the annotation reconcile.fluxcd.io/requestedAt
                   that the operator acted on.
                 type: string
+              minStorageBytes:
+                description: |-
+                  How far the size in spec.storage can be lowered, in bytes, if that is less than volumeBytes. The storage may
+                  have rounded a request up, and the commit that made that request must be able to return.
+                format: int64
+                type: integer
               nodes:
-                description: The nodes, as Restate lists them. Set only if the cluster
-                  has several nodes, or if the operator provisions it.
+                description: The nodes, as Restate lists them. Set only if the operator
+                  can ask them.
                 items:
                   description: NodeStatus is what Restate says of one node.
                   properties:
@@ -5112,9 +5136,13 @@ spec:
                 - node
                 - step
                 type: object
+              state:
+                description: 'The conditions in one word, for kubectl get: Ready,
+                  Reconciling, Stalled, Stopped, Suspended or Deleting.'
+                type: string
               volumeBytes:
-                description: The largest size that a bound volume has been granted,
-                  in bytes.
+                description: The capacity of the largest bound volume, in bytes. It
+                  is absent while no volume is bound.
                 format: int64
                 type: integer
             type: object
@@ -5126,11 +5154,20 @@ spec:
             no dots'
           optionalOldSelf: true
           rule: oldSelf.hasValue() || (self.metadata.name.size() <= 63 && !self.metadata.name.contains('.'))
-        - message: spec.storage.storageRequestBytes cannot go below the size that
-            the volumes have
-          rule: self.spec.storage.storageRequestBytes >= oldSelf.spec.storage.storageRequestBytes
-            || (has(oldSelf.status) && has(oldSelf.status.volumeBytes) && self.spec.storage.storageRequestBytes
-            >= oldSelf.status.volumeBytes)
+        - message: spec.storage.size and storageRequestBytes cannot go below the size
+            that the volumes have
+          rule: '!(has(self.spec.storage.size) ? quantity(self.spec.storage.size)
+            : quantity(''0'').add(self.spec.storage.?storageRequestBytes.orValue(0))).isLessThan((has(oldSelf.spec.storage.size)
+            ? quantity(oldSelf.spec.storage.size) : quantity(''0'').add(oldSelf.spec.storage.?storageRequestBytes.orValue(0))))
+            || (oldSelf.?status.?observedGeneration.orValue(0) > 0 && !has(oldSelf.status.volumeBytes))
+            || (oldSelf.?status.?volumeBytes.hasValue() && !(has(self.spec.storage.size)
+            ? quantity(self.spec.storage.size) : quantity(''0'').add(self.spec.storage.?storageRequestBytes.orValue(0))).isLessThan(quantity(''0'').add(oldSelf.status.?minStorageBytes.orValue(oldSelf.status.volumeBytes))))'
+        - message: spec.storage.storageClassName cannot change once a volume is bound,
+            because a volume cannot move to another class
+          rule: (has(self.spec.storage.storageClassName) == has(oldSelf.spec.storage.storageClassName)
+            && (!has(self.spec.storage.storageClassName) || self.spec.storage.storageClassName
+            == oldSelf.spec.storage.storageClassName)) || (oldSelf.?status.?observedGeneration.orValue(0)
+            > 0 && !has(oldSelf.status.volumeBytes))
     served: true
     storage: true
     subresources:

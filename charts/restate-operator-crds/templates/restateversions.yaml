@@ -11,6 +11,8 @@ metadata:
 spec:
   group: operator.restate.dev
   names:
+    categories:
+    - restate
     kind: RestateVersion
     listKind: RestateVersionList
     plural: restateversions
@@ -39,6 +41,9 @@ spec:
     - jsonPath: .spec.registrations[*].url
       name: URL
       priority: 1
+      type: string
+    - jsonPath: .spec.workload.template.spec.containers[0].image
+      name: Image
       type: string
     name: v1alpha1
     schema:

@@ -53,6 +53,12 @@ everywhere:
   - delete
   - list
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
   - apps
   resources:
   - replicasets
@@ -252,7 +258,15 @@ home:
   - events
   verbs:
   - create
+  - list
   - patch
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - ""
   resources:
@@ -374,6 +388,12 @@ watched:
   - namespaces
   verbs:
   - get
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
 - apiGroups:
   - apps
   resources:

@@ -85,7 +85,8 @@ func (c *cycle) checkGates(context.Context) result.Result {
 	case gates.EnqueueGate.Open(scope) && gates.ReconcileGate.Open(scope):
 		return result.Result{}
 	case c.NewGeneration():
-		return result.Wait(meta.GateShut, "A preReconcile gate of RemoteOperator %s is shut", c.spec.Name)
+		return result.Expect(meta.GateShut,
+			"A preReconcile gate of RemoteOperator %s is shut. The object is reconciled once its conditions hold", c.spec.Name)
 	}
 	return result.KeepStatus()
 }

@@ -54,6 +54,8 @@ func (r *Runner) Finalize(ctx context.Context, request *reconciler.Request[*Targ
 	if res.Class == result.Done {
 		res = result.Wait(meta.Finalizing, "The server has not finished cleaning up").RequeueAfter(res.After)
 	}
+	// A cleanup has its own deadline.
+	res.Expected = true
 	return c.atDeadline(policy, res)
 }
 

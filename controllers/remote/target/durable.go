@@ -91,7 +91,8 @@ func (c *cycle) callDurably(ctx context.Context, request remote.Request) (answer
 		return answer{pending: result.KeepStatus().RequeueAfter(left)}, nil
 	}
 	handler := c.server.Restate
-	waiting := result.Wait(meta.HandlerRunning,
+	// A durable call may last for days, and only its handler knows how long is too long.
+	waiting := result.Expect(meta.HandlerRunning,
 		"Waiting for %s/%s in Restate, which retries it if it fails", handler.Object, handler.Handler)
 	return answer{pending: waiting}, nil
 }

@@ -45,7 +45,8 @@ func resultFromStatus(status remote.Fields) result.Result {
 		case condition["type"] == meta.StalledCondition && holds:
 			res.Class = result.Stalled
 		case condition["type"] == meta.ReadyCondition && !holds, condition["type"] == meta.ReconcilingCondition && holds:
-			res.Class = result.Waiting
+			// The server decides when its own wait is Stalled.
+			res.Class, res.Expected = result.Waiting, true
 		case condition["type"] != meta.ReadyCondition || res.Class != result.Done:
 			continue
 		}
@@ -128,5 +129,5 @@ func (c *cycle) repeatsStored(failure string) bool {
 	if failure == "" {
 		return ready.Status == metav1.ConditionTrue
 	}
-	return ready.Message == failure
+	return result.WithoutOverdue(ready.Message) == failure
 }

@@ -166,6 +166,8 @@ func (r *Runner) WriteStatus(ctx context.Context, request *reconciler.Request[*T
 // statusChange returns status as this reconcile leaves it, and the merge patch that leads there.
 func (t *Target) statusChange(now time.Time) (wanted map[string]any, difference []byte, err error) {
 	common := t.common
+	// The kind is someone else's, and may have a field of this name.
+	common.State = ""
 	if common.Reconciliation == meta.ReconciliationActive && t.status["reconciliation"] == nil {
 		// Most schemas lack the field, so it appears only with the first suspension.
 		common.Reconciliation = ""

@@ -100,9 +100,9 @@ func TestConfigMapNames(t *testing.T) {
 func TestWhoMayReachEachPort(t *testing.T) {
 	const user = `[{podSelector: {matchLabels: {app: user}}}]`
 	for spec, want := range map[string]string{
-		`{}`: "nobody | operator | self",
+		`{}`: "nobody | operator | self operator",
 		`{security: {networkPeers: {ingress: [], admin: [], node: []}}, cluster: {autoProvision: true}}`:   "everybody | everybody | everybody",
-		`{security: {networkPeers: {ingress: ` + user + `, admin: ` + user + `, metrics: ` + user + `}}}`:  "user | user operator | user self",
+		`{security: {networkPeers: {ingress: ` + user + `, admin: ` + user + `, metrics: ` + user + `}}}`:  "user | user operator | user self operator",
 		`{security: {networkPeers: {node: [], metrics: ` + user + `}, allowOperatorAccessToAdmin: false}}`: "nobody | nobody | everybody",
 		`{cluster: {autoProvision: true}}`:                                        "nobody | operator | self operator",
 		`{compute: {replicas: 3}}`:                                                "nobody | operator | self operator job",

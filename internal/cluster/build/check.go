@@ -1,9 +1,15 @@
 package build
 
 import (
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/pelletier/go-toml/v2"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -21,6 +27,55 @@ func (b Builder) Check() result.Result {
 		b.checkVolumes(),
 		b.checkProvisioning(),
 	)
+}
+
+// CheckChange stalls a spec that would replace running pods by some that cannot start. live may be nil.
+//
+// What the pods have already is not checked, since Restate and admission may accept more than the operator can tell.
+func (b Builder) CheckChange(live *appsv1.StatefulSet) result.Result {
+	if live == nil {
+		return b.checkImage()
+	}
+	var config, image result.Result
+	pod := live.Spec.Template.Spec
+	hasConfig := func(v corev1.Volume) bool { return v.ConfigMap != nil && v.ConfigMap.Name == b.ConfigMap().Name }
+	hasImage := func(c corev1.Container) bool { return c.Image == b.Cluster.Spec.Compute.Image }
+	if !slices.ContainsFunc(pod.Volumes, hasConfig) {
+		config = b.CheckConfig()
+	}
+	if !slices.ContainsFunc(pod.Containers, hasImage) {
+		image = b.checkImage()
+	}
+	refusal := result.First(config, image)
+	if refusal.Blocks() {
+		refusal.Message += ". The pods stay as they are meanwhile"
+	}
+	return refusal
+}
+
+// CheckConfig stalls a spec.config that is no TOML. It quotes none of it, since it can hold credentials.
+func (b Builder) CheckConfig() result.Result {
+	var config map[string]any
+	err := b.parseConfig(&config)
+	if err == nil {
+		return result.Result{}
+	}
+	var place string
+	if failure, hasPlace := errors.AsType[*toml.DecodeError](err); hasPlace {
+		line, column := failure.Position()
+		place = fmt.Sprintf(" at line %d, column %d", line, column)
+	}
+	return result.Stall(meta.InvalidSpec, "spec.config is not valid TOML%s: %s. Correct it",
+		place, strings.TrimPrefix(err.Error(), "toml: "))
+}
+
+func (b Builder) checkImage() result.Result {
+	image := b.Cluster.Spec.Compute.Image
+	if _, err := reference.ParseNormalizedNamed(image); err != nil {
+		return result.Stall(meta.InvalidSpec,
+			"spec.compute.image is the malformed image name %q: %v. Correct it", image, err)
+	}
+	return result.Result{}
 }
 
 func (b Builder) checkName() result.Result {
@@ -109,8 +164,8 @@ func (b Builder) checkProvisioning() result.Result {
 		return result.Result{}
 	}
 	var config map[string]any
-	if err := toml.Unmarshal([]byte(spec.Config), &config); err != nil {
-		return result.Stall(meta.InvalidSpec, needed+", and spec.config is not valid TOML: %v", err)
+	if b.parseConfig(&config) != nil {
+		return b.CheckConfig()
 	}
 	enabled, isBool := config["auto-provision"].(bool)
 	if enabled || !isBool {

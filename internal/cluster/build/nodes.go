@@ -39,8 +39,13 @@ type serverConfig struct {
 }
 
 func (b Builder) config() (config serverConfig) {
-	_ = toml.Unmarshal([]byte(b.Cluster.Spec.Config), &config) // Restate reports a config that does not parse.
+	_ = b.parseConfig(&config) // CheckConfig reports one that does not parse.
 	return config
+}
+
+// parseConfig skips a byte order mark, as Restate does.
+func (b Builder) parseConfig(into any) error {
+	return toml.Unmarshal([]byte(strings.TrimPrefix(b.Cluster.Spec.Config, "\ufeff")), into)
 }
 
 func (b Builder) setsVariable(prefix string) bool {
@@ -56,7 +61,14 @@ func (b Builder) HasSnapshots() bool {
 }
 
 // Surveyed reports whether the operator queries the nodes for the state of their cluster.
-func (b Builder) Surveyed() bool { return b.Cluster.Spec.Cluster.Provisions() || b.isMultiNode() }
+func (b Builder) Surveyed() bool { return b.NeedsSurveys() || b.allowsOperator() }
+
+// NeedsSurveys is false for a single node that provisions itself. A survey then only tells whether it serves.
+func (b Builder) NeedsSurveys() bool { return b.Cluster.Spec.Cluster.Provisions() || b.isMultiNode() }
+
+func (b Builder) allowsOperator() bool {
+	return ptr.Deref(b.Cluster.Spec.Security.AllowOperatorAccessToAdmin, true)
+}
 
 // isMultiNode stays true until a shrink to one node has finished, because its last steps still need the node port.
 func (b Builder) isMultiNode() bool {

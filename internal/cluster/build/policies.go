@@ -7,7 +7,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -60,17 +59,16 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		egressRule{To: []peer{labelledPods}})...))
 	add(true, b.ingress("allow-ingress-access", v1.IngressPort, security.NetworkPeers.Ingress, nil))
 	add(true, b.ingress("allow-admin-access", v1.AdminPort, security.NetworkPeers.Admin,
-		b.operatorIf(ptr.Deref(security.AllowOperatorAccessToAdmin, true))))
+		b.operatorIf(b.allowsOperator())))
 	add(true, b.ingress("allow-metrics-access", v1.NodePort, nodePeers, slices.Concat(self, b.nodePortPeers())))
 	return wanted, unwanted
 }
 
-// nodePortPeers returns the operator and the restatectl Job, which need the node port to provision, roll and shrink
-// a cluster. If the spec denies the operator the admin port, it is denied this one too, unless it must provision.
+// nodePortPeers returns the operator and the restatectl Job, which need the node port to survey, provision, roll and
+// shrink a cluster. If the spec denies the operator the admin port, it is denied this one too, unless it must
+// provision.
 func (b Builder) nodePortPeers() []peer {
-	spec := b.Cluster.Spec
-	allowsOperator := ptr.Deref(spec.Security.AllowOperatorAccessToAdmin, true)
-	peers := b.operatorIf(spec.Cluster.Provisions() || (b.isMultiNode() && allowsOperator))
+	peers := b.operatorIf(b.Cluster.Spec.Cluster.Provisions() || b.allowsOperator())
 	if b.isMultiNode() {
 		peers = append(peers, podsIn(b.Cluster.Name, b.controlLabels()))
 	}

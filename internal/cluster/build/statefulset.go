@@ -23,6 +23,8 @@ const (
 	// ClaimPrefix and a node's ordinal name its PersistentVolumeClaim.
 	ClaimPrefix = storageVolume + "-" + v1.ChildName + "-"
 	dataPath    = "/restate-data"
+
+	clusterNameVariable = "RESTATE_CLUSTER_NAME"
 )
 
 // GoogleAccountPodAnnotation is on the pods while the operator binds their Google service account.
@@ -51,7 +53,7 @@ func (b Builder) StatefulSet() *appsv1.StatefulSet {
 			ObjectMeta: metav1.ObjectMeta{Name: storageVolume, Labels: b.selector()},
 			Spec: corev1.PersistentVolumeClaimSpec{
 				AccessModes:               []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-				Resources:                 Request(storage.StorageRequestBytes),
+				Resources:                 Request(storage.Bytes()),
 				StorageClassName:          storage.StorageClassName,
 				VolumeAttributesClassName: storage.VolumeAttributesClassName,
 			},
@@ -66,6 +68,18 @@ func OrdinalOf(claim *corev1.PersistentVolumeClaim) int32 {
 		return math.MaxInt32
 	}
 	return int32(ordinal)
+}
+
+// ClusterNameOf returns the name that a node's pod gives its Restate cluster, or "" if that comes from elsewhere.
+func ClusterNameOf(pod corev1.PodSpec) string {
+	for _, container := range pod.Containers {
+		for _, variable := range container.Env {
+			if container.Name == v1.ChildName && variable.Name == clusterNameVariable {
+				return variable.Value
+			}
+		}
+	}
+	return ""
 }
 
 // Request returns the resource requirements of a volume of the given size.
@@ -154,7 +168,7 @@ func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
 	}
 	return append(first, pods.Env(slices.Concat([]corev1.EnvVar{
 		{Name: "RESTATE_LOG_FORMAT", Value: "json"},
-		{Name: "RESTATE_CLUSTER_NAME", Value: ptr.Deref(b.Cluster.Spec.ClusterName, b.Cluster.Name)},
+		{Name: clusterNameVariable, Value: ptr.Deref(b.Cluster.Spec.ClusterName, b.Cluster.Name)},
 		{Name: "RESTATE_BASE_DIR", Value: dataPath},
 		{Name: "RUST_BACKTRACE", Value: "1"},
 		{Name: "RUST_LIB_BACKTRACE", Value: "0"},

@@ -114,7 +114,9 @@ func ensureNamespace(seen Observed) step {
 	case live == nil:
 		return do(action.Apply{Object: desired})
 	case live.DeletionTimestamp != nil:
-		terminating := result.Wait(meta.NamespaceTerminating, "Namespace %s is being deleted", desired.Name)
+		terminating := result.Wait(meta.NamespaceTerminating,
+			"Namespace %s is being deleted, and the cluster is made anew once it is gone. "+
+				"If that lasts, kubectl describe namespace %s shows what holds it", desired.Name, desired.Name)
 		return blocked(terminating.RequeueAfter(namespaceRecheck))
 	case !seen.ownsNamespace() || !seen.ManagesNamespaces:
 		return step{}

@@ -1,6 +1,10 @@
 package decide
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -22,14 +26,51 @@ func ensureAWSIdentity(seen Observed) step {
 		if !wanted {
 			return do(deleteIfOwned(seen, builder.AWSCanary())...)
 		}
-		if synced, message := conditionOf(seen.live(association), "ACK.ResourceSynced"); !synced {
-			return blocked(result.Wait(meta.PodIdentityAssociationNotSynced,
-				"The PodIdentityAssociation is not synced with AWS. %s", message))
+		if waiting := awaitAssociation(seen, association); waiting.Blocks() {
+			return blocked(waiting)
 		}
 		return runCanary(seen, canary{
 			job: builder.AWSCanary(), proofVolume: "eks-pod-identity-token",
 			pending: meta.PodIdentityAssociationCanaryPending, failed: meta.PodIdentityAssociationCanaryFailed,
 		})
+	})
+}
+
+// awaitAssociation blocks until ACK has taken the PodIdentityAssociation to AWS.
+func awaitAssociation(seen Observed, association kube.Object) result.Result {
+	live, name := seen.live(association), kube.Describe(association)
+	if terminal := conditionOf(live, "ACK.Terminal"); terminal.holds {
+		return result.Stall(meta.PodIdentityAssociationNotSynced,
+			"AWS refuses %s: %s. Correct spec.security.awsPodIdentityAssociationRoleArn, or the role", name, terminal.message)
+	}
+	synced, recoverable := conditionOf(live, "ACK.ResourceSynced"), conditionOf(live, "ACK.Recoverable")
+	if synced.holds && !predatesRole(seen, live, synced) {
+		return result.Result{}
+	}
+	waiting := result.Wait(meta.PodIdentityAssociationNotSynced, "%s is not synced with AWS", name)
+	// ACK gives this condition a fixed message, and the cause as its reason.
+	switch cause := cmp.Or(synced.reason, synced.message); {
+	case recoverable.holds:
+		waiting.Message += ": " + recoverable.message
+	case !synced.holds && cause != "":
+		waiting.Message += ": " + cause
+	}
+	waiting.Message += ". If that lasts, read the log of ACK's EKS controller, and check its permissions"
+	return waiting
+}
+
+// predatesRole reports whether ACK has last synced an association before its role was changed. ACK notes no
+// generation, but renews the condition's time with each sync.
+func predatesRole(seen Observed, association kube.Object, synced foreignCondition) bool {
+	next := seen.Builder().AWSCanary()
+	checked, wanted := seen.live(next), next.Annotations[meta.IdentityAnnotation]
+	if checked == nil || cmp.Or(checked.GetAnnotations()[meta.IdentityAnnotation], wanted) == wanted {
+		// The role has not changed since the last canary. ACK does not sync for a change of labels.
+		return false
+	}
+	return slices.ContainsFunc(association.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == meta.Operator && entry.Time != nil &&
+			!synced.since.IsZero() && synced.since.Before(entry.Time.Time)
 	})
 }
 
@@ -63,8 +104,10 @@ func ensureGCPIdentity(seen Observed) step {
 		return blocked(replacing, action.Delete{Object: live})
 	}
 	return ensureOptional(seen, member, true).then(func() step {
-		if ready, message := conditionOf(live, meta.ReadyCondition); !ready {
-			return blocked(result.Wait(meta.IAMPolicyMemberNotReady, "The IAMPolicyMember is not ready. %s", message))
+		if ready := conditionOf(live, meta.ReadyCondition); !ready.holds {
+			return blocked(result.Wait(meta.IAMPolicyMemberNotReady,
+				"%s is not ready: %s. If that lasts, read Config Connector's log, and check its permissions",
+				kube.Describe(member), cmp.Or(ready.message, "it has no status yet")))
 		}
 		return runCanary(seen, canary{
 			job: builder.GCPCanary(), pending: meta.WorkloadIdentityCanaryPending, failed: meta.WorkloadIdentityCanaryFailed,
@@ -91,23 +134,33 @@ func boundAccount(member kube.Object) string {
 	return account
 }
 
-// conditionOf reads a condition of another controller's object, which may be nil. One about an older
-// generation does not hold.
-func conditionOf(object kube.Object, conditionType string) (holds bool, message string) {
+// foreignCondition is a condition of another controller's object.
+type foreignCondition struct {
+	holds           bool
+	reason, message string
+	since           time.Time
+}
+
+// conditionOf reads a condition of an object, which may be nil. One about an older generation does not count.
+func conditionOf(object kube.Object, conditionType string) foreignCondition {
+	var condition foreignCondition
 	untyped, exists := object.(*unstructured.Unstructured)
 	if !exists {
-		return false, ""
+		return condition
 	}
 	observed, found, _ := unstructured.NestedInt64(untyped.Object, "status", "observedGeneration")
 	if found && observed != untyped.GetGeneration() {
-		return false, ""
+		return condition
 	}
 	all, _, _ := unstructured.NestedSlice(untyped.Object, "status", "conditions")
 	for _, item := range all {
 		if fields, _ := item.(map[string]any); fields["type"] == conditionType {
-			message, _ = fields["message"].(string)
-			return fields["status"] == string(metav1.ConditionTrue), message
+			condition.holds = fields["status"] == string(metav1.ConditionTrue)
+			condition.reason, _ = fields["reason"].(string)
+			condition.message, _ = fields["message"].(string)
+			since, _ := fields["lastTransitionTime"].(string)
+			condition.since, _ = time.Parse(time.RFC3339, since)
 		}
 	}
-	return false, ""
+	return condition
 }

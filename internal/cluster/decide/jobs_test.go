@@ -10,6 +10,8 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -20,7 +22,7 @@ func afterFirstRun(decide func(Observed) step) trait {
 		job := decide(*seen).actions[0].(action.Apply).Object.(*batchv1.Job)
 		job.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "spot"}}
 		seen.Children = append(seen.Children, job)
-		seen.Answers.JobPods = map[string][]corev1.Pod{job.Name: nil}
+		seen.Answers.JobPods = map[string]diagnose.Evidence{job.Name: {Workload: diagnose.OfJob(job)}}
 	}
 }
 
@@ -49,9 +51,17 @@ func TestACanary(t *testing.T) {
 	otherRole := func(seen *Observed) { seen.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN = "other" }
 	postponed := func(seen *Observed) {
 		identity := seen.Builder().AWSCanary().Annotations[meta.IdentityAnnotation]
-		seen.CanaryRetry = CanaryRetry{Identity: identity, At: now.Add(time.Second)}
+		seen.CanaryRetry = CanaryRetry{Identity: identity, At: now.Add(time.Second), Report: result.Retry(failed, "")}
+	}
+	// At its deadline the Job has no pod any more, and status still says what held that up.
+	neverRan := func(seen *Observed) {
+		message := canary{job: seen.Builder().AWSCanary()}.checking().Message + ". Pod prod/canary has no node to run on"
+		kube.SetCondition(seen.Cluster, kube.Condition{Type: meta.ReadyCondition, Reason: pending, Message: message}, now)
 	}
 	checkSteps(t, decide, map[string]stepCase{
+		"one that never ran does not blame the identity": {
+			given(running, jobEnded(batchv1.JobFailed, 0), neverRan), "postpone the canary, " + remove, pending,
+		},
 		"it is created": {nil, apply, pending},
 		"what a webhook has added does not restart it": {given(running), apply, pending},
 		"a change of the spec restarts it":             {given(running, otherTolerations), remove, pending},

@@ -1,10 +1,8 @@
 package decide
 
 import (
-	"cmp"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -104,61 +102,4 @@ func answeringPods(cluster nodes.Cluster) (names []string) {
 		}
 	}
 	return names
-}
-
-// IsSettled reports whether a StatefulSet's status says all that there is to say of its pods.
-func IsSettled(live *appsv1.StatefulSet) bool {
-	count, status := *live.Spec.Replicas, live.Status
-	allPods := status.Replicas == count && status.ReadyReplicas == count && status.UpdatedReplicas == count
-	return status.ObservedGeneration == live.Generation && allPods
-}
-
-// DescribePods returns what Kubernetes says of the nodes. pods are not needed if the StatefulSet is settled.
-func DescribePods(live *appsv1.StatefulSet, pods []corev1.Pod) nodes.Cluster {
-	var cluster nodes.Cluster
-	byName := map[string]*corev1.Pod{}
-	for i := range pods {
-		byName[pods[i].Name] = &pods[i]
-	}
-	for ordinal := range *live.Spec.Replicas {
-		name := nodes.Name(ordinal)
-		described := nodes.Pod{Name: name, Exists: true, Running: true, Ready: true}
-		if !IsSettled(live) {
-			described = describePod(name, byName[name], live)
-		}
-		cluster.Pods = append(cluster.Pods, described)
-		delete(byName, name)
-	}
-	for _, pod := range pods {
-		if byName[pod.Name] != nil {
-			cluster.Stopping = append(cluster.Stopping, pod.Name)
-		}
-	}
-	return cluster
-}
-
-// brokenReasons are those with which a container will not start by waiting, with what status calls each.
-// The first two alternate, and status must not follow that.
-var brokenReasons = map[string]string{
-	"ErrImagePull": "ErrImagePull", "ImagePullBackOff": "ErrImagePull",
-	"InvalidImageName": "InvalidImageName", "CrashLoopBackOff": "CrashLoopBackOff",
-	"CreateContainerConfigError": "CreateContainerConfigError", "CreateContainerError": "CreateContainerError",
-}
-
-func describePod(name string, pod *corev1.Pod, live *appsv1.StatefulSet) nodes.Pod {
-	if pod == nil || pod.DeletionTimestamp != nil {
-		return nodes.Pod{Name: name}
-	}
-	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	described := nodes.Pod{
-		Name: name, Exists: true, Running: pod.Status.Phase == corev1.PodRunning,
-		Ready:    slices.ContainsFunc(pod.Status.Conditions, isReady),
-		Outdated: pod.Labels[appsv1.StatefulSetRevisionLabel] != live.Status.UpdateRevision,
-	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil {
-			described.Broken = cmp.Or(brokenReasons[waiting.Reason], described.Broken)
-		}
-	}
-	return described
 }

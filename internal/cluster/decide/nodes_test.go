@@ -39,8 +39,8 @@ func TestTheNodePortIsUsedUntilTheLastLeavingVolumeIsGone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			builder := observe(test.traits...).Builder()
-			if builder.Surveyed() != test.used || admitsControlJob(builder) != test.used {
-				t.Errorf("surveyed: %v, the Job is admitted: %v, want %v", builder.Surveyed(), admitsControlJob(builder), test.used)
+			if builder.NeedsSurveys() != test.used || admitsControlJob(builder) != test.used {
+				t.Errorf("surveyed: %v, the Job is admitted: %v, want %v", builder.NeedsSurveys(), admitsControlJob(builder), test.used)
 			}
 		})
 	}

@@ -9,17 +9,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // Observed is all that one reconcile knows. Its objects are shared with the cache, and never changed.
@@ -44,13 +48,19 @@ type Observed struct {
 	TrustedCAs    []*corev1.Secret
 	TrustedCAsErr error
 
-	// Pods are listed only while the StatefulSet's status leaves something open.
-	Pods  []corev1.Pod
+	// Pods are read only while the StatefulSet's status leaves something open.
+	Pods  diagnose.Evidence
 	Nodes nodes.Cluster
 
-	// Steady is how long the nodes' Progress has stayed the same. It and CanaryRetry start again after a crash.
-	Steady      time.Duration
+	// These are remembered from earlier reconciles, and start again after a crash.
+
+	// Steady is how long the nodes' Progress has stayed the same.
+	Steady time.Duration
+	// Progressed is true if the nodes have just reached one of their Milestones.
+	Progressed  bool
 	CanaryRetry CanaryRetry
+	// SentAttributes has, for each claim, the VolumeAttributesClass that the API server has last accepted.
+	SentAttributes map[types.UID]string
 
 	Answers Answers
 }
@@ -121,8 +131,14 @@ func (o Observed) headless() *corev1.Service {
 func (o Observed) controlJob() *batchv1.Job { return childNamed[*batchv1.Job](o, build.ControlName) }
 
 func (o Observed) pod(name string) *corev1.Pod {
-	if at := slices.IndexFunc(o.Pods, func(pod corev1.Pod) bool { return pod.Name == name }); at >= 0 {
-		return &o.Pods[at]
+	pods := o.Pods.Pods
+	if at := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Name == name }); at >= 0 {
+		return &pods[at]
 	}
 	return nil
+}
+
+// reported returns the message that status has.
+func (o Observed) reported() string {
+	return result.WithoutOverdue(conditions.GetMessage(o.Cluster, meta.ReadyCondition))
 }

@@ -58,7 +58,7 @@ func withClaim(ordinal int32, membership nodes.Membership) trait {
 		claim.Namespace = seen.Cluster.Name
 		claim.Name = "storage-" + nodes.Name(ordinal)
 		claim.Spec.Resources = build.Request(1000)
-		claim.Status.Phase = corev1.ClaimBound
+		claim.Status.Phase, claim.Status.Capacity = corev1.ClaimBound, claim.Spec.Resources.Requests
 		kube.SetAnnotation(claim, meta.MembershipAnnotation, string(membership))
 		seen.Claims = append(seen.Claims, claim)
 	}

@@ -5,9 +5,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -19,7 +21,7 @@ type Plan struct {
 	// Protection keeps the data from a deletion or a prune. Nothing else is done unless it succeeds.
 	Protection action.List
 	Actions    action.List
-	// Growth resizes volumes. A refusal of that holds up nothing else.
+	// Growth resizes volumes, and discards claims that can never be bound. A refusal of that holds up nothing else.
 	Growth action.List
 
 	// The rest is for Report, and holds if every action succeeds.
@@ -65,11 +67,8 @@ func (s step) then(next func() step) step {
 // returns one in place of reading it, and is made again once the observation has the answer.
 type Question interface{ isQuestion() }
 
-// AskJobPods lists the pods of a Job.
-type AskJobPods struct {
-	Job    string
-	Labels map[string]string
-}
+// AskJobPods reads the pods of a Job, and why they do not run.
+type AskJobPods struct{ diagnose.Workload }
 
 // AskConfigUsers lists the nodes' pods, and the revisions of their StatefulSet.
 type AskConfigUsers struct{}
@@ -89,7 +88,7 @@ func (AskPreview) isQuestion()     {}
 // Answers has an entry for each question that was asked.
 type Answers struct {
 	// JobPods are by Job.
-	JobPods     map[string][]corev1.Pod
+	JobPods     map[string]diagnose.Evidence
 	ConfigUsers *ConfigUsers
 	Held        *DryRun
 	// Previews are by the name of the StatefulSet.
@@ -132,6 +131,15 @@ func (e *NodeError) Unwrap() error { return e.Err }
 
 // PostponeCanary notes when a canary that has failed may run again.
 type PostponeCanary struct{ Retry CanaryRetry }
+
+// NoteAttributes notes that the API server has accepted a claim's VolumeAttributesClass.
+type NoteAttributes struct {
+	Claim types.UID
+	Class string
+}
+
+// Describe implements action.Action.
+func (a NoteAttributes) Describe() string { return "note the attributes " + a.Class }
 
 // Describe implements action.Action.
 func (a CallNodes) Describe() string { return "call the nodes to " + string(a.Kind) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
@@ -15,7 +16,7 @@ func Readiness(live *appsv1.StatefulSet, claims []*corev1.PersistentVolumeClaim)
 	desired, status := ptr.Deref(live.Spec.Replicas, 1), live.Status
 	for _, claim := range claims {
 		if build.OrdinalOf(claim) < desired && claim.Status.Phase != corev1.ClaimBound && status.ReadyReplicas != desired {
-			return result.Wait(meta.PersistentVolumeClaimNotBound, "PersistentVolumeClaim %s is not bound", claim.Name)
+			return result.Wait(meta.PersistentVolumeClaimNotBound, "Waiting for %s to be bound", kube.Describe(claim))
 		}
 	}
 	// With OnDelete or a partition, a person decides when the pods follow.
@@ -37,4 +38,24 @@ func Readiness(live *appsv1.StatefulSet, claims []*corev1.PersistentVolumeClaim)
 		return result.Wait(meta.StatefulSetPodNotReady, "%d of %d pods are ready", status.ReadyReplicas, desired)
 	}
 	return result.Result{}
+}
+
+// checkServing blocks until Restate itself says that the cluster is healthy.
+func checkServing(seen Observed) result.Result {
+	cluster := seen.Nodes
+	// A single node is run just as well without surveys, so only one that it has given counts against it.
+	isUnknown := cluster.Unreachable() || (cluster.Survey == nil && !seen.Builder().NeedsSurveys())
+	if awaited := cluster.Awaited(""); awaited != "" && !isUnknown {
+		return result.Wait(meta.NodesNotServing, "Waiting for %s", awaited)
+	}
+	return result.Result{}
+}
+
+// readyResult is that of a cluster which is as its spec says.
+func readyResult(seen Observed) result.Result {
+	if seen.liveNodes() == 0 {
+		return result.Ready(meta.Stopped,
+			"The cluster is stopped, and keeps its volumes. Raise spec.compute.replicas to start it")
+	}
+	return result.Ready(meta.Reconciled, "All pods are ready and up to date")
 }

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -22,7 +21,8 @@ func Reconcile(seen Observed) Plan {
 	storage := decideStorage(seen)
 	all = all.
 		then(func() step { return do(markVolumes(seen, state)...) }).
-		then(func() step { return blocked(checkVersion(seen, state)) }).
+		then(func() step { return blocked(result.First(checkVersion(seen, state), checkClusterName(seen, state))) }).
+		then(func() step { return do(storage.marks...) }).
 		then(func() step { return decideStatefulSet(seen, state, storage) }).
 		then(func() step { return pruneConfigMaps(seen) })
 	if !all.stops() {
@@ -31,13 +31,15 @@ func Reconcile(seen Observed) Plan {
 	all = all.
 		then(func() step { return actOnNodes(seen, state, plan.next) }).
 		then(func() step { return blocked(Readiness(seen.StatefulSet, seen.volumes())) }).
-		then(func() step { return blocked(checkServing(seen.Nodes)) })
+		then(func() step { return blocked(checkServing(seen)) })
+	all.result = withCause(seen, all.result)
 
 	// These are reported last, because the cluster is looked after in spite of them.
 	if all.result.Class != result.Stalled {
 		all.result = overrule(all.result, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
 	}
 	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
+	all.result = result.First(all.result, readyResult(seen))
 	plan.Growth = storage.growth
 	return plan.with(all)
 }
@@ -69,17 +71,11 @@ func prerequisites(seen Observed) step {
 }
 
 func (p Plan) with(all step) Plan {
-	p.Question, p.Actions = all.question, all.actions
-	p.result = result.First(all.result, result.Ready(meta.Reconciled, "All pods are ready and up to date"))
+	p.Question, p.Actions, p.result = all.question, all.actions, all.result
 	return p
 }
 
-func checkSpec(seen Observed) step { return blocked(seen.Builder().Check().WithErrorMetric()) }
-
-// checkServing blocks until Restate itself says that the cluster is healthy.
-func checkServing(cluster nodes.Cluster) result.Result {
-	if awaited := cluster.Awaited(""); awaited != "" && !cluster.Unreachable() {
-		return result.Wait(meta.NodesNotServing, "Waiting for %s", awaited)
-	}
-	return result.Result{}
+func checkSpec(seen Observed) step {
+	builder := seen.Builder()
+	return blocked(result.First(builder.Check(), builder.CheckChange(seen.StatefulSet)).WithErrorMetric())
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
@@ -46,4 +47,9 @@ func TestTheNodePortsTimeoutStartsOnlyOnceThePolicyAdmitsTheOperator(t *testing.
 			t.Errorf("%s: the timeout starts: %v", name, starts)
 		}
 	}
+}
+
+func TestAClusterWaitsForItsFormerNamespaceToGo(t *testing.T) {
+	terminating := func(seen *Observed) { seen.Namespace.DeletionTimestamp = &metav1.Time{Time: now} }
+	checkSteps(t, ensureNamespace, map[string]stepCase{"it is terminating": {given(terminating), "", meta.NamespaceTerminating}})
 }

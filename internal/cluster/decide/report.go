@@ -60,11 +60,14 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 	case err != nil && !summary.Result.Failed():
 		summary.Result = result.Of(err)
 	}
+	summary.Result.Progressed = seen.Progressed
 	if summary.Result.Class != result.Fault {
 		summary.Result = summary.Result.RequeueAfter(pollInterval(seen, summary.Result))
 	}
 	return summary
 }
+
+const triesAgain = "The operator tries again. If this lasts, read the nodes' logs"
 
 func explain(err error, next nodes.Action) result.Result {
 	if errors.Is(err, action.ErrInvalidated) {
@@ -75,11 +78,12 @@ func explain(err error, next nodes.Action) result.Result {
 	}
 	switch {
 	case next.Kind == nodes.Provision:
-		return result.Retry(meta.ProvisioningFailed, "%v", err).RequeueAfter(nodes.ProvisionRecheck)
+		failed := result.Retry(meta.ProvisioningFailed, "Provisioning through %s: %v. %s", next.Pod, err, triesAgain)
+		return failed.RequeueAfter(nodes.ProvisionRecheck)
 	case next.Step != "":
-		return result.Retry(meta.ShrinkFailed, "%s. %v", next.Report.Message, err)
+		return result.Retry(meta.ShrinkFailed, "%s. %v. %s", next.Report.Message, err, triesAgain)
 	}
-	return result.Retry(meta.Replicating, "%v", err)
+	return result.Retry(meta.Replicating, "%s. %v. %s", next.Report.Message, err, triesAgain)
 }
 
 // overrule returns a stall in place of a result, if there is one. It keeps that result's timers.
@@ -93,10 +97,10 @@ func overrule(reached, stall result.Result) result.Result {
 	return stall.RequeueAfter(reached.After)
 }
 
-// pollInterval returns when to ask the nodes again, or 0 if they are not asked.
+// pollInterval returns when to ask the nodes or to read their pods again, or 0 if neither is needed.
 func pollInterval(seen Observed, reached result.Result) time.Duration {
 	switch {
-	case len(seen.Nodes.Pods) == 0:
+	case len(seen.Nodes.Pods) == 0 && seen.Pods.Workload.Object == nil:
 		return 0
 	case !reached.Blocks():
 		return restingPollInterval

@@ -11,7 +11,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-var recreating = result.Wait(meta.StatefulSetRecreating, "Recreating the StatefulSet around its running pods")
+var recreating = result.Wait(meta.StatefulSetRecreating, "Recreating the StatefulSet around its running pods. "+
+	"If that lasts, check its finalizers, and that Kubernetes' garbage collector runs")
 
 // decideStatefulSet stops unless the StatefulSet exists, and is as it should be.
 func decideStatefulSet(seen Observed, state nodes.State, storage storagePlan) step {

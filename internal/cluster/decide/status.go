@@ -30,10 +30,16 @@ const singleCopyAdvice = "The cluster has several nodes, and keeps one copy of i
 func observedStatus(seen Observed) (v1.RestateClusterStatus, action.List) {
 	draft := &v1.RestateCluster{ObjectMeta: seen.Cluster.ObjectMeta, Status: *seen.Cluster.Status.DeepCopy()}
 	status := &draft.Status
-	status.Shrink, status.VolumeBytes = nil, largestVolume(seen)
+	status.Shrink, status.VolumeBytes, status.MinStorageBytes = nil, largestVolume(seen), 0
+	if least := leastSize(seen); least < status.VolumeBytes {
+		status.MinStorageBytes = least
+	}
 	status.Provisioned = status.Provisioned || (seen.Cluster.Spec.Cluster.Provisions() && existsAlready(seen))
 	kube.SetCondition(draft, protectionCondition(seen), seen.Now)
 	reportNodes(draft, seen.Nodes, seen.Now)
+	if !seen.Builder().NeedsSurveys() {
+		conditions.Delete(draft, meta.PacedRollsCondition)
+	}
 
 	wasSingle := conditions.IsFalse(seen.Cluster, meta.ReplicatedCondition)
 	isSingle := conditions.IsFalse(draft, meta.ReplicatedCondition)

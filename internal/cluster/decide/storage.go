@@ -1,34 +1,33 @@
 package decide
 
 import (
-	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // storagePlan is what follows from spec.storage.
 type storagePlan struct {
-	// growth brings bound volumes to the spec's size and attributes, and growing blocks while it has to.
+	// growth brings the claims to the spec's size and attributes, and growing blocks until their volumes have followed.
 	growth  action.List
 	growing result.Result
 	// refusal stalls a change that cannot be made.
 	refusal result.Result
 	// recreate is true if the StatefulSet must be made anew, since its claim template cannot change.
 	recreate bool
+	// marks come before that. They go on the claims that the old template has made, and that were never bound.
+	marks action.List
 }
 
 func decideStorage(seen Observed) storagePlan {
-	plan := storagePlan{growth: growVolumes(seen)}
-	if len(plan.growth) > 0 {
-		plan.growing = result.KeepStatus()
-	}
-	live := seen.StatefulSet
+	plan, live := growVolumes(seen), seen.StatefulSet
 	if live == nil {
 		return plan
 	}
@@ -38,55 +37,56 @@ func decideStorage(seen Observed) storagePlan {
 	}
 
 	want, have := seen.Cluster.Spec.Storage, live.Spec.VolumeClaimTemplates[0]
+	isSameClass := ptr.Equal(want.StorageClassName, have.Spec.StorageClassName)
+	least := min(requestOf(&have), leastSize(seen))
 	switch {
-	case !ptr.Equal(want.StorageClassName, have.Spec.StorageClassName):
+	case !isSameClass && slices.ContainsFunc(seen.volumes(), mayHoldData):
 		plan.refusal = result.Stall(meta.StorageChangeRefused,
-			"The volumes are of the StorageClass %q, which cannot change. To apply another spec.storage, "+
-				"delete the RestateCluster under deletionPolicy Retain and apply it again",
+			"The volumes are of the StorageClass %q, which cannot change. Revert spec.storage.storageClassName",
 			ptr.Deref(have.Spec.StorageClassName, ""))
-	case want.StorageRequestBytes < min(sizeOf(&have), largestVolume(seen)):
+	case !isSameClass:
+		plan.recreate = true
+		for _, claim := range seen.volumes() {
+			plan.marks = append(plan.marks, action.SetAnnotation(claim, meta.DiscardAnnotation, "true")...)
+		}
+	case want.Bytes() < least:
 		plan.refusal = result.Stall(meta.StorageChangeRefused,
-			"Volumes cannot shrink. Set spec.storage.storageRequestBytes to %d or more", sizeOf(&have))
-	case len(plan.growth) == 0:
+			"Volumes cannot shrink. Set the size in spec.storage to %s or more", describeBytes(least))
+	case !plan.growing.Blocks() && !plan.refusal.Blocks():
 		// The template follows only once the volumes have, so that a change which they refuse can be reverted.
 		sameAttributes := ptr.Equal(want.VolumeAttributesClassName, have.Spec.VolumeAttributesClassName)
-		plan.recreate = want.StorageRequestBytes != sizeOf(&have) || !sameAttributes
+		plan.recreate = want.Bytes() != requestOf(&have) || !sameAttributes
+		if !plan.recreate {
+			plan.growth = append(plan.growth, discardMisfits(seen)...)
+		}
 	}
 	return plan
 }
 
-// growVolumes never shrinks one.
-func growVolumes(seen Observed) action.List {
-	var actions action.List
-	storage := seen.Cluster.Spec.Storage
-	for _, claim := range boundVolumes(seen) {
-		actions = append(actions, action.Edit(claim, func(claim *corev1.PersistentVolumeClaim) {
-			spec := &claim.Spec
-			if sizeOf(claim) < storage.StorageRequestBytes {
-				spec.Resources.Requests = build.Request(storage.StorageRequestBytes).Requests
-			}
-			spec.VolumeAttributesClassName = cmp.Or(storage.VolumeAttributesClassName, spec.VolumeAttributesClassName)
-		})...)
-	}
-	return actions
+// mayHoldData is false only of a claim that has never had a volume, and is not meant to get a particular one.
+func mayHoldData(claim *corev1.PersistentVolumeClaim) bool {
+	spec, noted := claim.Spec, claim.Annotations
+	isMeantForData := spec.VolumeName != "" || spec.Selector != nil || spec.DataSource != nil || spec.DataSourceRef != nil
+	// A backup tool brings these back with the claim, and the data later.
+	hadData := noted[meta.VersionAnnotation]+noted[meta.MembershipAnnotation]+noted[meta.ClusterNameAnnotation] != ""
+	return claim.Status.Phase != corev1.ClaimPending || isMeantForData || hadData
 }
 
-func boundVolumes(seen Observed) (bound []*corev1.PersistentVolumeClaim) {
+// discardMisfits deletes the claims that were never bound and ask for something else than the spec does, since a
+// claim cannot be corrected. Their pods go too, so that the StatefulSet makes both anew.
+func discardMisfits(seen Observed) action.List {
+	var actions action.List
+	want := seen.Cluster.Spec.Storage
 	for _, claim := range seen.volumes() {
-		if claim.Status.Phase == corev1.ClaimBound {
-			bound = append(bound, claim)
+		isOtherClass := want.StorageClassName != nil && !ptr.Equal(want.StorageClassName, claim.Spec.StorageClassName)
+		isMisfit := isOtherClass || claim.Annotations[meta.DiscardAnnotation] != "" || requestOf(claim) > want.Bytes()
+		if !isMisfit || mayHoldData(claim) {
+			continue
+		}
+		actions = append(actions, action.Confirm{}, action.Delete{Object: claim, Locked: true})
+		if pod := seen.pod(nodes.Name(build.OrdinalOf(claim))); pod != nil {
+			actions = append(actions, action.Delete{Object: pod})
 		}
 	}
-	return bound
-}
-
-func largestVolume(seen Observed) (bytes int64) {
-	for _, claim := range boundVolumes(seen) {
-		bytes = max(bytes, sizeOf(claim))
-	}
-	return bytes
-}
-
-func sizeOf(claim *corev1.PersistentVolumeClaim) int64 {
-	return claim.Spec.Resources.Requests.Storage().Value()
+	return actions
 }

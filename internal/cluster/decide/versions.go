@@ -9,22 +9,26 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
-// markVolumes notes on each volume whether the cluster needs it, and the newest version that has run on it.
-// Such marks stay with the data.
+// markVolumes notes on each volume whether the cluster needs it, the newest version that has run on it, and
+// the name of its Restate cluster. Such marks stay with the data.
 func markVolumes(seen Observed, state nodes.State) action.List {
 	var actions action.List
 	for _, claim := range seen.volumes() {
 		membership, version := state.MembershipOf(volumeOf(seen, claim)), newestVersion(seen, claim)
-		if membership == membershipOf(claim) && version == claim.Annotations[meta.VersionAnnotation] {
+		name, noted := clusterNameOn(seen, claim), claim.Annotations
+		if membership == membershipOf(claim) && version == noted[meta.VersionAnnotation] &&
+			name == noted[meta.ClusterNameAnnotation] {
 			continue
 		}
 		actions = append(actions, action.Edit(claim, func(claim *corev1.PersistentVolumeClaim) {
 			kube.SetAnnotation(claim, meta.MembershipAnnotation, string(membership))
 			kube.SetAnnotation(claim, meta.VersionAnnotation, version)
+			kube.SetAnnotation(claim, meta.ClusterNameAnnotation, name)
 		})...)
 	}
 	return actions
@@ -52,31 +56,51 @@ func newestVersion(seen Observed, claim *corev1.PersistentVolumeClaim) string {
 
 // runningVersion gives "" unless a node is known to have started.
 func runningVersion(seen Observed, ordinal int32) string {
-	live := seen.StatefulSet
-	if live == nil || ordinal >= *live.Spec.Replicas {
-		return ""
-	}
-	spec := live.Spec.Template.Spec
-	if len(seen.Nodes.Pods) == 0 {
-		status := live.Status
-		isRolled := status.UpdatedReplicas == status.Replicas && status.CurrentRevision == status.UpdateRevision
-		if status.ObservedGeneration == live.Generation && status.ReadyReplicas > 0 && isRolled {
-			return nodes.VersionOf(imageOf(spec))
-		}
-		return ""
-	}
-
-	pod := seen.Nodes.Pods[ordinal]
-	if member := seen.Nodes.Member(pod.Name); member != nil && member.Version != "" {
+	member := seen.Nodes.Member(nodes.Name(ordinal))
+	if ordinal < seen.liveNodes() && member != nil && member.Version != "" {
 		return member.Version
 	}
-	if !pod.Ready {
-		return ""
+	if spec := readySpec(seen, ordinal); spec != nil {
+		return nodes.VersionOf(imageOf(*spec))
 	}
-	if listed := seen.pod(pod.Name); listed != nil {
-		spec = listed.Spec
+	return ""
+}
+
+// readySpec returns the spec of a node's pod if that is ready, and so has opened its volume.
+func readySpec(seen Observed, ordinal int32) *corev1.PodSpec {
+	live := seen.StatefulSet
+	if live == nil || ordinal >= *live.Spec.Replicas {
+		return nil
 	}
-	return nodes.VersionOf(imageOf(spec))
+	if IsSettled(live) {
+		return &live.Spec.Template.Spec
+	}
+	if pod := seen.pod(nodes.Name(ordinal)); pod != nil && diagnose.IsReady(*pod) {
+		return &pod.Spec
+	}
+	return nil
+}
+
+// checkClusterName stalls a name under which Restate would refuse to open one of the volumes.
+func checkClusterName(seen Observed, state nodes.State) result.Result {
+	wanted := build.ClusterNameOf(seen.Builder().StatefulSet().Spec.Template.Spec)
+	for _, claim := range seen.volumes() {
+		name := clusterNameOn(seen, claim)
+		if name != "" && wanted != "" && name != wanted && build.OrdinalOf(claim) < max(state.Wanted, state.Live) {
+			return result.Stall(meta.InvalidSpec,
+				"The volumes hold the data of the Restate cluster %q, and Restate cannot open that as %q. "+
+					"Set spec.clusterName to %q. The pods stay as they are meanwhile", name, wanted, name)
+		}
+	}
+	return result.Result{}
+}
+
+// clusterNameOn returns the name of the Restate cluster whose data a volume has, or "" if none is known.
+func clusterNameOn(seen Observed, claim *corev1.PersistentVolumeClaim) string {
+	if spec := readySpec(seen, build.OrdinalOf(claim)); spec != nil {
+		return build.ClusterNameOf(*spec)
+	}
+	return claim.Annotations[meta.ClusterNameAnnotation]
 }
 
 func imageOf(pod corev1.PodSpec) string { return pod.Containers[0].Image }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -20,12 +21,21 @@ type Pod struct {
 	Exists, Running, Ready bool
 	// Outdated is true if it runs another template than the StatefulSet has.
 	Outdated bool
-	// Broken is Kubernetes' reason why it cannot start, such as a bad image.
-	Broken string
+	// Trouble is what Kubernetes says of a pod that does not run, or is not ready.
+	Trouble diagnose.Trouble
 	// Health is nil if its node port does not answer, and HealthErr then says why, if it was asked.
 	Health    *restate.Health
 	HealthErr error
 }
+
+// brokenCauses are those with which a container has failed to start on its node. A pod that has yet to get its
+// node or its volume is not among them, since an autoscaler or a driver may need no more than time.
+var brokenCauses = []diagnose.Cause{
+	diagnose.InvalidImage, diagnose.ImageNotPulled, diagnose.ContainerNotCreated, diagnose.Crashing, diagnose.OutOfMemory,
+}
+
+// IsBroken reports whether the pod will not start by waiting.
+func (p Pod) IsBroken() bool { return !p.Ready && slices.Contains(brokenCauses, p.Trouble.Cause) }
 
 // HasJoined reports whether the node says that it belongs to a cluster.
 func (p Pod) HasJoined() bool { return p.Health != nil && p.Health.Incarnation != "" }
@@ -35,6 +45,9 @@ func Name(ordinal int32) string { return fmt.Sprintf("%s-%d", v1.ChildName, ordi
 
 // Cluster is what was observed of a cluster's nodes. It is empty for a cluster whose nodes are not asked.
 type Cluster struct {
+	Namespace string
+	// Reported is the message that status has. What it quotes of Kubernetes is kept while a trouble stays the same.
+	Reported string
 	// Pods are by ordinal.
 	Pods []Pod
 	// Stopping names the pods that still exist beyond the StatefulSet's count.
@@ -72,45 +85,6 @@ func (c Cluster) Empty() bool {
 	return len(c.Pods) > 0 && !anyPod(c.Pods, mayHaveData)
 }
 
-// Trouble says why a node cannot be relied on, with the error behind that if there is one, or gives "".
-func (c Cluster) Trouble(p Pod) string {
-	trouble, cause := c.diagnose(p)
-	if cause != nil {
-		return fmt.Sprintf("%s: %v", trouble, cause)
-	}
-	return trouble
-}
-
-// diagnose looks only at nodes that have a place in the StatefulSet. Any other may be gone for good, and
-// must then not hold everything up.
-func (c Cluster) diagnose(p Pod) (trouble string, cause error) {
-	member := c.Member(p.Name)
-	switch {
-	case !p.Exists:
-		return "has no pod yet", nil
-	case p.Broken != "":
-		return "cannot start: " + p.Broken, nil
-	case !p.Running:
-		return "is not running yet", nil
-	case p.Health == nil:
-		return "does not answer on port 5122", p.HealthErr
-	case c.Survey == nil && p.HasJoined():
-		return "does not answer status queries on port 5122", c.SurveyErr
-	case member == nil:
-		return "has not joined the cluster", nil
-	case member.State != alive || member.Incarnation != p.Health.Incarnation:
-		// The second is a survey from before its restart.
-		return "the other nodes do not list as alive yet", nil
-	case c.joinsMetadata(member, p.Health):
-		return "has not joined the metadata cluster", nil
-	case len(c.lagging(member)) > 0:
-		return "has partitions that have not caught up", nil
-	case !p.Ready:
-		return "is not ready", nil
-	}
-	return "", nil
-}
-
 // joinsMetadata reports whether a node is meant to vote, and does not yet. The survey has only what it is meant to do.
 func (c Cluster) joinsMetadata(member *restate.Member, health *restate.Health) bool {
 	inUse := slices.ContainsFunc(c.Survey.Members, func(m restate.Member) bool { return m.Metadata == metadataMember })
@@ -122,26 +96,6 @@ func (c Cluster) lagging(member *restate.Member) []restate.Replica {
 	return slices.DeleteFunc(slices.Clone(c.Survey.Replicas), func(r restate.Replica) bool {
 		return r.Node != member.ID || (r.Active && r.Incarnation == member.Incarnation)
 	})
-}
-
-// Awaited says what keeps the cluster from being healthy, or gives "". It overlooks the pod named except.
-func (c Cluster) Awaited(except string) string {
-	var troubled []Pod
-	for _, p := range slices.Backward(c.Pods) {
-		if p.Name != except && c.Trouble(p) != "" {
-			troubled = append(troubled, p)
-		}
-	}
-	if len(troubled) > 0 {
-		// A node that is away is likely to be what troubles the others.
-		away := slices.IndexFunc(troubled, func(p Pod) bool { return p.Broken != "" || p.Health == nil })
-		culprit := troubled[max(away, 0)]
-		return culprit.Name + ", which " + c.Trouble(culprit)
-	}
-	if partitions := c.Partitions(); partitions.Available < partitions.Total {
-		return "each partition to have a leader"
-	}
-	return ""
 }
 
 // Partitions counts those that serve.
@@ -158,17 +112,4 @@ func (c Cluster) Partitions() v1.PartitionsStatus {
 	}
 	//nolint:gosec // Partition ids have 16 bits.
 	return v1.PartitionsStatus{Total: int32(c.Survey.Partitions), Available: int32(len(led))}
-}
-
-// Progress changes for as long as any node that lags, or is being drained, is getting somewhere.
-func (c Cluster) Progress() string {
-	var marks []string
-	for _, p := range c.Pods {
-		trouble, _ := c.diagnose(p)
-		marks = append(marks, fmt.Sprint(p.Outdated, trouble))
-		if member := c.Member(p.Name); member != nil {
-			marks = append(marks, fmt.Sprint(c.lagging(member)), c.drainStep(p.Name, member).Step)
-		}
-	}
-	return fmt.Sprint(marks)
 }

@@ -124,7 +124,7 @@ func TestReplicating(t *testing.T) {
 	checkNext(t, map[string]nextCase{
 		"as it is":       {nil, "Nothing", ""},
 		"one more":       {given(replication(3)), "SetReplication", "Setting the replication to 3"},
-		"a node is dead": {given(replication(3), dead(0)), "Nothing", "waits for its nodes, of which 2 are alive"},
+		"a node is dead": {given(replication(3), dead(0)), "Nothing", "2 can take a copy. Waiting for restate-0"},
 		"a copy is moving": {
 			given(func(s *State) { s.Survey.Replicas[1].Current = false }), "Nothing", "each partition to have 2 copies",
 		},

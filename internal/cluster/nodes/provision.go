@@ -3,7 +3,10 @@ package nodes
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
@@ -38,7 +41,7 @@ func awaitAnswers(s State) result.Result {
 	for _, pod := range s.Pods {
 		if pod.Running && pod.Health == nil {
 			return result.Wait(meta.ProvisioningFailed,
-				"Provisioning waits for each running node to answer. %s %s", pod.Name, s.Trouble(pod))
+				"Provisioning waits for %s", s.Describe(pod))
 		}
 	}
 	return result.Result{}
@@ -50,7 +53,14 @@ func checkDataIsThere(s State) result.Result {
 	if !s.Empty() || s.Steady < 2*Settle {
 		return result.Result{}
 	}
+	var newDestination string
+	if s.HasSnapshots {
+		newDestination = " with a snapshot destination that is empty. " +
+			"A new cluster cannot open its partitions from the old one's snapshots"
+	}
 	return result.Stall(meta.DataLost,
 		"The cluster was provisioned, and now every node's volume is empty. It is not provisioned again. "+
-			"Restore the volumes, or, to start without the data, delete the RestateCluster and its volumes and apply it again")
+			"Restore the volumes. Or start without the data: delete the RestateCluster, "+
+			"run kubectl -n %s delete pvc -l %s, and apply the RestateCluster again%s",
+		s.Namespace, labels.FormatLabels(v1.SelectorLabels(s.Namespace)), newDestination)
 }

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,7 +20,8 @@ func replicate(s State) Action {
 		return Action{}
 	case s.Survey == nil && s.Unreachable():
 		return wait(result.Wait(meta.NodePortUnreachable,
-			"spec.cluster.replication cannot be checked, because the operator cannot ask the nodes on port 5122"))
+			"spec.cluster.replication cannot be checked, because the operator cannot ask the nodes on port 5122. %s",
+			adviseOnPort))
 	case s.Survey == nil:
 		return Action{}
 	}
@@ -29,7 +31,8 @@ func replicate(s State) Action {
 	logs := s.logsWithFewerCopies(wanted)
 	switch {
 	case !isSet && able < wanted:
-		return replicating(Nothing, "Replication %d waits for its nodes, of which %d are alive", wanted, able)
+		return replicating(Nothing, "Replication %d needs as many nodes, and %d can take a copy. Waiting for %s",
+			wanted, able, cmp.Or(s.Awaited(""), "more nodes that are log servers and workers, and are not being drained"))
 	case !isSet:
 		return replicating(SetReplication, "Setting the replication to %d", wanted)
 	case s.lacksPartitionCopies(wanted):
@@ -113,7 +116,8 @@ func CheckSizes(spec v1.Cluster, replicas, livePartitions int32) result.Result {
 	switch {
 	case replicas > 0 && spec.Replication > replicas:
 		return result.Stall(meta.TooFewNodes,
-			"spec.cluster.replication is %d, which needs as many nodes, and spec.compute.replicas is %d",
+			"spec.cluster.replication is %d, which needs as many nodes, and spec.compute.replicas is %d. "+
+				"Raise the one, or lower the other",
 			spec.Replication, replicas)
 	case spec.Partitions > 0 && livePartitions > 0 && spec.Partitions != livePartitions:
 		return result.Stall(meta.InvalidSpec,

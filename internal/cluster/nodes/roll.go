@@ -33,9 +33,9 @@ func roll(s State) Action {
 		return rollUnformed(s)
 	case !paced:
 		// Kubernetes waits for an updated pod to get ready, which that may never do without the broken ones.
-		return s.restartFirst(func(p Pod) bool { return p.Broken != "" })
+		return s.restartFirst(Pod.IsBroken)
 	case s.Unreachable():
-		return wait(result.Wait(meta.NodesRolling, "The roll waits for the nodes to answer on port 5122"))
+		return wait(result.Wait(meta.NodesRolling, "The roll waits for the nodes to answer on port 5122. %s", adviseOnPort))
 	}
 	return rollPaced(s)
 }
@@ -71,15 +71,15 @@ func rollPaced(s State) Action {
 	}
 
 	// A template that does not start must not spread.
-	if at := slices.IndexFunc(s.Pods, func(p Pod) bool { return !p.Outdated && p.Broken != "" }); at >= 0 {
+	if at := slices.IndexFunc(s.Pods, func(p Pod) bool { return !p.Outdated && p.IsBroken() }); at >= 0 {
 		failed := s.Pods[at]
-		stopped := s.rollReport("The roll stops at %s, which %s. Correct the spec, or revert it",
-			failed.Name, s.Trouble(failed))
+		stopped := s.rollReport("The roll stops at %s. A commit that corrects the spec, or reverts it, ends that",
+			s.Describe(failed))
 		stopped.Class, stopped.Reason = result.Stalled, meta.RollStopped
 		return wait(stopped)
 	}
 	// Such a node serves nothing, so restarting it costs nothing.
-	if next := s.restartFirst(func(p Pod) bool { return p.Broken != "" || !p.Running }); next.Kind != Nothing {
+	if next := s.restartFirst(func(p Pod) bool { return p.IsBroken() || !p.Running }); next.Kind != Nothing {
 		return next
 	}
 	if next := s.restartFirst(s.isStuck); next.Kind != Nothing {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -76,7 +77,8 @@ func marked(ordinal int, membership Membership) trait {
 
 func broken(ordinal int) trait {
 	return func(s *State) {
-		s.Pods[ordinal] = Pod{Name: s.Pods[ordinal].Name, Exists: true, Broken: "ErrImagePull", Outdated: s.Pods[ordinal].Outdated}
+		unpulled := diagnose.Trouble{Cause: diagnose.ImageNotPulled, Symptom: "cannot pull its image (ErrImagePull)"}
+		s.Pods[ordinal] = Pod{Name: s.Pods[ordinal].Name, Exists: true, Trouble: unpulled, Outdated: s.Pods[ordinal].Outdated}
 	}
 }
 

@@ -82,7 +82,7 @@ func (s State) holdsNothing(ordinal int32) bool {
 		return s.Member(pod.Name) == nil && !pod.HasJoined()
 	}
 	mayHoldData := func(v Volume) bool { return !v.Terminating && (v.Version != "" || v.Inherited) }
-	isSilent := !pod.Running || pod.Broken != ""
+	isSilent := !pod.Running || pod.IsBroken()
 	return isSilent && !s.isFormed() && !s.Provisioned && !slices.ContainsFunc(s.Volumes, mayHoldData)
 }
 

@@ -121,7 +121,8 @@ func TakeSnapshot(
 		}
 		if object == nil && !reference.Optional {
 			return nil, result.Missing(meta.ConfigNotFound,
-				"%s does not exist, and the version is named by its content", reference)
+				"%s does not exist, and spec.rollout.snapshotConfig names the version by its content. "+
+					"Create it, or correct its name in spec.template", reference)
 		}
 		snapshot[reference.Config] = object
 	}

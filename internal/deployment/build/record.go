@@ -24,6 +24,13 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
+const (
+	// templateLimit is the limit of all annotations of an object, since a workload has its template in one.
+	templateLimit = 256 << 10
+	// taggedTemplateLimit is for a Knative tag, which needs no such annotation. etcd takes 1.5 MiB by default.
+	taggedTemplateLimit = 1400 << 10
+)
+
 // podTemplate is a pod or revision template whose spec passes through untyped.
 type podTemplate struct {
 	Metadata v1beta1.TemplateMetadata `json:"metadata"`
@@ -118,8 +125,23 @@ func Record(
 	if d.Spec.Mode() == v1beta1.ReplicaSetMode {
 		record.Spec.Replicas = d.Spec.DesiredReplicas()
 	}
-	record.Spec.Workload, err = Canonical(workload)
-	return record, err
+	if record.Spec.Workload, err = Canonical(workload); err != nil {
+		return nil, err
+	}
+	return record, checkSize(record)
+}
+
+// checkSize refuses a version that Kubernetes could never store.
+func checkSize(record *v1alpha1.RestateVersion) error {
+	size, limit := len(record.Spec.Template), templateLimit
+	if size == 0 {
+		size, limit = len(record.Spec.Workload.Raw), taggedTemplateLimit
+	}
+	if size <= limit {
+		return nil
+	}
+	return invalidSpec("spec.template has %d KiB, and Kubernetes can store a version of at most %d KiB. "+
+		"Move large values into a ConfigMap", size>>10, limit>>10)
 }
 
 // EmptyRecord returns a pending record without a workload.

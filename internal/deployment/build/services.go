@@ -25,12 +25,7 @@ const portName = "restate"
 // Service returns a version's Service. It takes its selector from the ReplicaSet, because the RestateDeployment's
 // selector may have changed since this version was created.
 func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev1.Service {
-	target := int32(v1beta1.ServicePort)
-	ports := containerPorts(replicaSet)
-	if len(ports) > 0 {
-		named := slices.IndexFunc(ports, func(port corev1.ContainerPort) bool { return port.Name == portName })
-		target = ports[max(named, 0)].ContainerPort
-	}
+	target, _ := TargetPort(replicaSet)
 	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: replicaSet.Name, Namespace: d.Namespace,
@@ -48,6 +43,17 @@ func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev
 			}},
 		},
 	}
+}
+
+// TargetPort returns the port of the pods that Restate is to call: the one named restate, or else the first that a
+// container declares, or else the SDKs' default. It is a guess unless it has that name.
+func TargetPort(replicaSet *appsv1.ReplicaSet) (port int32, isGuess bool) {
+	ports := containerPorts(replicaSet)
+	if len(ports) == 0 {
+		return v1beta1.ServicePort, true
+	}
+	named := slices.IndexFunc(ports, func(port corev1.ContainerPort) bool { return port.Name == portName })
+	return ports[max(named, 0)].ContainerPort, named < 0
 }
 
 // LatestService returns the Service whose name stays the same across versions, selecting the given version's pods.

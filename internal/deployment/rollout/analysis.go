@@ -133,10 +133,10 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 		return step
 	case tallies.Err != nil:
 		return AnalysisStep{Analysis: analysis, Result: result.Wait(meta.Analyzing,
-			"Restate routes to %s, whose analysis has no verdict while its invocations cannot be counted: %v",
-			v.Name(), tallies.Err)}
+			"Restate routes to %s, whose analysis has no verdict while its invocations cannot be counted: %v. "+
+				"Check that Restate answers SQL queries, or remove spec.rollout.analysis", v.Name(), tallies.Err)}
 	}
-	return AnalysisStep{Analysis: analysis, Result: result.Wait(meta.Analyzing,
+	return AnalysisStep{Analysis: analysis, Result: result.Expect(meta.Analyzing,
 		"Restate routes to %s, which is watched until %s", v.Name(), end.UTC().Format(time.RFC3339))}
 }
 

@@ -145,12 +145,16 @@ func awaitAndRoute(seen Observed, v Version) currentPlan {
 		return plan
 	}
 
-	pods := driverFor(v).pods(seen, v, seen.Deployment.Spec.DesiredReplicas())
-	waiting, questions := awaitPods(seen, v, pods.readiness)
-	plan.pods, plan.questions = &pods, questions
-	server := seen.Servers[SpecServer]
+	pods := awaitPods(seen, v, driverFor(v).pods(seen, v, seen.Deployment.Spec.DesiredReplicas()))
+	plan = route(seen, v, pods)
+	plan.pods, plan.podCheck = &pods.status, pods.check
+	return plan
+}
+
+func route(seen Observed, v Version, pods podWait) currentPlan {
+	plan, waiting := currentPlan{routingPlan: routingPlan{Version: v}}, pods.result
 	if !v.isKnative() {
-		waiting = result.First(server.awaitCluster(), waiting)
+		waiting = result.First(AwaitCluster(seen.Servers[SpecServer].Cluster), waiting)
 	} else if waiting.Blocks() {
 		// A Configuration changes in place, so being routed to says nothing about this generation.
 		plan.result = waiting
@@ -165,7 +169,7 @@ func awaitAndRoute(seen Observed, v Version) currentPlan {
 	switch {
 	case routing.Action == Routed:
 		plan.routingPlan = confirmRouted(seen, t, routing)
-		plan.rollout = analysisStatus(seen, plan.Version)
+		plan.rollout, plan.result = analysisStatus(seen, plan.Version), whileRouted(plan.result, v, pods)
 		return plan
 	case routing.Action == Foreign:
 		waiting = result.Stall(meta.ForeignDeployment,
@@ -180,6 +184,18 @@ func awaitAndRoute(seen Observed, v Version) currentPlan {
 	return plan.register(seen, t, routing, waiting)
 }
 
+// whileRouted corrects the result of a version that Restate routes to, if that has no pod to take the calls.
+func whileRouted(routed result.Result, v Version, pods podWait) result.Result {
+	switch {
+	case pods.isDown && routed.Class != result.Unchanged:
+		return pods.result
+	case routed.Class == result.Done && pods.result.Reason == meta.NoReplicas:
+		return result.Ready(meta.Deployed,
+			"Invocations wait for pods, because spec.replicas is 0. Restate routes to %s", v.Name())
+	}
+	return routed
+}
+
 // awaitFacts blocks until the spec's Restate has said where it routes.
 func awaitFacts(seen Observed, v Version, waiting result.Result) result.Result {
 	server, facts := seen.Servers[SpecServer], seen.Current.Facts
@@ -187,9 +203,10 @@ func awaitFacts(seen Observed, v Version, waiting result.Result) result.Result {
 	case server.Err != nil:
 		return Explain(server.String(), server.Err, seen.Now)
 	case facts.Err != nil:
-		return result.First(server.awaitCluster(), Explain(server.String(), facts.Err, seen.Now))
+		return result.First(AwaitCluster(server.Cluster), Explain(server.String(), facts.Err, seen.Now))
 	case facts.Lagging:
-		return result.Wait(meta.NotLatest, "%s accepted %s, but does not route to it yet", server, v.Name())
+		return result.Wait(meta.NotLatest, "%s accepted %s, but does not route to it yet. "+
+			"If that lasts, check that all its admin nodes are alive", server, v.Name())
 	case facts.Fresh:
 		return result.Result{}
 	case v.ID() == "" && waiting.Blocks():
@@ -201,6 +218,7 @@ func awaitFacts(seen Observed, v Version, waiting result.Result) result.Result {
 // register completes the plan for a version that Restate does not route to. It registers the version
 // unless that still waits for something.
 func (plan currentPlan) register(seen Observed, t target, routing Routing, waiting result.Result) currentPlan {
+	plan.afterSave = append(warnOfLostRegistration(seen, t), plan.afterSave...)
 	t.Version = t.withState(v1beta1.VersionPending, seen.Now)
 	plan.unrouted = true
 	// Once a new record has Restate's id, it looks like one that has served. So its analysis is decided before.
@@ -218,6 +236,19 @@ func (plan currentPlan) register(seen Observed, t target, routing Routing, waiti
 	plan.Version, plan.registration, plan.result = registering.Version, registering.registration, registering.result
 	plan.questions = append(plan.questions, registering.questions...)
 	return plan
+}
+
+// warnOfLostRegistration tells of a Restate that no longer knows the version which it has routed to. Registering that
+// again hides the loss from status.
+func warnOfLostRegistration(seen Observed, t target) action.List {
+	at := t.entry()
+	if t.State() != v1beta1.VersionLatest || t.facts.ID != "" || at < 0 {
+		return nil
+	}
+	return action.List{action.Warning(meta.RegistrationLost,
+		"%s no longer knows %s (%s), so it is registered again. Unless someone has removed it, that Restate has lost "+
+			"its data or was restored from a backup. Check which invocations and state are missing",
+		seen.Servers[t.server], t.Name(), t.Record.Spec.Registrations[at].DeploymentID)}
 }
 
 // status returns the deployment's status with all that it says of the current version.

@@ -67,6 +67,8 @@ type effects struct {
 	// afterSave follows the write. It holds events and counts, and what the record had to note first.
 	afterSave action.List
 	warnings  []warning
+	// podCheck is set for the current version.
+	podCheck podCheck
 }
 
 // planVersions turns the records and verdicts that were decided into tasks.
@@ -81,14 +83,22 @@ func planVersions(seen Observed, verdicts []Verdict, all ...map[string]effects) 
 			combined.confirm = combined.confirm || own.confirm
 			combined.afterSave = append(combined.afterSave, own.afterSave...)
 			combined.warnings = append(combined.warnings, own.warnings...)
+			if own.podCheck.isNeeded() {
+				combined.podCheck = own.podCheck
+			}
+		}
+		pods := combined.podCheck
+		if needsPods(verdict) {
+			pods = checkOldPods(seen, v)
 		}
 		lostConfig, questions := findLostConfig(seen, v, verdict)
-		plan.Questions = append(plan.Questions, questions...)
+		plan.Questions = slices.Concat(plan.Questions, questions, pods.questions)
 		plan.Tasks = append(plan.Tasks, versionTasks(seen, v, verdict, combined)...)
-		plan.result = plan.result.RequeueAfter(result.Sooner(verdict.RemoveAt.Sub(seen.Now), verdict.Fault.After))
+		after := result.Sooner(verdict.RemoveAt.Sub(seen.Now), verdict.Fault.After, pods.after)
+		plan.result = plan.result.RequeueAfter(after)
 		planned[v.Name()] = versionPlan{
 			Version: v, verdict: verdict, replicas: plannedReplicas(seen, v, verdict),
-			warnings: slices.Concat(combined.warnings, lostConfig),
+			warnings: slices.Concat(combined.warnings, lostConfig, pods.warnings), podTrouble: pods.trouble.Cause,
 		}
 	}
 

@@ -58,6 +58,36 @@ func TestInvocationsMoveOffAVersionWhoseWorkloadIsRefused(t *testing.T) {
 	if summary.Result.Class != result.Done || !strings.Contains(summary.Status.Versions[1].Warning, "a policy refuses it") {
 		t.Errorf("the result is %+v and the versions are %+v, want Ready with a warning", summary.Result, summary.Status.Versions)
 	}
+	if len(summary.Events) != 1 || summary.Events[0].Reason != meta.VersionUpkeepFailed {
+		t.Errorf("the events are %+v", summary.Events)
+	}
+}
+
+func TestAFailedMoveIsAWarning(t *testing.T) {
+	_, summary := reconcileRefusing(midMove(), "resume 1 invocations")
+
+	if summary.Result.Class != result.Done || len(summary.Events) != 1 || summary.Events[0].Reason != meta.MoveFailed {
+		t.Errorf("the result is %+v and the events are %+v", summary.Result, summary.Events)
+	}
+}
+
+func TestAVersionOfWhichNothingIsLeftIsToldOf(t *testing.T) {
+	seen := midMove()
+	seen.Deployment.Status.Versions = []v1beta1.VersionStatus{{Name: "gone", DeploymentID: "dp_gone", State: v1beta1.VersionDraining}}
+
+	if done, _ := reconcileRefusing(seen, ""); !slices.Contains(done, "event "+string(meta.VersionLost)) {
+		t.Errorf("it does: %q", done)
+	}
+}
+
+func TestAVersionIsParkedWhileItsClustersDataIsKept(t *testing.T) {
+	old := version("old", registered("old"), inState(v1beta1.VersionDraining))
+	old.Registrations[0].ServerState = ServerRetained
+
+	verdict := Drain{Versions: []OldVersion{oldVersion(observe(old), old)}, Now: now}.Decide()[0]
+	if verdict.Action != Stop || verdict.HeldBy != meta.HeldByRetainedData {
+		t.Errorf("got %+v", verdict)
+	}
 }
 
 func TestNothingIsDoneToAVersionBeforeItsRecordIsWritten(t *testing.T) {

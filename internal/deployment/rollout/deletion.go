@@ -132,7 +132,8 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 	if status.TotalPendingInvocations == 0 {
 		inDelay := slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.RemoveAt.After(d.now) })
 		if inDelay && !d.Forcing() {
-			waiting := result.Wait(meta.DeploymentDraining, "No invocation is unfinished. Waiting out drainDelaySeconds")
+			waiting := result.Expect(meta.DeploymentDraining,
+				"No invocation is unfinished. The versions go once spec.restate.drainDelaySeconds has passed")
 			return waiting.WithErrorMetric()
 		}
 		return result.Wait(meta.DeploymentDraining, "Checking with Restate, then removing the versions")
@@ -143,7 +144,7 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 		counts = append(counts, DescribePending(p))
 	}
 	awaited := strings.Join(counts, ", ")
-	waiting := result.Wait(meta.DeploymentInUse, "Waiting for the invocations of %s", awaited)
+	waiting := result.Expect(meta.DeploymentInUse, "Waiting for the invocations of %s", awaited)
 	if overdue {
 		waiting = result.Stall(meta.DeletionDrainOverdue,
 			"Invocations of %s outlast the timeout of %v. Let them finish, cancel them, or set spec.restate.deletePolicy: force",

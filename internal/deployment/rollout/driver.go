@@ -12,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 )
 
@@ -32,6 +33,8 @@ type workloadDriver interface {
 	// isObservable reports whether the workload's status can say how the current version is doing.
 	isObservable(seen Observed, v Version) bool
 	pods(seen Observed, v Version, desired int32) podStatus
+	// runsPods returns what runs the version's pods, if anything does, and whether some of those are not ready.
+	runsPods(v Version) (workload diagnose.Workload, isLacking bool)
 	// hasReadyPod reports whether a call to an old version would reach a pod.
 	hasReadyPod(v Version) bool
 

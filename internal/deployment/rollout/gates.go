@@ -1,8 +1,10 @@
 package rollout
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/kube/jobs"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -38,7 +41,7 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 	case gate.Approval != nil && build.Approved(d, gate, v.Name()):
 		return passed
 	case gate.Approval != nil:
-		return GateStep{Phase: v1beta1.RolloutAwaitingApproval, Result: result.Wait(meta.AwaitingApproval,
+		return GateStep{Phase: v1beta1.RolloutAwaitingApproval, Result: result.Expect(meta.AwaitingApproval,
 			"%s is ready, and waits for the approval %s. "+
 				"Name it in the gate's approval.version, or run kubectl restate approve", v.Name(), gate.Name)}
 	case noted != nil && noted.Attempt == build.Attempt(d, gate):
@@ -57,6 +60,8 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 		Phase: v1beta1.RolloutGated, Job: desired.GetName(),
 		Result: result.Wait(meta.GateRunning, "%s is ready, and waits for the gate %s", v.Name(), gate.Name),
 	}
+	// Each Job gets the whole of the progress deadline.
+	running.Result.Step = desired.GetName()
 	at := slices.IndexFunc(seen.Jobs, func(job *batchv1.Job) bool { return job.Name == desired.GetName() })
 	if at < 0 {
 		running.Actions = action.List{action.Create{Object: desired}}
@@ -65,19 +70,45 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 
 	job := seen.Jobs[at]
 	switch {
-	case !metav1.IsControlledBy(job, v.Record), jobs.EndOf(job) == nil:
+	case !metav1.IsControlledBy(job, v.Record):
 		// The Job of another record of this name is deleted as stale, and then made anew.
 		return running
 	case jobs.Ended(job, batchv1.JobComplete):
 		return passed
 	}
+	age, hasFailed := seen.Now.Sub(job.CreationTimestamp.Time), jobs.Ended(job, batchv1.JobFailed)
 	pods, answered := seen.Answers.Pods[job.Name]
-	if !answered {
-		running.Questions = []Question{AskPods{Owner: job.Name, Labels: jobs.PodSelector(job)}}
-		return running
+	switch {
+	case !hasFailed && age < diagnose.FirstLook:
+		running.Result = running.Result.RequeueAfter(diagnose.FirstLook - age)
+	case !answered:
+		running.Questions = []Question{AskPods{diagnose.OfJob(job)}}
+	case hasFailed:
+		failure := "Job " + job.Name + ": " + jobs.WhyFailed(job, pods, seen.Now)
+		return failedGate(v, v1alpha1.GateResult{Name: gate.Name, Failure: failure, Attempt: build.Attempt(d, gate)})
+	default:
+		running.Result = whileJobRuns(seen, running.Result, job, jobs.Trouble(pods, seen.Now))
+		running.Result = running.Result.RequeueAfter(diagnose.NextLook(age))
 	}
-	failure := "Job " + job.Name + ": " + jobs.WhyFailed(job, pods)
-	return failedGate(v, v1alpha1.GateResult{Name: gate.Name, Failure: failure, Attempt: build.Attempt(d, gate)})
+	return running
+}
+
+// whileJobRuns adds to the wait for a gate what is known of its Job's pod.
+func whileJobRuns(seen Observed, waiting result.Result, job *batchv1.Job, trouble diagnose.Trouble) result.Result {
+	switch {
+	case trouble.Found():
+		waiting.Message += ". " + trouble.Describe(conditions.GetMessage(seen.Deployment, meta.ReadyCondition))
+		if trouble.IsPermanent() {
+			waiting.Class, waiting.Reason = result.Stalled, meta.InvalidSpec
+		}
+	case job.Spec.ActiveDeadlineSeconds != nil:
+		// Kubernetes ends the Job when the time is up that the spec gives it.
+		waiting.Expected = true
+	case seen.Now.Sub(job.CreationTimestamp.Time) >= seen.Deployment.Spec.ProgressDeadline():
+		waiting.Message += fmt.Sprintf(". Its Job still runs: kubectl -n %s logs job/%s. "+
+			"If it needs that long, give it an activeDeadlineSeconds", job.Namespace, job.Name)
+	}
+	return waiting
 }
 
 func failedGate(v Version, ended v1alpha1.GateResult) GateStep {

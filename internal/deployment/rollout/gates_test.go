@@ -13,6 +13,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 )
 
 func smokeTest() v1beta1.Gate {
@@ -47,7 +48,13 @@ func TestNextGate(t *testing.T) {
 			seen.Versions[0] = withGateResult(seen.Versions[0], ended)
 		}
 	}
-	podsListed := func(seen *Observed) { seen.Answers.Pods = map[string][]corev1.Pod{seen.Jobs[0].Name: nil} }
+	podsListed := func(seen *Observed) {
+		seen.Answers.Pods = map[string]diagnose.Evidence{seen.Jobs[0].Name: {Workload: diagnose.OfJob(seen.Jobs[0])}}
+	}
+	timeLimited := func(seen *Observed) { seen.Jobs[0].Spec.ActiveDeadlineSeconds = new(int64(3600)) }
+	podWaits := func(reason string) func(*Observed) {
+		return func(seen *Observed) { answerPods(seen, diagnose.OfJob(seen.Jobs[0]), waitingPod(reason)) }
+	}
 	recordRecreated := func(seen *Observed) { seen.Versions[0].Record.UID = "another" }
 	type changes = []func(*Observed)
 
@@ -56,20 +63,24 @@ func TestNextGate(t *testing.T) {
 		changes changes
 		want    string
 	}{
-		"an approval is awaited":                 {approvalOf(""), nil, "AwaitingApproval"},
-		"that of another version does not count": {approvalOf("v1"), nil, "AwaitingApproval"},
-		"an approval in Git":                     {approvalOf("v2"), nil, "ended"},
-		"an approval by the plugin":              {approvalOf(""), changes{annotate(meta.ApprovalPrefix+"review", "v2")}, "ended"},
-		"a Job is created":                       {smokeTest(), nil, "GateRunning creates"},
-		"a running Job is awaited":               {smokeTest(), changes{withGateJob("")}, "GateRunning"},
-		"a complete Job passes":                  {smokeTest(), changes{withGateJob(batchv1.JobComplete)}, "ended"},
-		"the Job of an earlier record does not":  {smokeTest(), changes{withGateJob(batchv1.JobComplete), recordRecreated}, "GateRunning"},
-		"a failed Job's pods are read":           {smokeTest(), changes{withGateJob(batchv1.JobFailed)}, "GateRunning asks"},
-		"and then it stalls":                     {smokeTest(), changes{withGateJob(batchv1.JobFailed), podsListed}, "GateFailed ended"},
-		"a success outlasts its Job":             {smokeTest(), changes{noted("")}, "ended"},
-		"a failure outlasts its Job":             {smokeTest(), changes{noted("exit code 1")}, "GateFailed ended"},
-		"a retry runs it again":                  {smokeTest(), changes{noted("exit code 1"), annotate(meta.RetryAnnotation, "1")}, "GateRunning creates"},
-		"a Job without containers":               {v1beta1.Gate{Name: "smoke", Job: &runtime.RawExtension{Raw: []byte(`{}`)}}, nil, "InvalidSpec"},
+		"an approval is awaited":                   {approvalOf(""), nil, "AwaitingApproval expected"},
+		"that of another version does not count":   {approvalOf("v1"), nil, "AwaitingApproval expected"},
+		"an approval in Git":                       {approvalOf("v2"), nil, "ended"},
+		"an approval by the plugin":                {approvalOf(""), changes{annotate(meta.ApprovalPrefix+"review", "v2")}, "ended"},
+		"a Job is created":                         {smokeTest(), nil, "GateRunning creates"},
+		"a running Job's pod is read":              {smokeTest(), changes{withGateJob("")}, "GateRunning asks"},
+		"and then it is awaited":                   {smokeTest(), changes{withGateJob(""), podsListed}, "GateRunning"},
+		"its own time limit replaces the deadline": {smokeTest(), changes{withGateJob(""), podsListed, timeLimited}, "GateRunning expected"},
+		"but not while its pod cannot start":       {smokeTest(), changes{withGateJob(""), podWaits("ErrImagePull"), timeLimited}, "GateRunning"},
+		"a malformed image stalls at once":         {smokeTest(), changes{withGateJob(""), podWaits("InvalidImageName")}, "InvalidSpec"},
+		"a complete Job passes":                    {smokeTest(), changes{withGateJob(batchv1.JobComplete)}, "ended"},
+		"the Job of an earlier record does not":    {smokeTest(), changes{withGateJob(batchv1.JobComplete), recordRecreated}, "GateRunning"},
+		"a failed Job's pods are read":             {smokeTest(), changes{withGateJob(batchv1.JobFailed)}, "GateRunning asks"},
+		"and then it stalls":                       {smokeTest(), changes{withGateJob(batchv1.JobFailed), podsListed}, "GateFailed ended"},
+		"a success outlasts its Job":               {smokeTest(), changes{noted("")}, "ended"},
+		"a failure outlasts its Job":               {smokeTest(), changes{noted("exit code 1")}, "GateFailed ended"},
+		"a retry runs it again":                    {smokeTest(), changes{noted("exit code 1"), annotate(meta.RetryAnnotation, "1")}, "GateRunning creates"},
+		"a Job without containers":                 {v1beta1.Gate{Name: "smoke", Job: &runtime.RawExtension{Raw: []byte(`{}`)}}, nil, "InvalidSpec"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			seen := observe(version("v2"))
@@ -85,6 +96,9 @@ func TestNextGate(t *testing.T) {
 
 func describeGateStep(step GateStep) string {
 	words := string(step.Result.Reason)
+	if step.Result.Expected {
+		words += " expected"
+	}
 	if step.Ended != nil {
 		words += " ended"
 	}

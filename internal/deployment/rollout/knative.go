@@ -11,6 +11,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
@@ -79,6 +80,15 @@ func (k knative) pods(seen Observed, v Version, _ int32) podStatus {
 		status.knative.URL = observed.Route.URL
 	}
 	return status
+}
+
+// runsPods wants no number of pods, since Knative scales a Revision to zero.
+func (k knative) runsPods(v Version) (diagnose.Workload, bool) {
+	if v.Workload == nil || v.Revision == nil {
+		return diagnose.Workload{}, false
+	}
+	selector := map[string]string{"serving.knative.dev/revision": v.Revision.GetName()}
+	return diagnose.Workload{Object: v.Revision, Selector: selector}, k.observed(v).Readiness().Blocks()
 }
 
 func (k knative) hasReadyPod(v Version) bool {

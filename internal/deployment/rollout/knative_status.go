@@ -3,6 +3,7 @@ package rollout
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,6 +30,13 @@ type knativeCondition struct {
 	Status  string `json:"status"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+}
+
+func (c knativeCondition) explain() string {
+	if c.Reason == "" && c.Message == "" {
+		return "Knative gives no cause yet. If that lasts, read the log of Knative's controller"
+	}
+	return strings.TrimSpace("Knative says: " + c.Reason + " " + c.Message)
 }
 
 type knativeTraffic struct {
@@ -67,14 +75,14 @@ type Knative struct {
 func (k Knative) Readiness() result.Result {
 	revision := k.Configuration.LatestCreatedRevisionName
 	if k.Configuration.ObservedGeneration != k.Generation || k.Revision == nil {
-		return result.Wait(meta.ConfigurationNotReady, "Knative has not made a Revision of Configuration %s yet", k.Name)
+		return result.Wait(meta.ConfigurationNotReady,
+			"Knative has not made a Revision of Configuration %s yet. If that lasts, describe the Configuration", k.Name)
 	}
 	if ready, _ := k.Revision.ready(); ready.Status != "True" {
-		return result.Wait(meta.ConfigurationNotReady, "Revision %s is not ready. %s %s",
-			revision, ready.Reason, ready.Message)
+		return result.Wait(meta.ConfigurationNotReady, "Revision %s is not ready. %s", revision, ready.explain())
 	}
 	if ready, found := k.Route.ready(); found && ready.Status != "True" {
-		return result.Wait(meta.RouteNotReady, "Route %s is not ready. %s %s", k.Name, ready.Reason, ready.Message)
+		return result.Wait(meta.RouteNotReady, "Route %s is not ready. %s", k.Name, ready.explain())
 	}
 	if !slices.Contains(k.Route.Traffic, knativeTraffic{revision}) || k.Route.URL == "" {
 		return result.Wait(meta.RouteNotReady, "Route %s does not lead to Revision %s yet", k.Name, revision)

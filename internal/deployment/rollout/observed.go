@@ -22,7 +22,6 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
-	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
@@ -103,14 +102,6 @@ type Server struct {
 }
 
 func (s Server) String() string { return urls.Describe(s.Endpoint) }
-
-// awaitCluster blocks while the server is a RestateCluster that is not ready.
-func (s Server) awaitCluster() result.Result {
-	if s.Cluster != nil && !conditions.IsReady(s.Cluster) {
-		return result.Wait(meta.ClusterNotReady, "%s is not ready", s)
-	}
-	return result.Result{}
-}
 
 // Registration is what was observed of a version in one Restate.
 type Registration struct {

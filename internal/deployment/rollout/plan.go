@@ -8,6 +8,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -38,8 +39,9 @@ type versionPlan struct {
 	// verdict is empty for the current version.
 	verdict Verdict
 	// replicas is the pod count that its workload is to have.
-	replicas int32
-	warnings []warning
+	replicas   int32
+	warnings   []warning
+	podTrouble diagnose.Cause
 }
 
 // Task is a list of actions that ends at the first failure. Tasks that do not depend on it still run, so

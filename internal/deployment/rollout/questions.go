@@ -3,9 +3,8 @@ package rollout
 import (
 	"maps"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -13,11 +12,8 @@ import (
 // returns one in place of reading it, and is made again once the observation has the answer.
 type Question interface{ isQuestion() }
 
-// AskPods lists the pods of a ReplicaSet or a Job.
-type AskPods struct {
-	Owner  string
-	Labels map[string]string
-}
+// AskPods reads why the pods of a ReplicaSet, a Revision or a Job do not run.
+type AskPods struct{ diagnose.Workload }
 
 // AskConfig asks whether a ConfigMap exists.
 type AskConfig struct{ Config build.Config }
@@ -54,8 +50,8 @@ func (AskUncachedVersions) isQuestion() {}
 
 // Answers has an entry for each question that was asked.
 type Answers struct {
-	// Pods are by owner.
-	Pods map[string][]corev1.Pod
+	// Pods are by the name of their workload.
+	Pods map[string]diagnose.Evidence
 	// ConfigLost is true of each ConfigMap that is known not to exist.
 	ConfigLost map[build.Config]bool
 	// Services and Invocations are by version.

@@ -2,17 +2,18 @@ package rollout
 
 import (
 	"cmp"
-	"slices"
+	"encoding/json"
+	"strconv"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
-	"github.com/restate-gitops/restate-operator/internal/kube/text"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
@@ -54,41 +55,86 @@ func (p podStatus) report(draft *v1beta1.RestateDeployment, now time.Time) {
 	kube.SetCondition(draft, condition, now)
 }
 
+// podWait is the decision about the current version's pods.
+type podWait struct {
+	status podStatus
+	check  podCheck
+	// result blocks while the version is not to be registered.
+	result result.Result
+	// isDown is true if Restate has routed to the version, and none of its pods can take a call.
+	isDown bool
+}
+
 // awaitPods blocks while the current version's pods are not ready, and stalls once that is overdue.
-func awaitPods(seen Observed, v Version, readiness result.Result) (result.Result, []Question) {
-	isLatest := v.State() == v1beta1.VersionLatest
-	// A ReplicaSet that serves stays ready while its pods are replaced or scaled.
-	if !readiness.Blocks() || (isLatest && !v.isKnative()) {
-		return readiness, nil
+func awaitPods(seen Observed, v Version, pods podStatus) podWait {
+	since := latest(v.Record.Status.Since.Time, unavailableSince(seen))
+	wait := podWait{status: pods, check: checkPods(seen, v, seen.Now.Sub(since))}
+	trouble, isLatest := wait.check.trouble, v.State() == v1beta1.VersionLatest
+	if trouble.Found() {
+		// The counts and their reasons change with each restart of a container, and status must not follow that.
+		stored := conditions.GetMessage(seen.Deployment, meta.PodsAvailableCondition)
+		wait.status.readiness = result.Wait(reasonOf(v, trouble), "%s", trouble.Describe(stored))
+		wait.isDown = isLatest && !wait.check.hasHealthyPod
 	}
-	// Most pods are ready in moments. Until status moves, its generation already says "in progress".
-	if moment := v.Record.Spec.CreatedAt.Add(quietStart).Sub(seen.Now); moment > 0 {
-		return result.KeepStatus().RequeueAfter(moment), nil
-	}
+	readiness, moment := wait.status.readiness, v.Record.Spec.CreatedAt.Add(quietStart).Sub(seen.Now)
 
-	d, since := seen.Deployment, v.Record.Status.Since.Time
-	if isLatest {
-		since = latest(since, unavailableSince(seen))
+	switch {
+	case !v.isKnative() && pods.desired == 0:
+		wait.result = result.Wait(meta.NoReplicas,
+			"%s has no pods, because spec.replicas is 0, so Restate cannot discover its services. "+
+				"Raise spec.replicas, and it will be registered", v.Name())
+	case !readiness.Blocks(), isLatest && !v.isKnative() && !wait.isDown:
+		// A ReplicaSet that serves stays ready while its pods are replaced or scaled.
+		wait.result = readiness
+	case trouble.IsPermanent():
+		wait.result = result.Stall(meta.InvalidSpec, "%s", readiness.Message)
+	case moment > 0:
+		// Most pods are ready in moments. Until status moves, its generation already says "in progress".
+		wait.result = result.KeepStatus().RequeueAfter(moment)
+	default:
+		wait.result = atDeadline(seen, v, readiness, since, trouble.Found())
 	}
-	deadline := d.Spec.ProgressDeadline()
+	return wait
+}
+
+func reasonOf(v Version, trouble diagnose.Trouble) meta.Reason {
+	switch {
+	case v.isKnative():
+		return meta.ConfigurationNotReady
+	case trouble.Cause == diagnose.Refused:
+		return meta.ReplicaSetScaling
+	}
+	return meta.ReplicaSetPodNotReady
+}
+
+// atDeadline stalls a wait for pods that has lasted too long. Its start is in status and in the record, so it
+// outlasts a restart of the operator.
+func atDeadline(seen Observed, v Version, waiting result.Result, since time.Time, hasCause bool) result.Result {
+	deadline := seen.Deployment.Spec.ProgressDeadline()
 	if left := since.Add(deadline).Sub(seen.Now); left > 0 {
-		return readiness.RequeueAfter(left), nil
+		return waiting.RequeueAfter(left)
 	}
-	// A crashing pod's reason changes with each restart, and status must not follow that.
-	if seen.storedReason() == meta.ProgressDeadlineExceeded {
-		return result.Stall(meta.ProgressDeadlineExceeded, "%s", conditions.GetMessage(d, meta.ReadyCondition)), nil
+	stalled := result.Stall(meta.ProgressDeadlineExceeded,
+		"%s did not get ready within %v. %s", v.Name(), deadline, waiting.Message)
+	stalled.Overdue = true
+	if !hasCause && seen.storedReason() == meta.ProgressDeadlineExceeded {
+		// A pod that has just replaced another shows no cause yet.
+		stalled.Message = conditions.GetMessage(seen.Deployment, meta.ReadyCondition)
 	}
+	return stalled
+}
 
-	// Knative's own message is in the readiness already.
-	why := readiness.Message
-	if replicaSet, ok := v.Workload.(*appsv1.ReplicaSet); ok {
-		pods, answered := seen.Answers.Pods[v.Name()]
-		if !answered {
-			return readiness, []Question{AskPods{Owner: v.Name(), Labels: replicaSet.Spec.Selector.MatchLabels}}
-		}
-		why = cmp.Or(WhyNotReady(replicaSet, pods), why)
+// Attempt identifies what a deployment is to reach, for its progress deadline. Scaling changes nothing about that,
+// or an autoscaler would put the deadline off for ever.
+func Attempt(d *v1beta1.RestateDeployment) string {
+	spec := d.Spec
+	spec.Replicas = nil
+	encoded, _ := json.Marshal(spec) // It was decoded from JSON.
+	var newest string
+	if len(d.Status.Versions) > 0 {
+		newest = d.Status.Versions[0].Name
 	}
-	return result.Stall(meta.ProgressDeadlineExceeded, "%s did not get ready within %v. %s", v.Name(), deadline, why), nil
+	return build.Digest(string(encoded), newest, strconv.FormatBool(d.DeletionTimestamp != nil))
 }
 
 // unavailableSince returns when pods that are not available now were first seen so.
@@ -111,7 +157,8 @@ func ReplicaSetReadiness(replicaSet *appsv1.ReplicaSet, desired int32) result.Re
 	name, status := replicaSet.Name, replicaSet.Status
 	switch {
 	case status.ObservedGeneration == 0 && status.Replicas == 0:
-		return result.Wait(meta.ReplicaSetNoStatus, "ReplicaSet %s has no status yet", name)
+		return result.Wait(meta.ReplicaSetNoStatus,
+			"ReplicaSet %s has no status yet. If that lasts, check that Kubernetes' controller manager runs", name)
 	case status.Replicas != desired:
 		return result.Wait(meta.ReplicaSetScaling, "ReplicaSet %s has %d pods instead of %d",
 			name, status.Replicas, desired)
@@ -123,37 +170,4 @@ func ReplicaSetReadiness(replicaSet *appsv1.ReplicaSet, desired int32) result.Re
 			status.AvailableReplicas, desired, name)
 	}
 	return result.Result{}
-}
-
-// WhyNotReady gives Kubernetes' own reason why a ReplicaSet's pods are not ready, or "".
-func WhyNotReady(replicaSet *appsv1.ReplicaSet, pods []corev1.Pod) string {
-	const limit = 400
-	for _, condition := range replicaSet.Status.Conditions {
-		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-			return text.Cut(condition.Reason+": "+condition.Message, limit)
-		}
-	}
-	for _, pod := range pods {
-		if why := whyPodNotReady(pod.Status); why != "" {
-			return text.Cut("Pod "+pod.Name+": "+why, limit)
-		}
-	}
-	return ""
-}
-
-func whyPodNotReady(status corev1.PodStatus) string {
-	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		waiting := container.State.Waiting
-		if waiting != nil && waiting.Reason != "PodInitializing" {
-			return waiting.Reason + ": " + waiting.Message
-		}
-	}
-	for _, conditionType := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReady} {
-		for _, condition := range status.Conditions {
-			if condition.Type == conditionType && condition.Status == corev1.ConditionFalse {
-				return condition.Reason + ": " + condition.Message
-			}
-		}
-	}
-	return ""
 }

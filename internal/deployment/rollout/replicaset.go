@@ -14,6 +14,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 )
@@ -64,6 +65,14 @@ func (replicaSets) pods(_ Observed, v Version, desired int32) podStatus {
 		desired: desired, existing: status.Replicas, ready: status.ReadyReplicas, available: status.AvailableReplicas,
 		readiness: ReplicaSetReadiness(replicaSet, desired),
 	}
+}
+
+func (replicaSets) runsPods(v Version) (diagnose.Workload, bool) {
+	replicaSet, exists := v.Workload.(*appsv1.ReplicaSet)
+	if !exists {
+		return diagnose.Workload{}, false
+	}
+	return diagnose.OfReplicaSet(replicaSet), replicaSet.Status.ReadyReplicas < v.Replicas()
 }
 
 func (replicaSets) hasReadyPod(v Version) bool {

@@ -15,7 +15,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/text"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
-	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 const (
@@ -99,51 +98,6 @@ func affectsReady(seen Observed, failure Failure) bool {
 	return failure.Purpose == ForCommit || failure.Purpose == ForRouting || blocksDeletion
 }
 
-func explainFailure(seen Observed, failure Failure) result.Result {
-	if errors.Is(failure.Err, action.ErrInvalidated) {
-		return result.KeepStatus().Requeue()
-	}
-	call, byRestate := errors.AsType[*AdminError](failure.Err)
-	if !byRestate {
-		return result.Of(failure.Err)
-	}
-	fault := Explain(seen.Servers[call.Server].String(), call.Err, seen.Now)
-	if _, isRestore := call.Action.(RestoreSettings); isRestore {
-		// A private service is public until this succeeds, so it is retried with the short back-off of a fault.
-		fault.After = 0
-		return fault
-	}
-	if failure.Purpose != ForRouting || !restate.IsRefusal(call.Err) {
-		return fault
-	}
-	refused := result.Stall(meta.RegistrationRefused,
-		"Restate refuses %s, and routes as before: %v. "+
-			"Change the service, or set spec.restate.allowBreakingChanges if that is meant", failure.Version, call.Err)
-	return refused.RequeueAfter(fault.After)
-}
-
-// Explain turns a failure to reach or use Restate into a result.
-func Explain(endpoint string, err error, now time.Time) result.Result {
-	switch {
-	case result.AsProblem(err) != nil:
-		return result.Of(err)
-	case errors.Is(err, restate.ErrBusy):
-		return result.KeepStatus()
-	case errors.Is(err, restate.ErrNotAllowed):
-		return result.Stall(meta.AdminURLNotAllowed, "%s: %v", endpoint, err).WithErrorMetric()
-	}
-	reason := meta.AdminCallFailed
-	if _, rejected := errors.AsType[*restate.RejectedError](err); rejected {
-		reason = meta.AdminCallRejected
-	}
-	// The observer retries reads and enqueues the object, so this timer only paces the error metric.
-	after := 30 * time.Second
-	if failed, ok := errors.AsType[*restate.WriteError](err); ok {
-		after = max(failed.RetryAt.Sub(now), time.Millisecond)
-	}
-	return result.Retry(reason, "%s: %v", endpoint, err).RequeueAfter(after).WithErrorMetric()
-}
-
 // after returns what status says of a version of which a task has failed, or was skipped.
 func (v versionPlan) after(failure Failure, fault result.Result) versionPlan {
 	_, byRestate := errors.AsType[*AdminError](failure.Err)
@@ -212,12 +166,13 @@ func listVersions(seen Observed, versions []versionPlan) []v1beta1.VersionStatus
 		listed := v1beta1.VersionStatus{
 			Name: v.Name(), DeploymentID: v.ID(), State: v.State(), Replicas: v.replicas,
 			HeldBy: v.verdict.HeldBy, Message: v.verdict.Message, Warning: joinWarnings(v.warnings),
+			PodTrouble: string(v.podTrouble),
 		}
 		// While Restate has not answered yet, as after a restart, status keeps what it said before.
 		stored := storedStatusOf(seen, v.Name())
 		if listed.HeldBy == "" && stored.State == listed.State && v.Name() != seen.Current.Name {
 			listed.HeldBy, listed.Message = stored.HeldBy, stored.Message
-			listed.Warning = cmp.Or(listed.Warning, stored.Warning)
+			listed.Warning, listed.PodTrouble = cmp.Or(listed.Warning, stored.Warning), stored.PodTrouble
 		}
 		if removeAt := v.verdict.RemoveAt; !removeAt.IsZero() && listed.State == v1beta1.VersionDraining {
 			listed.RemoveAt = &metav1.Time{Time: removeAt.Truncate(time.Second)}

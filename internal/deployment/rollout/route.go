@@ -132,6 +132,7 @@ type routingPlan struct {
 	questions    []Question
 	result       result.Result
 	warnings     []warning
+	podCheck     podCheck
 }
 
 func (p routingPlan) exists() bool { return p.Record != nil }
@@ -140,7 +141,7 @@ func (p routingPlan) effects() map[string]effects {
 	if !p.exists() {
 		return nil
 	}
-	return map[string]effects{p.Name(): {afterSave: p.afterSave, warnings: p.warnings}}
+	return map[string]effects{p.Name(): {afterSave: p.afterSave, warnings: p.warnings, podCheck: p.podCheck}}
 }
 
 // lastRouted returns the version that Restate was last seen to begin routing to.

@@ -4,12 +4,12 @@ package jobs
 import (
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/restate-gitops/restate-operator/internal/kube/text"
+	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 )
 
 // EndOf returns a Job's condition Complete or Failed, or nil while it runs.
@@ -29,27 +29,24 @@ func Ended(job *batchv1.Job, how batchv1.JobConditionType) bool {
 	return end != nil && end.Type == how
 }
 
-// PodSelector selects a Job's pods. It uses the Job's UID, because an earlier Job of the same name can have left
-// pods behind.
-func PodSelector(job *batchv1.Job) map[string]string {
-	return map[string]string{batchv1.ControllerUidLabel: string(job.UID)}
+// Trouble returns what keeps a Job that has not ended from running. A pod that has failed is left out, since the
+// Job's backoffLimit allows for that.
+func Trouble(evidence diagnose.Evidence, now time.Time) diagnose.Trouble {
+	evidence.Pods = slices.DeleteFunc(slices.Clone(evidence.Pods), func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodFailed
+	})
+	return evidence.First(now)
 }
 
-// WhyFailed returns a failed Job's reason, with the exit code and termination message of the first container
-// that failed, if there is one.
-func WhyFailed(job *batchv1.Job, pods []corev1.Pod) string {
-	const limit = 400
-	why := EndOf(job).Reason
-	for _, pod := range pods {
-		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			end := container.State.Terminated
-			if end == nil || end.ExitCode == 0 {
-				continue
-			}
-			message := strings.Join(strings.Fields(end.Message), " ")
-			why = fmt.Sprintf("%s, with exit code %d: %s", why, end.ExitCode, message)
-			return text.Cut(strings.TrimSuffix(why, ": "), limit)
-		}
+// WhyFailed gives a failed Job's reason, and the trouble of its pod if one is left.
+func WhyFailed(job *batchv1.Job, evidence diagnose.Evidence, now time.Time) string {
+	end := EndOf(job)
+	if trouble := evidence.First(now); trouble.Found() {
+		return end.Reason + ". " + trouble.Describe("")
 	}
-	return why
+	if end.Reason == batchv1.JobReasonDeadlineExceeded {
+		return end.Reason + ". Its pod did not finish in time, and Kubernetes has deleted it. " +
+			fmt.Sprintf("kubectl -n %s get events shows what held it up", job.Namespace)
+	}
+	return end.Reason
 }

@@ -184,7 +184,6 @@ func (q *inquiry) ready() metav1.Condition {
 
 func (q *inquiry) checkConditions() {
 	ready := q.ready()
-	nextStep := nextSteps[meta.Reason(ready.Reason)]
 	verdict, err := status.Compute(q.object)
 	switch {
 	case ready.Reason == string(meta.Disabled):
@@ -192,39 +191,16 @@ func (q *inquiry) checkConditions() {
 		q.Notes = append(q.Notes, "It has no status. Either its kind has none, or no controller has looked at it.")
 	case ready.Status == "" && err == nil && verdict.Status != status.CurrentStatus:
 		q.find(string(verdict.Status), verdict.Message, "kubectl describe %s", q.reference())
+	case ready.Status == metav1.ConditionTrue && ready.Reason == string(meta.Stopped):
+		q.Notes = append(q.Notes, ready.Message+".")
 	case ready.Status == "" || ready.Status == metav1.ConditionTrue:
 	case ready.Reason == string(meta.AdminCallFailed):
-		q.find(RestateUnreachable, ready.Message,
-			"Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. "+
-				"No version is removed meanwhile.")
+		q.find(RestateUnreachable, ready.Message, "%s", q.nextStep(meta.AdminCallFailed))
 	case ready.Reason == string(meta.RightsMissing), strings.Contains(ready.Message, " is forbidden: User "):
 		q.find(MissingRight, ready.Message, "Grant that permission. The controller tries again by itself.")
-	case err == nil && verdict.Status == status.FailedStatus:
-		nextStep = cmp.Or(nextStep, "It will not go on by itself. Change what the message names.")
-		q.find(ready.Reason, ready.Message, "%s", nextStep)
 	default:
-		nextStep = cmp.Or(nextStep, "It goes on by itself once that has changed.")
-		q.find(cmp.Or(ready.Reason, "NotReady"), ready.Message, "%s", nextStep)
+		q.find(cmp.Or(ready.Reason, "NotReady"), ready.Message, "%s", q.nextStep(meta.Reason(ready.Reason)))
 	}
-}
-
-// nextSteps are for the reasons whose message does not say what to do.
-var nextSteps = map[meta.Reason]string{
-	meta.ClusterNotFound:               "Create that RestateCluster, or correct spec.restate.register.cluster.",
-	meta.ClusterNotReady:               "Ask kubectl restate why about that cluster.",
-	meta.CloudEnvironmentNotFound:      "Create that RestateCloudEnvironment, or correct spec.restate.register.cloud.",
-	meta.ProgressDeadlineExceeded:      "Fix the pods with a new commit, or revert it. The old version serves meanwhile.",
-	meta.ReplicaSetPodNotReady:         "Wait, or look at the pods with kubectl describe and kubectl logs.",
-	meta.StatefulSetPodNotReady:        "Wait, or look at the pods with kubectl describe and kubectl logs.",
-	meta.PersistentVolumeClaimNotBound: "Check the claim's events, and that its StorageClass exists.",
-	meta.GateRunning:                   "Wait, or follow the gate's Job with kubectl logs.",
-	meta.Analyzing:                     "Wait. It is ready once the window has passed.",
-	meta.AdminCallRejected:             "Restate answers, but refuses. Its log says more.",
-
-	meta.AwaitingApproval: "kubectl restate approve, or commit the version's name. The old version serves meanwhile.",
-	meta.GateFailed: "Read the Job's log. " +
-		"Commit a fix, or run kubectl restate retry if the fault was the gate's.",
-	meta.RolledBack: "Commit a fix, or revert. spec.restate.moveInvocations rescues what is stuck on the bad version.",
 }
 
 // Reconciles reports whether this operator acts on a kind.

@@ -35,9 +35,7 @@ func (q *inquiry) checkOperator(ctx context.Context) error {
 		return err
 	}
 	if len(operators) == 0 {
-		q.find(NoOperator, "No Deployment of the operator was found.",
-			"Install the operator. If it runs outside this cluster, read its log.")
-		return nil
+		return q.checkOutsideOperator(ctx)
 	}
 	at := slices.IndexFunc(operators, func(o Operator) bool { return q.exclusion(o) == "" })
 	if at < 0 {
@@ -141,9 +139,7 @@ func (q *inquiry) checkLeader(ctx context.Context, o *Operator, pods []corev1.Po
 		// The holder's identity is its pod's name, an underscore and a random suffix.
 		holder, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Name != holder })
-		duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-		isExpired := lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > duration
-		if len(pods) == 0 || isExpired {
+		if len(pods) == 0 || !isHeld(lease) {
 			message := fmt.Sprintf("The operator runs, but none of its pods holds the Lease %s/%s.",
 				scope.Namespace, meta.Operator)
 			q.find(NoLeader, message, "A pod takes over within seconds. If none does: kubectl -n %s logs deployment/%s",

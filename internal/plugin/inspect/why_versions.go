@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,7 +100,11 @@ func (q *inquiry) checkOldVersions() {
 				"Bring that Restate back. The version keeps its pods meanwhile.")
 		case listed.Warning != "":
 			q.find(OldVersion, listed.Name+": "+listed.Warning+".",
-				"The version drains on meanwhile, if its pods stay up.")
+				"kubectl -n %s describe restateversion %s shows the version. The commit is not affected.",
+				d.Namespace, listed.Name)
+		case listed.PodTrouble != "" && conditions.IsReady(d):
+			q.Notes = append(q.Notes, listed.Name+" serves with fewer pods than it should. "+
+				conditions.GetMessage(d, meta.PodsAvailableCondition))
 		case listed.State == v1beta1.VersionDraining:
 			q.Notes = append(q.Notes, listed.Name+" drains. "+listed.Message)
 		}

@@ -97,8 +97,8 @@ func (o *objectPlan) clusterSettings(before, after *v1.RestateCluster) {
 	if copies > 0 && copies != before.Spec.Cluster.Replication {
 		o.add(Update, "sets the replication to %d, once it has the nodes for that", copies)
 	}
-	size := after.Spec.Storage.StorageRequestBytes
-	if size > before.Spec.Storage.StorageRequestBytes {
+	size := after.Spec.Storage.Bytes()
+	if size > before.Spec.Storage.Bytes() {
 		o.add(Update, "grows the volumes to %s, with no restart", resource.NewQuantity(size, resource.BinarySI))
 	}
 	policy := o.after.Cluster(after).DeletionPolicy()

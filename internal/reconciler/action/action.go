@@ -78,6 +78,8 @@ type Delete struct {
 	Object kube.Object
 	// Propagation is Background if it is empty.
 	Propagation metav1.DeletionPropagation
+	// Locked makes it fail if the child has changed since it was read.
+	Locked bool
 }
 
 // Event records an event. A warning is left out if the previous reconcile gave the same one.

@@ -63,7 +63,7 @@ func (c *Cache) startOnce(ctx context.Context, kind schema.GroupVersionKind, sou
 
 	err := c.start(ctx, kind, source)
 	if apimeta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
-		const message = "The API of %s is not installed. Install it, and the operator goes on by itself"
+		const message = "The spec needs the API of %s, which is not installed. Install its CRD and its controller"
 		err = result.Missing(meta.APINotInstalled, message, kind.GroupKind()).RecheckAfter(RecheckInterval)
 	} else if err != nil {
 		err = fmt.Errorf("watching %s: %w", kind.GroupKind(), err)

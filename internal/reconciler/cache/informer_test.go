@@ -29,7 +29,7 @@ func TestAnUnavailableKindIsTriedAgainInTimeForTheRecheck(t *testing.T) {
 		return result.Of(err) == result.Result{
 			Class:     result.Waiting,
 			Reason:    meta.APINotInstalled,
-			Message:   "The API of ConfigMap is not installed. Install it, and the operator goes on by itself",
+			Message:   "The spec needs the API of ConfigMap, which is not installed. Install its CRD and its controller",
 			After:     RecheckInterval,
 			ErrorName: string(meta.APINotInstalled),
 		}

@@ -331,6 +331,15 @@ deployment-home:
   verbs:
   - list
   - watch
+diagnosis:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  - persistentvolumeclaims
+  - pods
+  verbs:
+  - list
 events:
 - apiGroups:
   - events.k8s.io

@@ -3,6 +3,7 @@ package result
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -82,6 +83,14 @@ func Of(err error) Result {
 		r.LostRace = true
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		r.Class, r.Reason, r.After = Stalled, meta.ChildRejected, admissionRecheck
+		r.Message += ". Change the spec so that it is admitted, or change the policy that refuses it"
+	case apierrors.IsRequestEntityTooLargeError(err), strings.Contains(err.Error(), "request is too large"):
+		r.Class, r.Reason = Stalled, meta.ChildRejected
+		r.Message += ". Make the spec smaller, for instance by moving large values into a ConfigMap"
+	case apierrors.IsForbidden(err):
+		r.Message += ". Give the operator that permission, or change the quota or the policy that refuses it"
+	default:
+		r.Message += ". The operator tries again. If this lasts, check the API server and its admission webhooks"
 	}
 	return r
 }

@@ -38,6 +38,15 @@ type Result struct {
 	ErrorName string
 	// LostRace marks a fault that came from a stale read, such as a conflict. Status shows it only if it repeats.
 	LostRace bool
+	// Expected marks a wait for something that the spec asks for, such as an approval. Any other wait, and any fault,
+	// reads as Stalled once it has outlasted the object's progress deadline.
+	Expected bool
+	// Step names what the object waits at, where the reason does not. Each further step starts that deadline again.
+	Step string
+	// Progressed starts it again too.
+	Progressed bool
+	// Overdue is true once the deadline has passed. It changes only what status says.
+	Overdue bool
 }
 
 // Ready returns a Done result.
@@ -51,6 +60,13 @@ func KeepStatus() Result { return Result{Class: Unchanged} }
 // Wait returns a Waiting result.
 func Wait(reason meta.Reason, format string, args ...any) Result {
 	return Result{Class: Waiting, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Expect returns a Waiting result that has no deadline, because the spec asks for the wait.
+func Expect(reason meta.Reason, format string, args ...any) Result {
+	waiting := Wait(reason, format, args...)
+	waiting.Expected = true
+	return waiting
 }
 
 // Retry returns a Fault result.
@@ -67,7 +83,10 @@ func Stall(reason meta.Reason, format string, args ...any) Result {
 func (r Result) Blocks() bool { return r.Class != Proceed && r.Class != Done }
 
 // Failed reports whether the result is a fault or a stall.
-func (r Result) Failed() bool { return r.Class == Fault || r.Class == Stalled }
+func (r Result) Failed() bool { return r.Class == Fault || r.IsStalled() }
+
+// IsStalled reports whether status is to say that a person must act.
+func (r Result) IsStalled() bool { return r.Class == Stalled || r.Overdue }
 
 // RequeueAfter asks for another reconcile no later than after a delay. Zero asks for nothing.
 func (r Result) RequeueAfter(delay time.Duration) Result {

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/restate-gitops/restate-operator/internal/kube/text"
@@ -23,8 +24,10 @@ import (
 const (
 	readTimeout  = 10 * time.Second
 	writeTimeout = 30 * time.Second
-	scanTimeout  = time.Minute
-	replyLimit   = 32 << 20
+	// registerTimeout outlasts Restate's five attempts of 10 s to reach an endpoint, so that its own error is heard.
+	registerTimeout = 65 * time.Second
+	scanTimeout     = time.Minute
+	replyLimit      = 32 << 20
 )
 
 // Dialer makes clients that share connections and a policy.
@@ -151,11 +154,16 @@ func (c Client) build(ctx context.Context, r request) (*http.Request, error) {
 
 func rejection(call string, response *http.Response, body []byte) *restate.RejectedError {
 	const longestPause = 5 * 60
-	var reply struct{ Message string }
+	var reply struct {
+		Message string
+		Code    string `json:"restate_code"`
+	}
 	_ = json.Unmarshal(body, &reply)
+	// Restate appends an endpoint's reply to a failed discovery. Its headers have a date, and can hold credentials.
+	message, _, _ := strings.Cut(reply.Message, ". Response headers:")
 	pause, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	return &restate.RejectedError{
-		Call: call, Status: response.StatusCode, Message: text.Cut(reply.Message, restate.EchoLimit),
+		Call: call, Status: response.StatusCode, Code: reply.Code, Message: text.Cut(message, restate.EchoLimit),
 		RetryAfter: time.Duration(min(max(pause, 0), longestPause)) * time.Second,
 	}
 }

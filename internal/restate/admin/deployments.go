@@ -60,7 +60,7 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 // Register registers an endpoint. Success does not mean that Restate routes to it.
 func (w Writer) Register(ctx context.Context, registration restate.Registration) (restate.Registered, error) {
 	var reply deploymentReply
-	post := request{method: http.MethodPost, resource: "deployments", timeout: writeTimeout, body: registration}
+	post := request{method: http.MethodPost, resource: "deployments", timeout: registerTimeout, body: registration}
 	status, err := w.callForStatus(ctx, post, &reply)
 	if err == nil && reply.ID == "" {
 		err = &restate.CallError{Call: "POST /deployments", Cause: errors.New("the reply has no id")}

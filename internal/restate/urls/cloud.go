@@ -104,11 +104,13 @@ func (c *Cloud) Token(secret *corev1.Secret, namespace string) (string, error) {
 	reference := c.Spec.Authentication.Secret
 	name := fmt.Sprintf("Secret %s/%s of RestateCloudEnvironment %s", namespace, reference.Name, c.Name)
 	if secret == nil {
-		return "", result.Missing(meta.SecretNotFound, "%s does not exist", name)
+		return "", result.Missing(meta.SecretNotFound,
+			"%s does not exist. Create it, or correct spec.authentication.secret", name)
 	}
 	value, found := secret.Data[reference.Key]
 	if !found {
-		return "", result.Invalid(meta.SecretKeyNotFound, "%s has no key %q", name, reference.Key)
+		return "", result.Invalid(meta.SecretKeyNotFound,
+			"%s has no key %q. Add it, or correct spec.authentication.secret.key", name, reference.Key)
 	}
 	token := strings.Trim(string(value), " \t\n\f\r")
 	if token == "" || !utf8.ValidString(token) || !httpguts.ValidHeaderFieldValue(token) {

@@ -39,6 +39,14 @@ spec:
           annotations:
             summary: The deletion of {{ $labels.name }} has outlasted its timeout.
             runbook: docs/troubleshooting.md#a-drain-is-overdue
+        - alert: RestateOldVersionPodsFailing
+          expr: max by (namespace, name, version) (restate_operator_version_pods_failing{state="Draining"}) == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The draining version {{ $labels.version }} has a pod that does not run.
+            runbook: docs/troubleshooting.md#pods-of-an-old-version-fail
         - alert: RestateObjectSuspendedForLong
           expr: max by (kind, namespace, name) (restate_operator_suspended) == 1
           for: 24h

@@ -12,6 +12,8 @@ tests:
       - {series: 'restate_operator_stalled{name="good"}', values: 0+0x1500}
       - {series: 'restate_operator_deletion_phase{name="bad", phase="Overdue"}', values: 1+0x1500}
       - {series: 'restate_operator_deletion_phase{name="good", phase="Draining"}', values: 1+0x1500}
+      - {series: 'restate_operator_version_pods_failing{name="bad", state="Draining"}', values: 1+0x1500}
+      - {series: 'restate_operator_version_pods_failing{name="good", state="Pending"}', values: 1+0x1500}
       - {series: 'restate_operator_suspended{name="bad"}', values: 1+0x1500}
       - {series: 'restate_operator_suspended{name="brief"}', values: 0+0x1400 1+0x100}
       - {series: 'restate_operator_stale_cache_seconds{kind="bad"}', values: 0+60x1500}
@@ -29,6 +31,7 @@ tests:
           - {value: 1, labels: '{alertname="RestateOperatorRightsMissing", controller="bad"}'}
           - {value: 1, labels: '{alertname="RestateObjectStalled", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateDrainOverdue", name="bad"}'}
+          - {value: 1, labels: '{alertname="RestateOldVersionPodsFailing", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateObjectSuspendedForLong", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateOperatorCacheStale", kind="bad"}'}
           - {value: 1, labels: '{alertname="RestateUnreachable", endpoint="bad"}'}

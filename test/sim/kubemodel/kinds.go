@@ -20,7 +20,7 @@ var (
 	clusterScoped = []string{"Namespace", "RestateCluster", "RestateCloudEnvironment", "RemoteOperator"}
 	// withoutGeneration are the kinds whose metadata.generation stays 0.
 	withoutGeneration = []string{
-		"ConfigMap", "HorizontalPodAutoscaler", "Namespace", "PersistentVolumeClaim", "Pod", "Secret", "Service",
+		"ConfigMap", "Event", "HorizontalPodAutoscaler", "Namespace", "PersistentVolumeClaim", "Pod", "Secret", "Service",
 		"ServiceAccount",
 	}
 )

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
@@ -15,6 +17,9 @@ import (
 
 // MissingImage is in the name of each image that cannot be pulled.
 const MissingImage = "missing"
+
+// MissingClass is a StorageClass whose claims are never bound.
+const MissingClass = "missing"
 
 // State is what has become of a container that was started.
 type State int
@@ -53,7 +58,7 @@ func (n *Node) Sync() {
 				n.Server.dropFinalizer(pod, podFinalizer)
 			}
 		case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
-		case n.isDue(n.startAt, pod):
+		case n.isDue(n.startAt, pod) && !n.awaitsClaim(pod):
 			n.runPod(pod)
 		}
 	}
@@ -64,10 +69,24 @@ func (n *Node) Sync() {
 		if claim.DeletionTimestamp != nil && !inUse {
 			n.Server.dropFinalizer(claim, claimFinalizer)
 		}
-		if claim.Status.Phase == "" {
-			Edit(n.Server, claim, func(claim *corev1.PersistentVolumeClaim) { claim.Status.Phase = corev1.ClaimBound })
-		}
+		n.provision(claim)
 	}
+}
+
+// provision gives a claim the volume that it asks for, or grows that.
+func (n *Node) provision(claim *corev1.PersistentVolumeClaim) {
+	status := corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: claim.Spec.Resources.Requests}
+	if ptr.Deref(claim.Spec.StorageClassName, "") == MissingClass {
+		status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
+	}
+	if !equality.Semantic.DeepEqual(claim.Status, status) {
+		Edit(n.Server, claim, func(claim *corev1.PersistentVolumeClaim) { claim.Status = status })
+	}
+}
+
+func (n *Node) awaitsClaim(pod *corev1.Pod) bool {
+	claim := Get[corev1.PersistentVolumeClaim](n.Server, pod.Namespace, ClaimOf(pod))
+	return ClaimOf(pod) != "" && (claim == nil || claim.Status.Phase == corev1.ClaimPending)
 }
 
 // isDue draws how long a pod takes to start or to stop. One with a volume can take much longer.
@@ -98,7 +117,7 @@ func (n *Node) runPod(pod *corev1.Pod) {
 	case Failed:
 		phase = corev1.PodFailed
 	}
-	if phase == pod.Status.Phase && IsReady(pod) == (state == Ready) && waitingReason(pod) == waiting {
+	if phase == pod.Status.Phase && IsReady(pod) == (state == Ready) && WaitingReason(pod) == waiting {
 		return
 	}
 
@@ -142,7 +161,8 @@ func (s *Server) WhyNotStarting(namespace string, pod corev1.PodSpec) string {
 	return ""
 }
 
-func waitingReason(pod *corev1.Pod) string {
+// WaitingReason returns why a pod's container does not run, or "".
+func WaitingReason(pod *corev1.Pod) string {
 	for _, container := range pod.Status.ContainerStatuses {
 		if container.State.Waiting != nil {
 			return container.State.Waiting.Reason

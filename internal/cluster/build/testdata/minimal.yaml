@@ -485,6 +485,12 @@ spec:
         matchLabels:
           app.kubernetes.io/instance: prod
           app.kubernetes.io/name: restate
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: operator
+      podSelector:
+        matchLabels:
+          app: operator
     ports:
     - port: 5122
       protocol: TCP

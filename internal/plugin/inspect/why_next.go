@@ -1,0 +1,130 @@
+package inspect
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+)
+
+// nextStep returns what to do about the reason of a Ready condition that is false.
+func (q *inquiry) nextStep(reason meta.Reason) string {
+	step, isOurs := nextSteps[reason]
+	switch {
+	case q.controller == "":
+		return "It belongs to another controller. Its events may say more: kubectl describe " + q.reference()
+	case !isOurs && q.remote != nil:
+		return "The server of RemoteOperator " + q.remote.Name + " gave that reason. Read that server's log."
+	case !isOurs:
+		return "This plugin is older than the operator. docs/reasons.md of the operator's release explains that reason."
+	}
+
+	namespace := q.object.GetNamespace()
+	if q.controller == v1.ClusterKind {
+		namespace = q.object.GetName()
+	}
+	cluster, _, _ := unstructured.NestedString(q.object.Object, "spec", "restate", "register", "cluster")
+	return strings.NewReplacer(
+		"NAMESPACE", cmp.Or(namespace, "NAMESPACE"), "OBJECT", q.reference(), "NAME", q.object.GetName(),
+		"CLUSTER", cmp.Or(cluster, q.object.GetName()),
+	).Replace(step)
+}
+
+const (
+	followNodes    = "kubectl -n NAMESPACE describe pods shows each node's events."
+	followVersion  = "kubectl -n NAMESPACE get pods shows the pods. A version that serves already goes on serving."
+	followRestate  = "kubectl restate status OBJECT shows what Restate says of each node."
+	followCanary   = "kubectl -n NAMESPACE describe jobs shows the check. The nodes stay as they are until it passes."
+	followIdentity = "Check the binding of ServiceAccount NAMESPACE/restate in the cloud, and the provider's agent."
+	followKnative  = "kubectl -n NAMESPACE describe configurations,revisions,routes shows Knative's side."
+	commitSpec     = "Correct that field of OBJECT in Git, or revert the commit that changed it."
+)
+
+// nextSteps has each reason that a Ready condition can be false with. The words in capitals are replaced.
+var nextSteps = map[meta.Reason]string{
+	meta.FailedReconcile: "kubectl get --raw '/readyz?verbose' checks the API server. The operator tries again.",
+	meta.InvalidSpec:     commitSpec,
+	meta.ChildConflict:   "Delete or rename the other object that the message names. The operator never takes it over.",
+	meta.ChildRejected:   "Correct the spec of OBJECT, or exempt its children from the policy that refuses them.",
+	meta.AnotherOperator: "Scale the Rust operator's Deployment to zero, and remove it from Git.",
+	meta.APINotInstalled: "Install the CRD that the message names, or remove the field that needs it.",
+	meta.SecretNotFound:  "Create the Secret that the message names. The operator notices that at once.",
+
+	meta.StatefulSetScaling:            "kubectl -n NAMESPACE describe statefulset restate shows why a pod is missing.",
+	meta.StatefulSetPodNotReady:        followNodes,
+	meta.StatefulSetRolling:            "kubectl -n NAMESPACE rollout status statefulset/restate follows the roll.",
+	meta.StatefulSetRecreating:         "kubectl -n NAMESPACE get statefulset restate -o yaml shows its finalizers.",
+	meta.PersistentVolumeClaimNotBound: "Set spec.storage.storageClassName to one that kubectl get storageclasses lists.",
+	meta.StorageChangeRefused:          "Revert spec.storage. The rest of the spec is applied meanwhile.",
+	meta.VolumesGrowing:                "kubectl -n NAMESPACE describe pvc shows the driver's events.",
+	meta.NamespaceTerminating:          "kubectl describe namespace NAMESPACE shows what is left in it.",
+	meta.ProvisioningPodNotRunning:     followNodes,
+	meta.ProvisioningFailed:            "Read kubectl -n NAMESPACE logs restate-0, and let the operator reach port 5122.",
+	meta.FeatureNotEnabled:             "Give the operator the flag or the permission that the message names.",
+	meta.Unsupported:                   "Remove the field that the message names from OBJECT.",
+
+	meta.PodIdentityAssociationNotSynced:     "kubectl -n NAMESPACE describe podidentityassociations says more.",
+	meta.PodIdentityAssociationCanaryPending: followCanary,
+	meta.PodIdentityAssociationCanaryFailed:  followIdentity,
+	meta.IAMPolicyMemberCRDNotFound:          "Install Config Connector, or turn off --gcp-workload-identity.",
+	meta.IAMPolicyMemberNotReady:             "kubectl -n NAMESPACE describe iampolicymembers says more.",
+	meta.WorkloadIdentityCanaryPending:       followCanary,
+	meta.WorkloadIdentityCanaryFailed:        followIdentity,
+
+	meta.NodesNotServing:     followRestate,
+	meta.NodesRolling:        followRestate,
+	meta.Replicating:         followRestate,
+	meta.Shrinking:           followRestate + " Reverting spec.compute.replicas gives the node its work back.",
+	meta.RollStopped:         "Revert the commit. The other nodes keep the old template and go on serving.",
+	meta.UpgradeRefused:      "Set spec.compute.image to the version that the message names.",
+	meta.NodePortUnreachable: "kubectl -n NAMESPACE get networkpolicies lists what may keep the operator from port 5122.",
+	meta.TooFewNodes:         "Raise spec.compute.replicas, or lower spec.cluster.replication.",
+	meta.ShrinkFailed:        "kubectl -n NAMESPACE logs job/restate-ctl has the output, if a command has failed.",
+	meta.ShrinkRefused:       "Revert spec.compute.replicas, or add what the message asks for. No node was stopped.",
+	meta.DataLost:            "Restore the volumes of RestateCluster CLUSTER, or start it anew as its status says.",
+
+	meta.HashCollision:             "The version gets another name within seconds. Ask again then.",
+	meta.ClusterNotFound:           "Apply RestateCluster CLUSTER, or correct spec.restate.register.cluster.",
+	meta.ClusterNotReady:           "kubectl restate why restatecluster/CLUSTER",
+	meta.ReplicaSetNoStatus:        "Check that Kubernetes' controller manager runs.",
+	meta.ReplicaSetScaling:         "kubectl -n NAMESPACE describe replicasets -l restate.dev/owned-by=NAME shows why.",
+	meta.ReplicaSetPodNotReady:     followVersion,
+	meta.ReplicaSetPodNotAvailable: "Wait for spec.minReadySeconds to pass.",
+	meta.ConfigurationNotReady:     followKnative,
+	meta.RouteNotReady:             followKnative,
+	meta.NoReplicas:                "Set spec.replicas to 1 or more. A version is registered only once it has a pod.",
+	meta.ProgressDeadlineExceeded:  "Fix the pods with a new commit, or revert it.",
+	meta.AdminCallFailed: "Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. " +
+		"No version is removed meanwhile.",
+	meta.AdminCallRejected:    "Restate answers, and reports the error in the message. Its log has the details.",
+	meta.AdminURLNotAllowed:   "Change spec.restate.register, or have the operator's flags allow that address.",
+	meta.RegistrationRefused:  "Commit what the message asks for, or revert. Restate routes as before meanwhile.",
+	meta.NotLatest:            "Check that all admin nodes of that Restate are alive. They agree within seconds then.",
+	meta.ForeignDeployment:    "Find out who has registered the deployment that the message names, before you remove it.",
+	meta.RollbackBlocked:      "Roll out a new version without the service that the other RestateDeployment now has.",
+	meta.InvalidRestateConfig: "Correct the field that the message names, in the object that it names.",
+	meta.InvalidURL:           "Correct the URL that the message names.",
+	meta.ConfigNotFound:       "Create that ConfigMap or Secret in namespace NAMESPACE. The rollout then starts.",
+
+	meta.GateRunning:      "kubectl -n NAMESPACE get jobs -l restate.dev/owned-by=NAME lists the gate's Job.",
+	meta.AwaitingApproval: "kubectl restate approve OBJECT, or commit the version's name.",
+	meta.GateFailed:       "Commit a fix, or run kubectl restate retry OBJECT if the fault was the gate's.",
+	meta.Analyzing:        "Wait. It is ready once the window has passed.",
+	meta.RolledBack:       "Commit a fix, or revert. spec.restate.moveInvocations rescues what is stuck on it.",
+
+	meta.CloudEnvironmentNotFound: "Apply that RestateCloudEnvironment, or correct spec.restate.register.cloud.",
+	meta.NamespaceNotAllowed:      "Ask the environment's owner to add NAMESPACE to its spec.allowedNamespaces.",
+	meta.SecretKeyNotFound:        "Add that key to the Secret, or correct spec.authentication.secret.key.",
+	meta.InvalidBearerToken:       "Put the API key, and nothing else, under that key of the Secret.",
+	meta.TunnelNotAvailable:       "Describe Deployment tunnel-NAME and its pods, in the operator's namespace.",
+
+	meta.TargetNotFound: "Apply the CRD that the message names. The controller starts within seconds.",
+	meta.TargetTaken:    "Delete one of the two RemoteOperators.",
+	meta.ReconcileError: "Read the log of the RemoteOperator's server, or change the object if a rule denies it.",
+	meta.GateShut:       "Compare the object with spec.preReconcile of its RemoteOperator.",
+	meta.HandlerRunning: "Restate's UI shows the invocation, and why it is retried if it is.",
+	meta.HandlerFailed:  "Change the object, or run kubectl restate reconcile OBJECT to call the handler again.",
+}
