@@ -47,7 +47,7 @@ const (
 	IdentityAnnotation = "operator.restate.dev/identity"
 	// ClusterNameAnnotation holds, on a volume, the name of the Restate cluster whose data it has.
 	ClusterNameAnnotation = "operator.restate.dev/cluster-name"
-	// DiscardAnnotation marks a claim that was never bound, and is to be made again with another StorageClass.
+	// DiscardAnnotation marks a claim that was never bound, and is to be made again with another class or size.
 	DiscardAnnotation = "operator.restate.dev/discard"
 	// CommandAnnotation holds the restatectl command that a Job runs.
 	CommandAnnotation = "operator.restate.dev/command"

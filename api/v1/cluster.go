@@ -23,6 +23,9 @@ import (
 // +kubebuilder:validation:XValidation:rule="!(has(self.spec.storage.size) ? quantity(self.spec.storage.size) : quantity('0').add(self.spec.storage.?storageRequestBytes.orValue(0))).isLessThan((has(oldSelf.spec.storage.size) ? quantity(oldSelf.spec.storage.size) : quantity('0').add(oldSelf.spec.storage.?storageRequestBytes.orValue(0)))) || (oldSelf.?status.?observedGeneration.orValue(0) > 0 && !has(oldSelf.status.volumeBytes)) || (oldSelf.?status.?volumeBytes.hasValue() && !(has(self.spec.storage.size) ? quantity(self.spec.storage.size) : quantity('0').add(self.spec.storage.?storageRequestBytes.orValue(0))).isLessThan(quantity('0').add(oldSelf.status.?minStorageBytes.orValue(oldSelf.status.volumeBytes))))",message="spec.storage.size and storageRequestBytes cannot go below the size that the volumes have"
 // +kubebuilder:validation:XValidation:rule="(has(self.spec.storage.storageClassName) == has(oldSelf.spec.storage.storageClassName) && (!has(self.spec.storage.storageClassName) || self.spec.storage.storageClassName == oldSelf.spec.storage.storageClassName)) || (oldSelf.?status.?observedGeneration.orValue(0) > 0 && !has(oldSelf.status.volumeBytes))",message="spec.storage.storageClassName cannot change once a volume is bound, because a volume cannot move to another class"
 type RestateCluster struct {
+	// The last two rules above read status. The size may go down to minStorageBytes, which is below the last spec's
+	// after a growth that was refused. Size and class are both free while the operator has seen no bound volume.
+
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 

@@ -28,11 +28,6 @@ func awaitPods(ctx context.Context, r *request, tunnel *appsv1.Deployment) resul
 	}
 	// The pods only add detail to a message, which is worth giving without them too.
 	pods, _ := r.Evidence(ctx, diagnose.OfDeployment(tunnel))
-	if trouble := pods.First(r.Now); trouble.Found() {
-		waiting.Message += ". " + trouble.Describe(ready.Message)
-		if trouble.IsPermanent() {
-			waiting.Class, waiting.Reason = result.Stalled, meta.InvalidSpec
-		}
-	}
+	waiting = pods.First(r.Now).AddTo(waiting, ready.Message)
 	return waiting.RequeueAfter(diagnose.NextLook(r.Now.Sub(ready.LastTransitionTime.Time)))
 }

@@ -14,7 +14,7 @@ import (
 // +kubebuilder:rbac:roleName=diagnosis,groups="",resources=pods;persistentvolumeclaims;events,verbs=list
 
 // Evidence reads what it takes to say why a workload's pods do not run. That is one request for the pods, and up
-// to two more if they do not explain themselves.
+// to two more if they do not explain themselves. Only a failure of the first is an error.
 func (r Reader) Evidence(ctx context.Context, workload diagnose.Workload) (diagnose.Evidence, error) {
 	evidence := diagnose.Evidence{Workload: workload}
 	list := func(resource string, into client.ObjectList, options ...client.ListOption) error {
@@ -35,16 +35,12 @@ func (r Reader) Evidence(ctx context.Context, workload diagnose.Workload) (diagn
 
 	if evidence.NeedsClaims() {
 		var claims corev1.PersistentVolumeClaimList
-		if err := list("persistentvolumeclaims", &claims); err != nil {
-			return evidence, err
-		}
+		_ = list("persistentvolumeclaims", &claims)
 		evidence.Claims = claims.Items
 	}
 	if uid := evidence.NeedsEventsOf(); uid != "" {
 		var events corev1.EventList
-		if err := list("events", &events, client.MatchingFields{"involvedObject.uid": string(uid)}); err != nil {
-			return evidence, err
-		}
+		_ = list("events", &events, client.MatchingFields{"involvedObject.uid": string(uid)})
 		evidence.Events = events.Items
 	}
 	return evidence, nil

@@ -29,12 +29,7 @@ func awaitJob(seen Observed, job *batchv1.Job, waiting result.Result) step {
 	if !answered {
 		return ask(AskJobPods{diagnose.OfJob(job)})
 	}
-	if trouble := jobs.Trouble(pods, seen.Now); trouble.Found() {
-		waiting.Message += ". " + trouble.Describe(seen.reported())
-		if trouble.IsPermanent() {
-			waiting.Class, waiting.Reason = result.Stalled, meta.InvalidSpec
-		}
-	}
+	waiting = jobs.Trouble(pods, seen.Now).AddTo(waiting, seen.reported())
 	return blocked(waiting.RequeueAfter(diagnose.NextLook(age)))
 }
 

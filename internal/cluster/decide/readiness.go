@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -44,7 +45,11 @@ func Readiness(live *appsv1.StatefulSet, claims []*corev1.PersistentVolumeClaim)
 func checkServing(seen Observed) result.Result {
 	cluster := seen.Nodes
 	// A single node is run just as well without surveys, so only one that it has given counts against it.
-	isUnknown := cluster.Unreachable() || (cluster.Survey == nil && !seen.Builder().NeedsSurveys())
+	// That verdict stands until another survey takes it back.
+	isUnknown := cluster.Unreachable()
+	if !seen.Builder().NeedsSurveys() && cluster.Survey == nil {
+		isUnknown = conditions.GetReason(seen.Cluster, meta.ReadyCondition) != string(meta.NodesNotServing)
+	}
 	if awaited := cluster.Awaited(""); awaited != "" && !isUnknown {
 		return result.Wait(meta.NodesNotServing, "Waiting for %s", awaited)
 	}

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 )
 
 func TestReadiness(t *testing.T) {
@@ -30,5 +32,18 @@ func TestReadiness(t *testing.T) {
 		"a pod is outdated":                        {given(outdated), "", meta.StatefulSetRolling},
 		"a person restarts it, under OnDelete":     {traits: given(outdated, onDelete)},
 		"a person holds it back, with a partition": {traits: given(outdated, partitioned)},
+	})
+}
+
+func TestASingleNodeThatGivesNoSurvey(t *testing.T) {
+	silent := func(seen *Observed) {
+		seen.Nodes.Pods = []nodes.Pod{{Name: "restate-0", Exists: true, Running: true, Ready: true}}
+	}
+	didNotServe := func(seen *Observed) {
+		kube.SetCondition(seen.Cluster, kube.Condition{Type: meta.ReadyCondition, Reason: meta.NodesNotServing}, now)
+	}
+	checkSteps(t, func(seen Observed) step { return blocked(checkServing(seen)) }, map[string]stepCase{
+		"counts as serving":                  {traits: given(silent)},
+		"unless its last survey has said no": {given(silent, didNotServe), "", meta.NodesNotServing},
 	})
 }

@@ -57,7 +57,12 @@ func decideStorage(seen Observed) storagePlan {
 		sameAttributes := ptr.Equal(want.VolumeAttributesClassName, have.Spec.VolumeAttributesClassName)
 		plan.recreate = want.Bytes() != requestOf(&have) || !sameAttributes
 		if !plan.recreate {
-			plan.growth = append(plan.growth, discardMisfits(seen)...)
+			plan.growth = append(plan.growth, discardMarked(seen)...)
+		}
+		for _, claim := range seen.volumes() {
+			if want.Bytes() < requestOf(&have) && !mayHoldData(claim) {
+				plan.marks = append(plan.marks, action.SetAnnotation(claim, meta.DiscardAnnotation, "true")...)
+			}
 		}
 	}
 	return plan
@@ -72,15 +77,14 @@ func mayHoldData(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Status.Phase != corev1.ClaimPending || isMeantForData || hadData
 }
 
-// discardMisfits deletes the claims that were never bound and ask for something else than the spec does, since a
-// claim cannot be corrected. Their pods go too, so that the StatefulSet makes both anew.
-func discardMisfits(seen Observed) action.List {
+// discardMarked deletes the claims that an earlier spec has made and that were never bound, since a claim cannot be
+// corrected. Their pods go too, so that the StatefulSet makes both anew.
+//
+// It does not compare a claim with the spec, because admission may change each new claim in the same way.
+func discardMarked(seen Observed) action.List {
 	var actions action.List
-	want := seen.Cluster.Spec.Storage
 	for _, claim := range seen.volumes() {
-		isOtherClass := want.StorageClassName != nil && !ptr.Equal(want.StorageClassName, claim.Spec.StorageClassName)
-		isMisfit := isOtherClass || claim.Annotations[meta.DiscardAnnotation] != "" || requestOf(claim) > want.Bytes()
-		if !isMisfit || mayHoldData(claim) {
+		if claim.Annotations[meta.DiscardAnnotation] == "" || mayHoldData(claim) {
 			continue
 		}
 		actions = append(actions, action.Confirm{}, action.Delete{Object: claim, Locked: true})

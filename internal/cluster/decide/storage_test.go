@@ -8,6 +8,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -46,6 +47,7 @@ func TestStorage(t *testing.T) {
 	hadData := func(seen *Observed) { seen.Claims[0].Annotations = map[string]string{meta.VersionAnnotation: "1.8.1"} }
 	otherClass := func(seen *Observed) { seen.Cluster.Spec.Storage.StorageClassName = new("fast") }
 	recreated := func(seen *Observed) { seen.StatefulSet = seen.Builder().StatefulSet() }
+	marked := func(seen *Observed) { kube.SetAnnotation(seen.Claims[0], meta.DiscardAnnotation, "true") }
 	stopped := func(seen *Observed) { seen.StatefulSet.Spec.Replicas = new(int32(0)) }
 	attributes := func(seen *Observed) { seen.Cluster.Spec.Storage.VolumeAttributesClassName = new("gold") }
 	sent := func(seen *Observed) { seen.SentAttributes = map[types.UID]string{"": "gold"} }
@@ -54,6 +56,7 @@ func TestStorage(t *testing.T) {
 		traits   []trait
 		growth   string
 		recreate bool
+		marks    bool
 		ends     meta.Reason
 	}{
 		"nothing has changed":          {},
@@ -68,14 +71,15 @@ func TestStorage(t *testing.T) {
 		"a volume cannot shrink":           {traits: given(wanting(500)), ends: meta.StorageChangeRefused},
 
 		"an unbound volume does not hold it up": {traits: given(wanting(2000), unbound), recreate: true},
-		"a size that no volume has can shrink":  {traits: given(wanting(500), unbound), recreate: true},
-		"and its claim is then made anew":       {traits: given(wanting(500), unbound, recreated), growth: discard},
+		"a size that no volume has can shrink":  {traits: given(wanting(500), unbound), recreate: true, marks: true},
+		"and its claim is then made anew":       {traits: given(wanting(500), unbound, marked, recreated), growth: discard},
 
 		"a class cannot change":                       {traits: given(otherClass), ends: meta.StorageChangeRefused},
-		"unless no claim was bound":                   {traits: given(otherClass, unbound), recreate: true},
-		"that claim is then made anew":                {traits: given(otherClass, unbound, recreated), growth: discard},
-		"but not one that is being restored":          {traits: given(otherClass, unbound, restoring, recreated)},
-		"nor one that has come back without its data": {traits: given(otherClass, unbound, hadData, recreated)},
+		"unless no claim was bound":                   {traits: given(otherClass, unbound), recreate: true, marks: true},
+		"that claim is then made anew":                {traits: given(otherClass, unbound, marked, recreated), growth: discard},
+		"but not one that admission has changed":      {traits: given(otherClass, unbound, recreated)},
+		"nor one that is being restored":              {traits: given(otherClass, unbound, restoring, marked, recreated)},
+		"nor one that has come back without its data": {traits: given(otherClass, unbound, hadData, marked, recreated)},
 
 		"attributes are set":          {traits: given(attributes), growth: patch + ", note the attributes gold", ends: keepsStatus},
 		"but not again, if they drop": {traits: given(attributes, sent), ends: meta.StorageChangeRefused},
@@ -85,6 +89,9 @@ func TestStorage(t *testing.T) {
 			growth, ends := describeActions(plan.growth), reasonOf(result.First(plan.refusal, plan.growing))
 			if growth != test.growth || plan.recreate != test.recreate || ends != test.ends {
 				t.Errorf("does %q, recreates: %v, ends with %q", growth, plan.recreate, ends)
+			}
+			if marks := len(plan.marks) > 0; marks != test.marks {
+				t.Errorf("marks a claim: %v", marks)
 			}
 		})
 	}

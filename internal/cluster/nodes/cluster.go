@@ -34,7 +34,7 @@ var brokenCauses = []diagnose.Cause{
 	diagnose.InvalidImage, diagnose.ImageNotPulled, diagnose.ContainerNotCreated, diagnose.Crashing, diagnose.OutOfMemory,
 }
 
-// IsBroken reports whether the pod will not start by waiting.
+// IsBroken reports whether a container of the pod has failed to start.
 func (p Pod) IsBroken() bool { return !p.Ready && slices.Contains(brokenCauses, p.Trouble.Cause) }
 
 // HasJoined reports whether the node says that it belongs to a cluster.

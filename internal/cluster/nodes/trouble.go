@@ -40,7 +40,7 @@ var symptoms = map[stage]string{
 const (
 	adviseOnPort = "Check that the NetworkPolicies let the operator reach that port"
 	// A partition that has no data on its node asks the snapshot store first, and does not open if that fails.
-	adviseOnSnapshots = "A partition does not open while its snapshot store cannot be read"
+	adviseOnSnapshots = "If the cluster has a snapshot store, no partition opens while that cannot be read"
 )
 
 // stageOf looks only at nodes that have a place in the StatefulSet. Any other may be gone for good, and
@@ -96,7 +96,7 @@ func (c Cluster) Describe(p Pod) string {
 	case surveyFailing:
 		return fmt.Sprintf("%s%s%s. %s", subject, c.Trouble(p), because(c.SurveyErr), readLog)
 	case catchingUp:
-		return fmt.Sprintf("%s%s. %s. %s", subject, c.Trouble(p), adviseOnSnapshots, readLog)
+		return fmt.Sprintf("%s%s. %s. %s", subject, c.Trouble(p), readLog, adviseOnSnapshots)
 	default:
 		return fmt.Sprintf("%s%s. %s", subject, c.Trouble(p), readLog)
 	}

@@ -2,7 +2,7 @@ package rollout
 
 import (
 	"errors"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -63,10 +63,13 @@ func explainFailure(seen Observed, failure Failure) result.Result {
 	return fault
 }
 
+// mentionsLimit matches Restate's words, and not the name of a service such as ratelimiter.
+var mentionsLimit = regexp.MustCompile(`(?i)deployments?[ -]limit|limit of .*deployments|too many deployments`)
+
 func explainRefusal(register Register, err error) result.Result {
 	advice := "Change what Restate objects to, in the service or in spec.restate"
 	switch {
-	case strings.Contains(err.Error(), "limit"):
+	case mentionsLimit.MatchString(err.Error()):
 		advice = "If Restate has too many deployments, lower spec.revisionHistoryLimit or raise its limit"
 	case restate.IsConflict(err):
 		advice = "Change the service, or set spec.restate.allowBreakingChanges if that is meant"

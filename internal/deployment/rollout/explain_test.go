@@ -38,12 +38,13 @@ func TestAFailedRegistrationNamesItsLikelyCause(t *testing.T) {
 			corev1.Container{Ports: []corev1.ContainerPort{metrics}}, refused, meta.AdminCallRejected,
 			[]string{"http://v1.shop", "wrong port", "port 9100 of the pods, which is a guess", "port 9080 by default"},
 		},
-		"another port answers":       {probed, refused, meta.AdminCallRejected, []string{"answer on port 8000"}},
-		"packets are dropped":        {probed, unreachable("connect timed out"), meta.AdminCallRejected, []string{"NetworkPolicy probably drops"}},
-		"Restate is not heard":       {probed, &restate.CallError{Cause: context.DeadlineExceeded}, meta.AdminCallFailed, []string{"http://v1.shop", "NetworkPolicy"}},
-		"the name does not resolve":  {probed, unreachable("dns error"), meta.AdminCallRejected, []string{"--cluster-dns"}},
-		"a breaking change":          {probed, &restate.RejectedError{Status: http.StatusConflict}, meta.RegistrationRefused, []string{"allowBreakingChanges"}},
-		"there are too many of them": {probed, &restate.RejectedError{Status: http.StatusConflict, Message: "deployment limit reached"}, meta.RegistrationRefused, []string{"revisionHistoryLimit"}},
+		"another port answers":         {probed, refused, meta.AdminCallRejected, []string{"answer on port 8000"}},
+		"packets are dropped":          {probed, unreachable("connect timed out"), meta.AdminCallRejected, []string{"NetworkPolicy probably drops"}},
+		"Restate is not heard":         {probed, &restate.CallError{Cause: context.DeadlineExceeded}, meta.AdminCallFailed, []string{"http://v1.shop", "NetworkPolicy"}},
+		"the name does not resolve":    {probed, unreachable("dns error"), meta.AdminCallRejected, []string{"--cluster-dns"}},
+		"a breaking change":            {probed, &restate.RejectedError{Status: http.StatusConflict}, meta.RegistrationRefused, []string{"allowBreakingChanges"}},
+		"a service's name is no limit": {probed, &restate.RejectedError{Status: http.StatusConflict, Message: "ratelimiter has another type"}, meta.RegistrationRefused, []string{"allowBreakingChanges"}},
+		"there are too many of them":   {probed, &restate.RejectedError{Status: http.StatusConflict, Message: "deployment limit reached"}, meta.RegistrationRefused, []string{"revisionHistoryLimit"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			seen := observe(version("v1"))

@@ -97,10 +97,7 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 func whileJobRuns(seen Observed, waiting result.Result, job *batchv1.Job, trouble diagnose.Trouble) result.Result {
 	switch {
 	case trouble.Found():
-		waiting.Message += ". " + trouble.Describe(conditions.GetMessage(seen.Deployment, meta.ReadyCondition))
-		if trouble.IsPermanent() {
-			waiting.Class, waiting.Reason = result.Stalled, meta.InvalidSpec
-		}
+		waiting = trouble.AddTo(waiting, conditions.GetMessage(seen.Deployment, meta.ReadyCondition))
 	case job.Spec.ActiveDeadlineSeconds != nil:
 		// Kubernetes ends the Job when the time is up that the spec gives it.
 		waiting.Expected = true

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -12,8 +13,10 @@ type podCheck struct {
 	trouble diagnose.Trouble
 	// hasHealthyPod is true if another pod can take calls in spite of the trouble.
 	hasHealthyPod bool
-	warnings      []warning
-	questions     []Question
+	// isRemembered is true if no pod shows the trouble now, and none has got healthy since it was seen.
+	isRemembered bool
+	warnings     []warning
+	questions    []Question
 	// after is when to read the pods again.
 	after time.Duration
 }
@@ -24,7 +27,8 @@ func (c podCheck) isNeeded() bool { return c.after > 0 }
 func checkPods(seen Observed, v Version, waited time.Duration) podCheck {
 	workload, isLacking := driverFor(v).runsPods(v)
 	// A pod without a readiness probe is ready between two crashes, so readiness alone does not end a trouble.
-	hadTrouble := storedStatusOf(seen, v.Name()).PodTrouble != ""
+	earlier := diagnose.Cause(storedStatusOf(seen, v.Name()).PodTrouble)
+	hadTrouble := earlier != ""
 	switch {
 	case workload.Object == nil, !isLacking && !hadTrouble:
 		return podCheck{}
@@ -45,6 +49,14 @@ func checkPods(seen Observed, v Version, waited time.Duration) podCheck {
 	if len(evidence.Pods) == 0 {
 		// The operator may not be allowed to list them.
 		check.hasHealthyPod = driverFor(v).hasReadyPod(v)
+	}
+	if hadTrouble && !check.trouble.Found() && !check.hasHealthyPod && workload.Wanted > 0 {
+		check.isRemembered = true
+		check.trouble = diagnose.Trouble{
+			Cause: earlier, Pod: "No pod of " + v.Name(),
+			Symptom: fmt.Sprintf("has got ready since its last trouble (%s)", earlier),
+			Advice:  fmt.Sprintf("kubectl -n %s get pods shows how the new ones start", v.Record.Namespace),
+		}
 	}
 	return check
 }

@@ -86,13 +86,17 @@ func awaitPods(seen Observed, v Version, pods podStatus) podWait {
 	case !readiness.Blocks(), isLatest && !v.isKnative() && !wait.isDown:
 		// A ReplicaSet that serves stays ready while its pods are replaced or scaled.
 		wait.result = readiness
-	case trouble.IsPermanent():
+	case trouble.IsPermanent() && !wait.check.isRemembered:
 		wait.result = result.Stall(meta.InvalidSpec, "%s", readiness.Message)
 	case moment > 0:
 		// Most pods are ready in moments. Until status moves, its generation already says "in progress".
 		wait.result = result.KeepStatus().RequeueAfter(moment)
 	default:
-		wait.result = atDeadline(seen, v, readiness, since, trouble.Found())
+		if wait.isDown {
+			// It may have served for long with a pod too few, and that time does not count.
+			since = latest(since, unreadySince(seen))
+		}
+		wait.result = atDeadline(seen, v, readiness, since, trouble.Found() && !wait.check.isRemembered)
 	}
 	return wait
 }
@@ -138,9 +142,14 @@ func Attempt(d *v1beta1.RestateDeployment) string {
 }
 
 // unavailableSince returns when pods that are not available now were first seen so.
-func unavailableSince(seen Observed) time.Time {
-	if conditions.IsFalse(seen.Deployment, meta.PodsAvailableCondition) {
-		return conditions.GetLastTransitionTime(seen.Deployment, meta.PodsAvailableCondition).Time
+func unavailableSince(seen Observed) time.Time { return falseSince(seen, meta.PodsAvailableCondition) }
+
+func unreadySince(seen Observed) time.Time { return falseSince(seen, meta.ReadyCondition) }
+
+// falseSince returns now for a condition that is not false yet.
+func falseSince(seen Observed, conditionType string) time.Time {
+	if conditions.IsFalse(seen.Deployment, conditionType) {
+		return conditions.GetLastTransitionTime(seen.Deployment, conditionType).Time
 	}
 	return seen.Now
 }

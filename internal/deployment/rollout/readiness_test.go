@@ -62,6 +62,10 @@ func TestAwaitPods(t *testing.T) {
 	justCreated := func(seen *Observed) { seen.Versions[0].Record.Spec.CreatedAt.Time = now.Add(-time.Second) }
 	serving := func(seen *Observed) { servingSince(time.Hour)(&seen.Versions[0]) }
 	scaledToZero := func(seen *Observed) { seen.Deployment.Spec.Replicas = new(int32(0)) }
+	downForAnHour := func(seen *Observed) {
+		kube.SetCondition(seen.Deployment, kube.Condition{Type: meta.ReadyCondition}, now.Add(-time.Hour))
+		seen.Deployment.Status.Versions = []v1beta1.VersionStatus{{Name: "v1", PodTrouble: "Crashing"}}
+	}
 	// A pod without a readiness probe is ready for a moment after each restart.
 	betweenCrashes := func(seen *Observed) {
 		seen.Versions[0].Workload.(*appsv1.ReplicaSet).Status = appsv1.ReplicaSetStatus{Replicas: 2, ReadyReplicas: 2, AvailableReplicas: 2}
@@ -98,8 +102,17 @@ func TestAwaitPods(t *testing.T) {
 		"a version that serves has no deadline while it has a healthy pod": {
 			changes: []change{serving, hour, withPods(crashing, healthy)}, class: result.Waiting, reason: meta.ReplicaSetPodNotReady,
 		},
-		"without one it is down": {
-			changes: []change{serving, hour, withPods(crashing)}, class: result.Stalled, reason: meta.ProgressDeadlineExceeded, isDown: true,
+		"without one it is down, and its deadline starts": {
+			changes: []change{serving, hour, withPods(crashing)}, class: result.Waiting, reason: meta.ReplicaSetPodNotReady, isDown: true,
+		},
+		"it stalls at that deadline": {
+			changes: []change{serving, hour, downForAnHour, withPods(crashing)}, class: result.Stalled, reason: meta.ProgressDeadlineExceeded, isDown: true,
+		},
+		"and stays so while a new pod starts": {
+			changes: []change{serving, hour, downForAnHour, withPods(corev1.Pod{})}, class: result.Stalled, reason: meta.ProgressDeadlineExceeded, isDown: true,
+		},
+		"or while its pods cannot be read": {
+			changes: []change{serving, hour, downForAnHour, withPods()}, class: result.Stalled, reason: meta.ProgressDeadlineExceeded, isDown: true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

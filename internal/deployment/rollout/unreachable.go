@@ -74,7 +74,7 @@ func describePorts(v Version) string {
 		description += ", which is a guess, because no container port is named restate"
 	}
 	// The pods are ready, so their probes get an answer.
-	probed := probedPorts(replicaSet.Spec.Template.Spec)
+	probed := probedPorts(containerWith(replicaSet.Spec.Template.Spec, port))
 	if len(probed) > 0 && !slices.Contains(probed, port) {
 		description += fmt.Sprintf(". Their probes get an answer on port %d", probed[0])
 	} else if port != v1beta1.ServicePort {
@@ -83,17 +83,27 @@ func describePorts(v Version) string {
 	return description + ". The container port named restate must be the one that the service listens on"
 }
 
-func probedPorts(pod corev1.PodSpec) []int32 {
+// containerWith returns the container that declares a port, or else the first. Another one's probes say nothing
+// of the service.
+func containerWith(pod corev1.PodSpec, port int32) corev1.Container {
+	at := slices.IndexFunc(pod.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
+	})
+	if len(pod.Containers) == 0 {
+		return corev1.Container{}
+	}
+	return pod.Containers[max(at, 0)]
+}
+
+func probedPorts(container corev1.Container) []int32 {
 	var ports []int32
-	for _, container := range pod.Containers {
-		for _, probe := range []*corev1.Probe{container.ReadinessProbe, container.StartupProbe, container.LivenessProbe} {
-			switch {
-			case probe == nil:
-			case probe.HTTPGet != nil:
-				ports = append(ports, portNumber(container, probe.HTTPGet.Port))
-			case probe.TCPSocket != nil:
-				ports = append(ports, portNumber(container, probe.TCPSocket.Port))
-			}
+	for _, probe := range []*corev1.Probe{container.ReadinessProbe, container.StartupProbe, container.LivenessProbe} {
+		switch {
+		case probe == nil:
+		case probe.HTTPGet != nil:
+			ports = append(ports, portNumber(container, probe.HTTPGet.Port))
+		case probe.TCPSocket != nil:
+			ports = append(ports, portNumber(container, probe.TCPSocket.Port))
 		}
 	}
 	return ports

@@ -13,6 +13,8 @@ const (
 	shortRun = 10 * time.Minute
 	// probation is how much longer than last time a container must run before it no longer counts as crashing.
 	probation = 10 * time.Second
+	// usefulRun ends the probation of a ready container, which serves by then even if it will fail again.
+	usefulRun = 2 * time.Minute
 )
 
 func containerStatuses(pod corev1.Pod) []corev1.ContainerStatus {
@@ -93,7 +95,7 @@ func lastCrash(pod corev1.Pod, container corev1.ContainerStatus, now time.Time) 
 		}
 	case state.Running != nil && previous != nil && container.RestartCount > 1:
 		lasted, running := previous.FinishedAt.Sub(previous.StartedAt.Time), now.Sub(state.Running.StartedAt.Time)
-		isUnproven := running < probation || (!container.Ready && running < lasted+probation)
+		isUnproven := running < lasted+probation && (!container.Ready || running < usefulRun)
 		if lasted < shortRun && isUnproven {
 			return previous
 		}

@@ -76,8 +76,12 @@ func TestFirst(t *testing.T) {
 			container(`restartCount: 3, ready: true, state: {running: {startedAt: "2030-01-01T11:59:58Z"}}, ` + crashedBefore), Crashing, "exit code 1",
 		},
 		"until it has run for a while": {container(`restartCount: 3, ready: true, state: {running: {startedAt: "2030-01-01T11:59:30Z"}}, ` + crashedBefore), "", ""},
-		"a probe fails":                {container(`state: {running: {startedAt: "2030-01-01T11:59:00Z"}}`), NotReady, "logs restate-0 -c app"},
-		"a probe gets time at first":   {container(`state: {running: {startedAt: "2030-01-01T11:59:50Z"}}`), "", ""},
+		"a loop of longer runs counts too": {
+			container(`restartCount: 3, ready: true, state: {running: {startedAt: "2030-01-01T11:59:35Z"}},
+			  lastState: {terminated: {exitCode: 1, startedAt: "2030-01-01T11:58:00Z", finishedAt: "2030-01-01T11:58:30Z"}}`), Crashing, "exit code 1",
+		},
+		"a probe fails":              {container(`state: {running: {startedAt: "2030-01-01T11:59:00Z"}}`), NotReady, "logs restate-0 -c app"},
+		"a probe gets time at first": {container(`state: {running: {startedAt: "2030-01-01T11:59:50Z"}}`), "", ""},
 
 		"a sidecar keeps a Job's pod alive": {
 			`pods: [{spec: {restartPolicy: Never}, status: {containerStatuses: [
@@ -111,6 +115,34 @@ func TestAMessageStaysTheSameThroughRetries(t *testing.T) {
 			if later := evidenceOf(t, container(state)).First(now).Describe(first); later != first {
 				t.Errorf("%s reads %q, and then %q", name, first, later)
 			}
+		}
+	}
+}
+
+func TestAMessageFollowsAnotherCauseButNoOtherAttempt(t *testing.T) {
+	refused := func(detail string) Trouble {
+		return Trouble{Cause: Refused, Pod: "A pod", Symptom: "cannot be created", Detail: detail, Advice: "Change it"}
+	}
+	stored := refused(`pods "a-x7k2p" is forbidden: exceeded quota: team, used: memory=900Mi`).Describe("")
+	if again := refused(`pods "a-bq9zt" is forbidden: exceeded quota: team, used: memory=1Gi`).Describe(stored); again != stored {
+		t.Errorf("another attempt reads %q", again)
+	}
+	if other := refused(`pods "a-x7k2p" is forbidden: violates PodSecurity`).Describe(stored); !strings.Contains(other, "PodSecurity") {
+		t.Errorf("another cause reads %q", other)
+	}
+}
+
+func TestTwoMissingVolumesDoNotTakeTurns(t *testing.T) {
+	failed := func(volume, minute string) string {
+		return strings.Replace(event("pod", "FailedMount", minute), "the details", volume, 1)
+	}
+	for events, want := range map[string]string{
+		failed("a", "58") + "," + failed("b", "59"): "a",
+		failed("a", "59") + "," + failed("b", "58"): "a",
+		failed("a", "50") + "," + failed("b", "59"): "b",
+	} {
+		if got := evidenceOf(t, `{`+creating+`, events: [`+events+`]}`).First(now).Detail; got != want {
+			t.Errorf("%s names %q, want %q", events, got, want)
 		}
 	}
 }

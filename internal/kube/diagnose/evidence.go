@@ -110,6 +110,27 @@ var successes = []string{"SuccessfulCreate", "SuccessfulAttachVolume", "Pulling"
 
 // lastWarning returns the message of the newest event about an object that has one of some reasons, or "".
 func (e Evidence) lastWarning(about types.UID, reasons ...string) string {
+	return e.newestWarning(about, reasons).Message
+}
+
+// mountRetry is longer than the kubelet's longest pause between two attempts to mount a volume.
+const mountRetry = 3 * time.Minute
+
+// steadyWarning is lastWarning for events that take turns, as those of two missing volumes do. It picks the same one
+// for as long as that repeats.
+func (e Evidence) steadyWarning(about types.UID, reasons ...string) string {
+	newest := e.newestWarning(about, reasons)
+	message := newest.Message
+	for _, event := range e.Events {
+		repeats := newest.LastTimestamp.Sub(event.LastTimestamp.Time) < mountRetry
+		if event.InvolvedObject.UID == about && slices.Contains(reasons, event.Reason) && repeats {
+			message = min(message, event.Message)
+		}
+	}
+	return message
+}
+
+func (e Evidence) newestWarning(about types.UID, reasons []string) corev1.Event {
 	var warning, success corev1.Event
 	for _, event := range e.Events {
 		switch {
@@ -121,9 +142,9 @@ func (e Evidence) lastWarning(about types.UID, reasons ...string) string {
 		}
 	}
 	if warning.LastTimestamp.Before(&success.LastTimestamp) {
-		return ""
+		return corev1.Event{}
 	}
-	return warning.Message
+	return warning
 }
 
 // First returns the trouble of the first pod that has one, or else why a pod is missing.

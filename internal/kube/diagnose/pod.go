@@ -145,7 +145,7 @@ func (e Evidence) ofVolumes(pod corev1.Pod, now time.Time) Trouble {
 	if !awaitsVolumes(pod) {
 		return Trouble{}
 	}
-	if detail := e.lastWarning(pod.UID, "FailedMount", "FailedAttachVolume"); detail != "" {
+	if detail := e.steadyWarning(pod.UID, "FailedMount", "FailedAttachVolume"); detail != "" {
 		return Trouble{
 			Cause: VolumeNotMounted, Symptom: "cannot mount a volume", Detail: detail,
 			Advice: "Create the Secret, the ConfigMap or the driver that is missing, and the pod will start",

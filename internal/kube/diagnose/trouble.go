@@ -4,10 +4,14 @@
 package diagnose
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/kube/text"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // Cause is the kind of a trouble. It is a label of a metric.
@@ -68,6 +72,17 @@ func (t Trouble) Found() bool { return t.Cause != "" }
 // IsPermanent reports whether no amount of waiting can make the pod run.
 func (t Trouble) IsPermanent() bool { return t.Cause == InvalidImage }
 
+// AddTo returns a wait with the trouble in its message, if there is any. A permanent trouble stalls it.
+func (t Trouble) AddTo(waiting result.Result, stored string) result.Result {
+	if t.Found() {
+		waiting.Message += ". " + t.Describe(stored)
+	}
+	if t.IsPermanent() {
+		waiting.Class, waiting.Reason = result.Stalled, meta.InvalidSpec
+	}
+	return waiting
+}
+
 // Describe returns the trouble in whole sentences. See Predicate for stored.
 func (t Trouble) Describe(stored string) string { return t.Pod + " " + t.Predicate(stored) }
 
@@ -76,13 +91,29 @@ func (t Trouble) Describe(stored string) string { return t.Pod + " " + t.Predica
 func (t Trouble) Predicate(stored string) string {
 	ending := ". " + t.Advice
 	_, rest, hasDetail := strings.Cut(stored, t.Symptom+": ")
-	detail, _, isWhole := strings.Cut(rest, ending)
-	if !hasDetail || !isWhole {
-		detail = strings.Join(strings.Fields(t.Detail), " ")
-		detail = text.Cut(strings.TrimSuffix(detail, "."), detailLimit)
+	storedDetail, _, isWhole := strings.Cut(rest, ending)
+	detail := strings.Join(strings.Fields(t.Detail), " ")
+	detail = text.Cut(strings.TrimSuffix(detail, "."), detailLimit)
+	if hasDetail && isWhole && (detail == "" || t.saysTheSame(storedDetail, detail)) {
+		detail = storedDetail
 	}
 	if detail == "" {
 		return t.Symptom + ending
 	}
 	return t.Symptom + ": " + detail + ending
+}
+
+// incidentals are the parts of a detail that differ between two attempts: the pod's name, and counts.
+var incidentals = regexp.MustCompile(`\bpods? "[^"]*"|\b\d[\d.]*[A-Za-z]{0,2}\b`)
+
+// saysTheSame reports whether two details of a trouble have one cause.
+func (t Trouble) saysTheSame(a, b string) bool {
+	// For these, only the detail names the cause.
+	if !slices.Contains([]Cause{Refused, Unschedulable, VolumeNotMounted}, t.Cause) {
+		return true
+	}
+	// The limit on their length may have cut them at different places.
+	const compared = detailLimit / 2
+	essence := func(detail string) string { return text.Cut(incidentals.ReplaceAllString(detail, ""), compared) }
+	return essence(a) == essence(b)
 }

@@ -35,7 +35,7 @@ func (q *inquiry) nextStep(reason meta.Reason) string {
 
 const (
 	followNodes    = "kubectl -n NAMESPACE describe pods shows each node's events."
-	followVersion  = "kubectl -n NAMESPACE get pods shows the pods. A version that serves already goes on serving."
+	followVersion  = "kubectl -n NAMESPACE get pods shows the pods. Restate routes as before meanwhile."
 	followRestate  = "kubectl restate status OBJECT shows what Restate says of each node."
 	followCanary   = "kubectl -n NAMESPACE describe jobs shows the check. The nodes stay as they are until it passes."
 	followIdentity = "Check the binding of ServiceAccount NAMESPACE/restate in the cloud, and the provider's agent."
@@ -105,8 +105,8 @@ var nextSteps = map[meta.Reason]string{
 	meta.NotLatest:            "Check that all admin nodes of that Restate are alive. They agree within seconds then.",
 	meta.ForeignDeployment:    "Find out who has registered the deployment that the message names, before you remove it.",
 	meta.RollbackBlocked:      "Roll out a new version without the service that the other RestateDeployment now has.",
-	meta.InvalidRestateConfig: "Correct the field that the message names, in the object that it names.",
-	meta.InvalidURL:           "Correct the URL that the message names.",
+	meta.InvalidRestateConfig: "Correct that field in Git, or revert. kubectl restate render checks a manifest.",
+	meta.InvalidURL:           "Correct spec.restate of OBJECT, or its RestateCloudEnvironment if it has one.",
 	meta.ConfigNotFound:       "Create that ConfigMap or Secret in namespace NAMESPACE. The rollout then starts.",
 
 	meta.GateRunning:      "kubectl -n NAMESPACE get jobs -l restate.dev/owned-by=NAME lists the gate's Job.",
