@@ -148,6 +148,9 @@ const (
 	ForcedDeletion       Reason = "ForcedDeletion"
 	RegistrationsLeft    Reason = "RegistrationsLeft"
 	VersionsKept         Reason = "VersionsKept"
+	VersionTakenBack     Reason = "VersionTakenBack"
+	VersionNotMarked     Reason = "VersionNotMarked"
+	VersionRemoved       Reason = "VersionRemoved"
 )
 
 // Reasons of a RestateCloudEnvironment, and of the RestateDeployments that use one.

@@ -22,6 +22,7 @@ const VersionKind = "RestateVersion"
 // +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.spec.mode`,priority=1
 // +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.registrations[*].url`,priority=1
 // +kubebuilder:printcolumn:name=Image,type=string,JSONPath=`.spec.workload.template.spec.containers[0].image`
+// +kubebuilder:printcolumn:name=Deleted,type=date,JSONPath=`.spec.deletion.startedAt`
 type RestateVersion struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -61,6 +62,11 @@ type RestateVersionSpec struct {
 	// Where the version is registered. An entry is written before the request is sent.
 	// +listType=atomic
 	Registrations []Registration `json:"registrations,omitempty"`
+
+	// Set once the RestateDeployment was deleted with deletePolicy: background. The operator then drains and
+	// removes the version, unless a RestateDeployment of that name takes it back. To end the drain, set
+	// deletePolicy here to force or abandon.
+	Deletion *BackgroundDeletion `json:"deletion,omitempty"`
 
 	// A copy of status. Backup tools drop status, and the operator then restores it from here.
 	Checkpoint *RestateVersionStatus `json:"checkpoint,omitempty"`
@@ -134,6 +140,9 @@ type RestateVersionStatus struct {
 
 	// The progress of moving the version's invocations to a later version.
 	Move Move `json:"move,omitempty,omitzero"`
+
+	// The progress of a background deletion, for all its versions. Only the record that goes last has it.
+	Deletion *BackgroundDeletionStatus `json:"deletion,omitempty"`
 }
 
 // RestateVersionList is a list of RestateVersions.

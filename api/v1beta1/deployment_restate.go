@@ -43,7 +43,8 @@ type Restate struct {
 	MoveInvocations *MoveInvocations `json:"moveInvocations,omitempty"`
 
 	// What deleting this object does. drain, the default, waits for invocations, then deregisters
-	// and removes each version. force does not wait. abandon removes the versions without calling
+	// and removes each version. background does the same after this object has gone, and a new object of
+	// the same name takes the versions back. force does not wait. abandon removes the versions without calling
 	// Restate. orphan leaves them running and registered, for a successor of the same name.
 	// +nullable
 	DeletePolicy DeletePolicy `json:"deletePolicy,omitempty"`
@@ -122,15 +123,16 @@ const (
 )
 
 // DeletePolicy says what deleting a RestateDeployment does.
-// +kubebuilder:validation:Enum=drain;force;abandon;orphan
+// +kubebuilder:validation:Enum=drain;background;force;abandon;orphan
 type DeletePolicy string
 
 // The values of DeletePolicy.
 const (
-	DeleteDrain   DeletePolicy = "drain"
-	DeleteForce   DeletePolicy = "force"
-	DeleteAbandon DeletePolicy = "abandon"
-	DeleteOrphan  DeletePolicy = "orphan"
+	DeleteDrain      DeletePolicy = "drain"
+	DeleteBackground DeletePolicy = "background"
+	DeleteForce      DeletePolicy = "force"
+	DeleteAbandon    DeletePolicy = "abandon"
+	DeleteOrphan     DeletePolicy = "orphan"
 )
 
 // OnTimeout says what a draining deletion does at its deadline.

@@ -138,7 +138,7 @@ const (
 
 // DeletionStatus is the progress of a deletion.
 type DeletionStatus struct {
-	// The deletePolicy in effect. It stays drain when a deadline forces the deletion.
+	// The deletePolicy in effect. It does not change when a deadline forces the deletion.
 	Policy DeletePolicy `json:"policy"`
 
 	// Draining, Overdue when invocations outlast the deadline, or Forcing.

@@ -102,8 +102,12 @@ func (c *controller) users(ctx context.Context, r *request) (usage, error) {
 			}
 		}
 		for _, record := range records.Items {
+			name := record.Namespace + "/" + record.Spec.Deployment
 			if slices.ContainsFunc(record.Spec.Registrations, isHere) {
-				users.Insert(record.Namespace + "/" + record.Spec.Deployment)
+				users.Insert(name)
+			}
+			if record.Spec.Deletion != nil {
+				leaving.Insert(name)
 			}
 		}
 	}

@@ -54,7 +54,7 @@ func (c *controller) Deadline(d *v1beta1.RestateDeployment) reconciler.Deadline 
 
 func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Observed) rollout.Plan) result.Result {
 	reader, memory := c.newReader(r), c.memories.Of(r.Key)
-	seen, err := reader.observe(ctx, r.Object, r.Now)
+	seen, err := reader.observe(ctx, rollout.Observed{Deployment: r.Object, InBackground: r.IsStandIn, Now: r.Now})
 	if err != nil {
 		return result.Of(err)
 	}

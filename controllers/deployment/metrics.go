@@ -2,17 +2,22 @@ package deployment
 
 import (
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
-	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 )
 
 // collect reports the versions and the phases of all deployments.
-func collect(objects *cache.Cache, gauge metrics.Gauge) {
+func collect(deployments []*v1beta1.RestateDeployment, records []*v1alpha1.RestateVersion, gauge metrics.Gauge) {
+	claimed := sets.New[types.NamespacedName]()
+	for _, d := range deployments {
+		claimed.Insert(client.ObjectKeyFromObject(d))
+	}
 	states := map[types.NamespacedName]map[v1beta1.VersionState]float64{}
-	for _, record := range cache.Find[v1alpha1.RestateVersion](objects, "", "") {
+	for _, record := range records {
 		key, _ := deploymentOf(record)
 		if states[key] == nil {
 			states[key] = map[v1beta1.VersionState]float64{}
@@ -25,11 +30,11 @@ func collect(objects *cache.Cache, gauge metrics.Gauge) {
 			gauge(metrics.Versions, count, key.Namespace, key.Name, string(state))
 			total += count
 		}
-		if cache.Get[v1beta1.RestateDeployment](objects, key.Namespace, key.Name) == nil {
+		if !claimed.Has(key) {
 			gauge(metrics.Unclaimed, total, key.Namespace, key.Name)
 		}
 	}
-	for _, d := range cache.Find[v1beta1.RestateDeployment](objects, "", "") {
+	for _, d := range deployments {
 		for _, v := range d.Status.Versions {
 			if v.PodTrouble != "" {
 				gauge(metrics.VersionPodsFailing, 1, d.Namespace, d.Name, v.Name, string(v.State), v.PodTrouble)

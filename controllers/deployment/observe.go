@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"context"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
@@ -42,8 +40,9 @@ type observation struct {
 	clients []admin.Client
 }
 
-func (r reader) observe(ctx context.Context, d *v1beta1.RestateDeployment, now time.Time) (observation, error) {
-	seen := observation{Observed: rollout.Observed{Deployment: d, Now: now, ClusterDNS: r.settings.ClusterDNS}}
+func (r reader) observe(ctx context.Context, start rollout.Observed) (observation, error) {
+	seen, d := observation{Observed: start}, start.Deployment
+	seen.ClusterDNS = r.settings.ClusterDNS
 	seen = r.withServer(ctx, seen, d.Spec.Restate.Register)
 	if d.DeletionTimestamp != nil {
 		return r.observeDeletion(ctx, seen)
@@ -70,12 +69,12 @@ func (r reader) observeDeletion(ctx context.Context, seen observation) (_ observ
 		return seen, err
 	}
 	if seen.NamespaceGoing {
-		seen.Versions = rollout.VersionsFromStatus(seen.Observed)
+		seen.Versions = rollout.VersionsLeft(seen.Observed, recordsOf(r.Cache, r.key))
 	} else if seen, err = r.withChildren(ctx, seen); err != nil {
 		return seen, err
 	}
 	seen = r.withRegistrations(ctx, seen)
-	if !rollout.DeletionNeedsRestate(seen.Deployment) {
+	if !rollout.DeletionNeedsRestate(seen.Observed) {
 		return seen, nil
 	}
 	return r.withFacts(ctx, seen)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
@@ -34,7 +33,7 @@ func (r reader) versions(ctx context.Context, seen rollout.Observed) ([]rollout.
 		return nil, err
 	}
 	workloads := slices.Concat(r.children(replicaSetKind), r.children(build.ConfigurationKind))
-	versions, err := rollout.Assemble(seen, cache.Children[v1alpha1.RestateVersion](r.Cache, seen.Deployment), workloads)
+	versions, err := rollout.Assemble(seen, recordsOf(r.Cache, r.key), workloads)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
@@ -45,7 +46,7 @@ func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) er
 	}
 	metrics.OnScrape(ctx, func(gauge metrics.Gauge) {
 		c.observers.Collect(gauge)
-		collect(r.Cache, gauge)
+		collect(r.All(), cache.Find[v1alpha1.RestateVersion](r.Cache, "", ""), gauge)
 	})
 	return nil
 }

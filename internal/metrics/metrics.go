@@ -58,7 +58,7 @@ var (
 	Suspended = describe("suspended", "1 if the object is suspended.", "kind", "namespace", "name")
 	Versions  = describe("versions", "Versions of a RestateDeployment, by state.", "namespace", "name", "state")
 	Unclaimed = describe("unclaimed_versions",
-		"Versions whose RestateDeployment does not exist.", "namespace", "name")
+		"Versions whose RestateDeployment does not exist, and that do not drain.", "namespace", "name")
 	DeletionPhase = describe("deletion_phase",
 		"1 for the phase of a RestateDeployment's deletion.", "namespace", "name", "phase")
 	RolloutPhase = describe("rollout_phase",

@@ -42,7 +42,10 @@ func (r *Reconciler[T]) removeFinalizers(ctx context.Context, request *Request[T
 	if removed := r.setFinalizers(ctx, request, others); removed.Blocks() {
 		return removed
 	}
-	r.controller.Forget(request.Key)
+	// A stand-in must know of the object's last calls, whose effects may not show yet.
+	if r.standIns == nil {
+		r.controller.Forget(request.Key)
+	}
 	return result.KeepStatus()
 }
 

@@ -5,7 +5,6 @@ package reconciler
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -64,8 +63,8 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, key types.NamespacedName)
 		metrics.StaleSyncSkips.WithLabelValues(r.name).Inc()
 		return staleRecheck, nil
 	}
-	cached := r.Cache.Lookup(r.kind, key)
-	if cached == nil || r.ignores(cached) {
+	object, isStandIn, exists := r.find(key)
+	if !exists {
 		r.forget(key)
 		return 0, nil
 	}
@@ -73,14 +72,14 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, key types.NamespacedName)
 	// Shutdown does not cancel a reconcile, so that its writes are not cut off halfway.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reconcileTimeout)
 	defer cancel()
-	request := r.newRequest(r.load(cached))
+	request := r.newRequest(object, isStandIn)
 	defer func() {
 		elapsed := time.Since(request.Now)
 		metrics.ReconcileDuration.WithLabelValues(r.name).Observe(elapsed.Seconds())
 	}()
 
 	res := r.run(ctx, request)
-	if cached.GetDeletionTimestamp() != nil && res.Class == result.Done {
+	if object.GetDeletionTimestamp() != nil && res.Class == result.Done {
 		res = r.removeFinalizers(ctx, request, res)
 	}
 	return r.report(ctx, request, res)
@@ -89,7 +88,11 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, key types.NamespacedName)
 func (r *Reconciler[T]) run(ctx context.Context, request *Request[T]) result.Result {
 	object := request.Object
 	deleting := object.GetDeletionTimestamp() != nil
-	if deleting && r.dynamic == nil && !slices.ContainsFunc(object.GetFinalizers(), r.isOurFinalizer) {
+	if request.IsStandIn {
+		return r.controller.Finalize(ctx, request)
+	}
+	if r.dynamic == nil && r.isReleased(object) {
+		r.controller.Forget(request.Key)
 		return result.KeepStatus()
 	}
 	if meta.Suspended(object) {

@@ -118,6 +118,9 @@ func (r *Reconciler[T]) writeStatus(ctx context.Context, request *Request[T]) er
 	if r.dynamic != nil {
 		return r.dynamic.WriteStatus(ctx, request)
 	}
+	if request.IsStandIn {
+		return r.standIns.WriteStandInStatus(ctx, request)
+	}
 	status := statusOf(request.Object)
 	if !equality.Semantic.DeepEqual(status, statusOf(request.Stored)) {
 		patch, err := statusPatch(request.Object.GetUID(), status)

@@ -27,7 +27,9 @@ type Request[T Object] struct {
 	Object T
 	// Stored is the object as the reconcile found it, and is read-only.
 	Stored T
-	Now    time.Time
+	// IsStandIn is true if the object is gone, and a StandInController has made this one.
+	IsStandIn bool
+	Now       time.Time
 
 	Reader
 	Writer *apply.Writer
@@ -36,6 +38,8 @@ type Request[T Object] struct {
 	memory    *memory
 	warnings  sets.Set[string]
 	confirmed bool
+	// checkLive compares the object with what the API server has under its name.
+	checkLive func(ctx context.Context, request *Request[T], live metav1.Object) error
 }
 
 // Reader reads Kubernetes, and has no way to write.
@@ -70,7 +74,7 @@ type memory struct {
 	rustOperator      rustOperatorDetector
 }
 
-func (r *Reconciler[T]) newRequest(stored T) *Request[T] {
+func (r *Reconciler[T]) newRequest(stored T, isStandIn bool) *Request[T] {
 	key := client.ObjectKeyFromObject(stored)
 	now := time.Now()
 	metrics.Reconciliations.Inc()
@@ -82,17 +86,23 @@ func (r *Reconciler[T]) newRequest(stored T) *Request[T] {
 		remembered = &memory{uid: stored.GetUID()}
 		r.memories.Store(key, remembered)
 	}
+	checkLive := confirmObject[T]
+	if isStandIn {
+		checkLive = r.confirmStandIn
+	}
 	return &Request[T]{
-		Key:    key,
-		Object: stored.DeepCopyObject().(T),
-		Stored: stored,
-		Now:    now,
-		Reader: Reader{Cache: r.Cache, API: r.shared.Client, DryRun: apply.NewDryRunner(r.shared.Client)},
-		Writer: r.applier.For(key),
+		Key:       key,
+		Object:    stored.DeepCopyObject().(T),
+		Stored:    stored,
+		IsStandIn: isStandIn,
+		Now:       now,
+		Reader:    Reader{Cache: r.Cache, API: r.shared.Client, DryRun: apply.NewDryRunner(r.shared.Client)},
+		Writer:    r.applier.For(key),
 
-		recorder: r.shared.Events,
-		memory:   remembered,
-		warnings: sets.New[string](),
+		recorder:  r.shared.Events,
+		memory:    remembered,
+		warnings:  sets.New[string](),
+		checkLive: checkLive,
 	}
 }
 
@@ -149,9 +159,14 @@ func (r *Request[T]) Confirm(ctx context.Context) error {
 	if err := r.API.Get(ctx, r.Key, live); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	if live.UID != r.Object.GetUID() || live.Generation != r.Object.GetGeneration() || meta.Suspended(live) {
+	err := r.checkLive(ctx, r, live)
+	r.confirmed = err == nil
+	return err
+}
+
+func confirmObject[T Object](_ context.Context, r *Request[T], live metav1.Object) error {
+	if live.GetUID() != r.Object.GetUID() || live.GetGeneration() != r.Object.GetGeneration() || meta.Suspended(live) {
 		return result.Outdated(r.Key.Name)
 	}
-	r.confirmed = true
 	return nil
 }

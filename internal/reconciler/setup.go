@@ -56,7 +56,9 @@ type Reconciler[T Object] struct {
 	finalizers []string
 	controller Controller[T]
 	// dynamic is the controller again, if it is a DynamicController.
-	dynamic       DynamicController[T]
+	dynamic DynamicController[T]
+	// standIns is the controller again, if it is a StandInController.
+	standIns      StandInController[T]
 	applier       *apply.Applier
 	writes        *cache.Writes
 	waitForCaches bool
@@ -138,6 +140,7 @@ func (r *Reconciler[T]) prepare(
 	ctx context.Context, c Controller[T], own cache.Source, others []cache.Source,
 ) (manager.Runnable, error) {
 	r.controller = c
+	r.standIns, _ = c.(StandInController[T])
 	related := own.MapFunc
 	own.Object = r.empty
 	own.MapFunc = func(object client.Object) (keys []types.NamespacedName) {
@@ -160,9 +163,9 @@ func (r *Reconciler[T]) prepare(
 // since they seldom need anything.
 func (r *Reconciler[T]) enqueueAll(queue Queue) {
 	r.queue.Store(&queue)
-	for _, cached := range r.Cache.Find(r.kind, "", "") {
-		key := client.ObjectKeyFromObject(cached)
-		if kube.IsReady(r.load(cached)) && cached.GetDeletionTimestamp() == nil {
+	for _, object := range r.All() {
+		key := client.ObjectKeyFromObject(object)
+		if kube.IsReady(object) && object.GetDeletionTimestamp() == nil {
 			queue.AddLast(key)
 		} else {
 			queue.Add(key)
@@ -171,12 +174,8 @@ func (r *Reconciler[T]) enqueueAll(queue Queue) {
 }
 
 func (r *Reconciler[T]) collect(gauge metrics.Gauge) {
-	for _, cached := range r.Cache.Find(r.kind, "", "") {
-		if r.ignores(cached) {
-			continue
-		}
-		object := r.load(cached)
-		labels := []string{r.name, cached.GetNamespace(), cached.GetName()}
+	for _, object := range r.All() {
+		labels := []string{r.name, object.GetNamespace(), object.GetName()}
 		gauge(metrics.Ready, metrics.Bool(kube.IsReady(object)), labels...)
 		gauge(metrics.Stalled, metrics.Bool(conditions.IsTrue(object, meta.StalledCondition)), labels...)
 		gauge(metrics.Suspended, metrics.Bool(meta.Suspended(object)), labels...)

@@ -18,7 +18,7 @@ func Decide(seen Observed) Plan {
 	if missing := createMissingRecords(seen); len(missing) > 0 {
 		return recordsFirst(seen, missing)
 	}
-	seen = clearRejections(syncEntries(seen))
+	seen = clearRejections(syncEntries(withoutMarks(seen)))
 
 	current := decideCurrent(seen)
 	if current.exists() {

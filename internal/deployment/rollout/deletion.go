@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -29,6 +30,37 @@ type Deletion struct {
 	deadline  time.Time
 	delay     time.Duration
 	now       time.Time
+	// record names the lead record if the deletion runs in the background.
+	record types.NamespacedName
+}
+
+// drains reports whether a policy waits for invocations.
+func drains(policy v1beta1.DeletePolicy) bool {
+	return policy == "" || policy == v1beta1.DeleteDrain || policy == v1beta1.DeleteBackground
+}
+
+func (d Deletion) inBackground() bool { return d.record.Name != "" }
+
+// howToSet tells a person how to give the deletion another policy.
+func (d Deletion) howToSet(policy v1beta1.DeletePolicy) string {
+	if d.inBackground() {
+		return "run " + PolicyCommand(d.record, policy)
+	}
+	return "set spec.restate.deletePolicy: " + string(policy)
+}
+
+// PolicyCommand returns the command that changes the policy of a background deletion, through one of its records.
+func PolicyCommand(record types.NamespacedName, policy v1beta1.DeletePolicy) string {
+	return fmt.Sprintf(`kubectl -n %s patch restateversion %s --type=merge -p '{"spec":{"deletion":{"deletePolicy":%q}}}'`,
+		record.Namespace, record.Name, policy)
+}
+
+// offerBackground is the way out that loses nothing, for an object that is still there.
+func (d Deletion) offerBackground() string {
+	if d.inBackground() {
+		return ""
+	}
+	return ". To let this object go while its versions drain on, " + d.howToSet(v1beta1.DeleteBackground)
 }
 
 // NewDeletion reads the policy of a terminating object, which a patch can change at any time.
@@ -39,7 +71,7 @@ func NewDeletion(deployment *v1beta1.RestateDeployment, now time.Time) Deletion 
 		onTimeout: cmp.Or(spec.Drain.OnTimeout, v1beta1.OnTimeoutHold),
 		started:   started, deadline: started.Add(spec.Drain.Timeout()), delay: spec.DrainDelay(), now: now,
 	}
-	if d.Policy != v1beta1.DeleteDrain {
+	if !drains(d.Policy) {
 		d.deadline = started
 	}
 	return d
@@ -53,7 +85,7 @@ func (d Deletion) Forcing() bool {
 // Drain returns the input for deciding about all of the deployment's versions.
 func (d Deletion) Drain(versions []OldVersion) Drain {
 	return Drain{
-		Versions: versions, Delay: d.delay, Deleting: true, Forcing: d.Forcing(),
+		Versions: versions, Delay: d.delay, Deleting: true, Forcing: d.Forcing(), Revocable: d.inBackground(),
 		CountUntil: d.deadline.Add(countTimeout), Now: d.now,
 	}
 }
@@ -65,7 +97,7 @@ func (d Deletion) Report(
 	status := &v1beta1.DeletionStatus{
 		Policy: d.Policy, Phase: v1beta1.DeletionDraining, StartedAt: &metav1.Time{Time: d.started},
 	}
-	if d.Policy == v1beta1.DeleteDrain {
+	if drains(d.Policy) {
 		status.Deadline, status.OnTimeout = &metav1.Time{Time: d.deadline}, d.onTimeout
 	}
 	var recount time.Duration
@@ -123,9 +155,8 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 	}
 	for _, verdict := range verdicts {
 		if fault := verdict.Fault; fault.Blocks() && fault.Class != result.Unchanged {
-			fault.Message = fmt.Sprintf(
-				"Cannot remove %s. %s. If that Restate is gone for good, set spec.restate.deletePolicy: abandon",
-				verdict.Version, fault.Message)
+			fault.Message = fmt.Sprintf("Cannot remove %s. %s. If that Restate is gone for good, %s",
+				verdict.Version, fault.Message, d.howToSet(v1beta1.DeleteAbandon))
 			return fault
 		}
 	}
@@ -133,7 +164,8 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 		inDelay := slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.RemoveAt.After(d.now) })
 		if inDelay && !d.Forcing() {
 			waiting := result.Expect(meta.DeploymentDraining,
-				"No invocation is unfinished. The versions go once spec.restate.drainDelaySeconds has passed")
+				"No invocation is unfinished. The versions go once spec.restate.drainDelaySeconds has passed%s",
+				d.offerBackground())
 			return waiting.WithErrorMetric()
 		}
 		return result.Wait(meta.DeploymentDraining, "Checking with Restate, then removing the versions")
@@ -144,11 +176,11 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 		counts = append(counts, DescribePending(p))
 	}
 	awaited := strings.Join(counts, ", ")
-	waiting := result.Expect(meta.DeploymentInUse, "Waiting for the invocations of %s", awaited)
+	waiting := result.Expect(meta.DeploymentInUse, "Waiting for the invocations of %s%s", awaited, d.offerBackground())
 	if overdue {
 		waiting = result.Stall(meta.DeletionDrainOverdue,
-			"Invocations of %s outlast the timeout of %v. Let them finish, cancel them, or set spec.restate.deletePolicy: force",
-			awaited, d.deadline.Sub(d.started))
+			"Invocations of %s outlast the timeout of %v%s. To end the drain, cancel them, or %s",
+			awaited, d.deadline.Sub(d.started), d.offerBackground(), d.howToSet(v1beta1.DeleteForce))
 	}
 	// The observer enqueues the object, so this timer only paces the error metric.
 	pace := min(max(d.now.Sub(d.started)/4, 30*time.Second), 5*time.Minute)

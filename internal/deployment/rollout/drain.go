@@ -23,6 +23,8 @@ type Drain struct {
 	DropServices bool
 	// Deleting lets every version go once it has no work, and Forcing before that.
 	Deleting, Forcing bool
+	// Revocable puts off every removal while some version is in use, because the RestateDeployment may return.
+	Revocable bool
 	// CountUntil is how long forcing waits for a count of what it abandons.
 	CountUntil time.Time
 	Now        time.Time
@@ -32,8 +34,13 @@ type Drain struct {
 func (d Drain) Decide() []Verdict {
 	var first, last []Verdict
 	history := 0
+	keepsAll := d.Revocable && !d.Forcing && slices.ContainsFunc(d.Versions, d.isInUse)
 	for _, v := range d.Versions {
 		verdict := d.decide(v, history < d.HistoryLimit || v.Rejected)
+		if keepsAll && verdict.Action == Remove {
+			verdict = verdict.with(Leave, v.State).heldBy(meta.HeldByHistory, keptForReturn)
+			verdict.Scan = true
+		}
 		if verdict.State == v1beta1.VersionRetired && d.mayStayRegistered(v) {
 			history++
 		}
@@ -46,7 +53,16 @@ func (d Drain) Decide() []Verdict {
 	return append(first, last...)
 }
 
-const keptForRollback = "Kept for a rollback, within revisionHistoryLimit"
+// isInUse reports whether a version keeps its pods for its own sake, and not just until others have gone.
+func (d Drain) isInUse(v OldVersion) bool {
+	verdict := d.decide(v, false)
+	return verdict.Action == Run && verdict.HeldBy != meta.HeldByOlderVersions
+}
+
+const (
+	keptForRollback = "Kept for a rollback, within revisionHistoryLimit"
+	keptForReturn   = "Kept until the other versions have drained, in case the RestateDeployment returns"
+)
 
 // A check returns a verdict if it has a reason to stop the version on its way out.
 type check func(Drain, OldVersion, Verdict) (Verdict, bool)

@@ -5,38 +5,44 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/deployment/build"
-	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// teardownTimeout is how long a terminating namespace waits for a Restate that does not answer.
-const teardownTimeout = 2 * time.Minute
-
 var deleted = result.Ready(meta.DeleteRequested, "Nothing holds the deletion")
 
 // DeletionNeedsRestate reports whether the deletePolicy depends on what Restate says.
-func DeletionNeedsRestate(d *v1beta1.RestateDeployment) bool {
-	policy := d.Spec.Restate.DeletePolicy
-	return policy != v1beta1.DeleteAbandon && policy != v1beta1.DeleteOrphan
+func DeletionNeedsRestate(seen Observed) bool {
+	policy := seen.Deployment.Spec.Restate.DeletePolicy
+	return policy != v1beta1.DeleteAbandon && policy != v1beta1.DeleteOrphan && !handsOver(seen)
+}
+
+// handsOver reports whether the RestateDeployment leaves the rest of its deletion to a stand-in.
+func handsOver(seen Observed) bool {
+	isBackground := seen.Deployment.Spec.Restate.DeletePolicy == v1beta1.DeleteBackground
+	return isBackground && !seen.InBackground && !seen.NamespaceGoing
 }
 
 // DecideDeletion returns the plan for a terminating RestateDeployment. It removes the versions as the
 // deletePolicy says.
 func DecideDeletion(seen Observed) Plan {
-	plan := decideByPolicy(seen, NewDeletion(seen.Deployment, seen.Now))
+	deletion := NewDeletion(seen.Deployment, seen.Now)
+	if lead := LeadRecord(seen.records()); seen.InBackground && lead != nil {
+		deletion.record = types.NamespacedName{Namespace: lead.Namespace, Name: lead.Name}
+	}
+	plan := decideByPolicy(seen, deletion)
 	plan.status = seen.Deployment.Status
 	plan.status.Rollout = nil
+	if seen.InBackground && plan.deletion == nil && plan.versions != nil {
+		// Nothing drains, so no phase may raise an alert.
+		plan.status.Deletion = nil
+	}
 	return plan
 }
 
@@ -44,19 +50,25 @@ func decideByPolicy(seen Observed, deletion Deletion) Plan {
 	if seen.NamespaceGoing {
 		return tearDown(seen, deletion)
 	}
+	if seen.InBackground {
+		// The record on which a person has changed the policy may be the first to go.
+		if changes := writeMarks(seen); len(changes) > 0 {
+			return recordsFirst(seen, changes)
+		}
+		if hold, holds := holdForUnmarked(seen); holds && deletion.Policy != v1beta1.DeleteOrphan {
+			return hold
+		}
+	}
 	if missing := createMissingRecords(seen); len(missing) > 0 {
 		return recordsFirst(seen, missing)
 	}
 
 	stored := seen.Deployment.Status.Deletion
 	switch {
+	case handsOver(seen):
+		return handOver(seen)
 	case deletion.Policy == v1beta1.DeleteOrphan:
-		var plan Plan
-		// The garbage collector would take whatever has no other owner than the deployment.
-		for _, v := range seen.Versions {
-			plan.Tasks = append(plan.Tasks, adoptChildren(seen, v)...)
-		}
-		return finish(seen, plan, "Left %s running and registered, for a successor of the same name")
+		return orphan(withoutMarks(seen))
 	case deletion.Policy == v1beta1.DeleteAbandon:
 		return abandon(seen)
 	case deletion.Forcing() && (stored == nil || stored.Phase != v1beta1.DeletionForcing):
@@ -65,7 +77,29 @@ func decideByPolicy(seen Observed, deletion Deletion) Plan {
 			Scans: scansOf(seen, nil), versions: untouched(seen, nil), deletion: &deletion, result: result.Result{}.Requeue(),
 		}
 	}
-	return drainAll(syncEntries(seen), deletion)
+	if seen.InBackground {
+		return drainInBackground(syncEntries(seen), deletion)
+	}
+
+	plan, allParked := drainVersions(syncEntries(withoutMarks(seen)), deletion)
+	if allParked {
+		return finish(seen, plan, "Scaled %s to zero and kept them, because the data of their RestateCluster was kept. "+
+			"Applying both objects again resumes their invocations")
+	}
+	return plan
+}
+
+// orphan leaves the versions as they are, and without a mark that an earlier deletion has given them.
+func orphan(seen Observed) Plan {
+	var plan Plan
+	for _, v := range seen.Versions {
+		// The garbage collector would take whatever has no other owner than the deployment.
+		plan.Tasks = append(plan.Tasks, adoptChildren(seen, v)...)
+		if IsMarked(v.Stored) {
+			plan.Tasks = append(plan.Tasks, Task{Purpose: ForCommit, Version: v.Name(), Actions: saveRecord(v)})
+		}
+	}
+	return finish(seen, plan, "Left %s running and registered, for a successor of the same name")
 }
 
 func allOldVersions(seen Observed) []OldVersion {
@@ -76,20 +110,20 @@ func allOldVersions(seen Observed) []OldVersion {
 	return all
 }
 
-func drainAll(seen Observed, deletion Deletion) Plan {
+// drainVersions also reports whether all that is left is parked, which is true if nothing is.
+func drainVersions(seen Observed, deletion Deletion) (_ Plan, allParked bool) {
 	verdicts := deletion.Drain(allOldVersions(seen)).Decide()
 	moves := decideMoves(withVerdicts(seen, verdicts))
 	plan := planVersions(moves.seen, verdicts, moves.effects)
 
 	isParked := func(verdict Verdict) bool { return verdict.HeldBy == meta.HeldByRetainedData }
 	if !slices.ContainsFunc(verdicts, func(verdict Verdict) bool { return !isParked(verdict) }) {
-		return finish(seen, plan, "Scaled %s to zero and kept them, because the data of their RestateCluster was kept. "+
-			"Applying both objects again resumes their invocations")
+		return plan, true
 	}
 	plan.Tasks = append(plan.Tasks, moves.tasks...)
 	plan.Questions, plan.NextMove = append(plan.Questions, moves.questions...), moves.next
 	plan.result, plan.deletion = plan.result.RequeueAfter(moves.after), &deletion
-	return plan
+	return plan, false
 }
 
 // abandon removes the versions without a call to Restate.
@@ -99,6 +133,9 @@ func abandon(seen Observed) Plan {
 	}
 	warning := append(action.List{action.Confirm{}}, warnOfRegistrations(seen, "Abandoned")...)
 	plan := Plan{Tasks: []Task{{Purpose: ForCommit, Group: removals, Actions: warning}}, result: result.KeepStatus()}
+	if seen.InBackground {
+		plan.Tasks = append(tidyAhead(seen), plan.Tasks...)
+	}
 	for _, v := range seen.Versions {
 		removal := removeVersion(seen, v, false)
 		removal.Purpose = ForCommit
@@ -154,53 +191,6 @@ func finish(seen Observed, plan Plan, keptNote string) Plan {
 	return plan
 }
 
-// VersionsFromStatus returns a version for each that status lists. In a terminating namespace, nothing else
-// is left of them.
-func VersionsFromStatus(seen Observed) []Version {
-	d := seen.Deployment
-	var versions []Version
-	for _, listed := range d.Status.Versions {
-		if listed.DeploymentID == "" {
-			continue
-		}
-		record := build.EmptyRecord(d, listed.Name, d.Spec.Mode(), seen.Now)
-		record.Status.State = v1beta1.VersionRetired
-		record.Spec.Registrations = []v1alpha1.Registration{
-			{Endpoint: d.Spec.Restate.Register, DeploymentID: listed.DeploymentID},
-		}
-		versions = append(versions, Version{Record: record})
-	}
-	return versions
-}
-
-// tearDown is the deletion in a terminating namespace, which takes pods and records at once and lets
-// nothing be rebuilt. Idle versions are deregistered. Those with work stay registered, so that the work
-// can resume if the namespace returns, or be moved to another version.
-func tearDown(seen Observed, deletion Deletion) Plan {
-	d := seen.Deployment
-	cause := "The namespace of RestateDeployment " + d.Namespace + "/" + d.Name + " was deleted"
-	done := Plan{Tasks: tasks(Task{Purpose: ForNotes, Actions: warnOfRegistrations(seen, cause)}), result: deleted}
-	if !DeletionNeedsRestate(d) {
-		return done
-	}
-
-	verdicts := deletion.Drain(allOldVersions(seen)).Decide()
-	plan := Plan{Scans: scansOf(seen, verdicts), versions: untouched(seen, verdicts), deletion: &deletion}
-	unsettled := false
-	for _, verdict := range verdicts {
-		unsettled = unsettled || verdict.HeldBy == "" || verdict.Fault.Blocks()
-		if v, _ := seen.Find(verdict.Version); verdict.Action == Remove {
-			plan.Tasks = append(plan.Tasks, removeVersion(seen, v, true))
-		}
-	}
-	if !unsettled || !seen.Now.Before(d.DeletionTimestamp.Add(teardownTimeout)) {
-		return done
-	}
-	// No watch covers the write of status, by which a removed version leaves the list.
-	plan.result = plan.result.RequeueAfter(time.Second)
-	return plan
-}
-
 // untouched lists the versions for status, where no task changes their pods or records.
 func untouched(seen Observed, verdicts []Verdict) []versionPlan {
 	var plans []versionPlan
@@ -212,13 +202,4 @@ func untouched(seen Observed, verdicts []Verdict) []versionPlan {
 		plans = append(plans, plan)
 	}
 	return plans
-}
-
-// eventTarget returns the object that gets the events of a deletion, or nil for the deployment itself. A
-// terminating namespace accepts none, but those about the Namespace are kept elsewhere.
-func eventTarget(seen Observed) kube.Object {
-	if !seen.NamespaceGoing {
-		return nil
-	}
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: seen.Deployment.Namespace}}
 }

@@ -29,8 +29,10 @@ import (
 // Observed is all that one reconcile knows. Its objects are shared with the cache, and never changed.
 type Observed struct {
 	Deployment *v1beta1.RestateDeployment
-	Now        time.Time
-	ClusterDNS string
+	// InBackground is true if that is a stand-in, because the RestateDeployment has gone and left its versions to drain.
+	InBackground bool
+	Now          time.Time
+	ClusterDNS   string
 
 	// Servers are the Restates that the spec or a record names. The spec's comes first.
 	Servers []Server

@@ -128,21 +128,37 @@ func createRecord(record *v1alpha1.RestateVersion) action.Action {
 
 func withCheckpoint(record *v1alpha1.RestateVersion) *v1alpha1.RestateVersion {
 	copied := *record
-	copied.Spec.Checkpoint = &copied.Status
+	checkpoint := record.Status
+	// That part is worked out anew in each reconcile.
+	checkpoint.Deletion = nil
+	copied.Spec.Checkpoint = &checkpoint
 	return &copied
 }
+
+func same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
 // saveRecord returns the write of all that a reconcile has changed in a record, if anything.
 func saveRecord(v Version) action.List {
 	record := withCheckpoint(v.Record)
-	same := equality.Semantic.DeepEqual
-	if same(record.Status, v.Stored.Status) && same(record.Spec, v.Stored.Spec) {
+	sameContent := same(record.Status, v.Stored.Status) && same(record.Spec, v.Stored.Spec)
+	if sameContent && slices.Equal(record.Finalizers, v.Stored.Finalizers) {
 		return nil
 	}
 	// This makes the API server stop tracking field managers, which saves a third of the cost of each
 	// write. Only the operator writes a record, and it never applies one.
 	record.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	return action.List{action.Patch{Before: v.Stored, After: record, Locked: true}}
+}
+
+// deleteRecord removes the operator's own finalizer first, so that no record stays behind if it then stops.
+func deleteRecord(v Version) action.List {
+	if v.Stored == nil {
+		return nil
+	}
+	release := action.EditLocked(v.Stored, func(record *v1alpha1.RestateVersion) {
+		record.Finalizers = withoutDrainFinalizer(record)
+	})
+	return append(release, action.Delete{Object: v.Stored})
 }
 
 // syncedEntry is an entry of a record, brought up to what Restate says of it.

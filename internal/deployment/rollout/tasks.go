@@ -35,7 +35,7 @@ func versionTasks(seen Observed, v Version, verdict Verdict, own effects) []Task
 	if own.confirm || stopping {
 		record.Actions = action.List{action.Confirm{}}
 	}
-	record.Actions = slices.Concat(record.Actions, restores, saveRecord(v), own.afterSave)
+	record.Actions = slices.Concat(record.Actions, restores, saveRecord(v), announceTakeBack(v), own.afterSave)
 
 	all := slices.Concat(adoptChildren(seen, v), []Task{record})
 	if isCurrent || verdict.Action == Run {
@@ -82,9 +82,7 @@ func removeVersion(seen Observed, v Version, deregister bool) Task {
 	if v.Frontend != nil && len(v.Frontend.GetOwnerReferences()) == 0 {
 		actions = append(actions, action.Delete{Object: v.Frontend})
 	}
-	if v.Stored != nil {
-		actions = append(actions, action.Delete{Object: v.Stored})
-	}
+	actions = append(actions, deleteRecord(v)...)
 	if _, exists := seen.Receipts[v.Name()]; exists {
 		actions = append(actions, ForgetReceipt{Version: v.Name()})
 	}
@@ -94,6 +92,9 @@ func removeVersion(seen Observed, v Version, deregister bool) Task {
 			"Removed a version with unfinished invocations: %s", DescribePending(old.Pending()))
 		abandoned.About = eventTarget(seen)
 		actions = append(actions, abandoned)
+	} else if seen.InBackground && !seen.NamespaceGoing {
+		// No object is left whose going would show that the deletion has ended.
+		actions = append(actions, action.Normal(meta.VersionRemoved, "Removed %s in the background", v.Name()))
 	}
 	return Task{Purpose: ForRemoval, Version: v.Name(), Group: removals, Actions: actions}
 }
