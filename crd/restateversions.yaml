@@ -44,6 +44,9 @@ spec:
     - jsonPath: .spec.workload.template.spec.containers[0].image
       name: Image
       type: string
+    - jsonPath: .spec.deletion.startedAt
+      name: Deleted
+      type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -106,6 +109,210 @@ spec:
                     required:
                     - previous
                     - since
+                    type: object
+                  deletion:
+                    description: The progress of a background deletion, for all its
+                      versions. Only the record that goes last has it.
+                    properties:
+                      conditions:
+                        description: What the deletion waits for, as Ready, Reconciling
+                          and Stalled.
+                        items:
+                          description: Condition contains details for one aspect of
+                            the current state of this API Resource.
+                          properties:
+                            lastTransitionTime:
+                              description: |-
+                                lastTransitionTime is the last time the condition transitioned from one status to another.
+                                This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                              format: date-time
+                              type: string
+                            message:
+                              description: |-
+                                message is a human readable message indicating details about the transition.
+                                This may be an empty string.
+                              maxLength: 32768
+                              type: string
+                            observedGeneration:
+                              description: |-
+                                observedGeneration represents the .metadata.generation that the condition was set based upon.
+                                For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                                with respect to the current state of the instance.
+                              format: int64
+                              minimum: 0
+                              type: integer
+                            reason:
+                              description: |-
+                                reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                                Producers of specific condition types may define expected values and meanings for this field,
+                                and whether the values are considered a guaranteed API.
+                                The value should be a CamelCase string.
+                                This field may not be empty.
+                              maxLength: 1024
+                              minLength: 1
+                              pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                              type: string
+                            status:
+                              description: status of the condition, one of True, False,
+                                Unknown.
+                              enum:
+                              - "True"
+                              - "False"
+                              - Unknown
+                              type: string
+                            type:
+                              description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                              maxLength: 316
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                              type: string
+                          required:
+                          - lastTransitionTime
+                          - message
+                          - reason
+                          - status
+                          - type
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      progress:
+                        description: The phase, the deadline and the counts of unfinished
+                          invocations.
+                        properties:
+                          countedAt:
+                            description: When the counts in this status last changed.
+                              They are updated at most once in ten seconds.
+                            format: date-time
+                            type: string
+                          deadline:
+                            description: When onTimeout takes effect.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          message:
+                            description: What the deletion waits for.
+                            nullable: true
+                            type: string
+                          onTimeout:
+                            description: What happens at the deadline.
+                            enum:
+                            - hold
+                            - force
+                            nullable: true
+                            type: string
+                          pendingInvocations:
+                            description: The versions with unfinished invocations,
+                              newest first.
+                            items:
+                              description: PendingInvocations counts one version's
+                                unfinished invocations.
+                              properties:
+                                deploymentId:
+                                  description: Restate's id of the version.
+                                  nullable: true
+                                  type: string
+                                pinned:
+                                  description: Invocations that began on this version
+                                    and must end on it.
+                                  format: int64
+                                  type: integer
+                                unpinned:
+                                  description: 'Invocations that are not pinned yet:
+                                    scheduled, queued or just started.'
+                                  format: int64
+                                  type: integer
+                                version:
+                                  description: The version's name.
+                                  type: string
+                              required:
+                              - pinned
+                              - unpinned
+                              - version
+                              type: object
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          phase:
+                            description: Draining, Overdue when invocations outlast
+                              the deadline, or Forcing.
+                            enum:
+                            - Draining
+                            - Overdue
+                            - Forcing
+                            type: string
+                          policy:
+                            description: The deletePolicy in effect. It does not change
+                              when a deadline forces the deletion.
+                            enum:
+                            - drain
+                            - background
+                            - force
+                            - abandon
+                            - orphan
+                            type: string
+                          startedAt:
+                            description: When the deletion was requested.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          totalPendingInvocations:
+                            description: The sum of pendingInvocations.
+                            format: int64
+                            type: integer
+                        required:
+                        - phase
+                        - policy
+                        - totalPendingInvocations
+                        type: object
+                      versions:
+                        description: The versions that are left, newest first.
+                        items:
+                          description: VersionStatus describes one version.
+                          properties:
+                            deploymentId:
+                              description: Restate's id of the version.
+                              type: string
+                            heldBy:
+                              description: The reason why an old version cannot be
+                                removed yet.
+                              type: string
+                            message:
+                              description: The reason in heldBy, as a sentence. Counts
+                                are rounded to a power of ten; the metrics have exact
+                                ones.
+                              type: string
+                            name:
+                              description: The name of the version's RestateVersion
+                                and workload.
+                              type: string
+                            podTrouble:
+                              description: |-
+                                Why one of its pods does not run, in one word such as Crashing. For an old version the warning says more,
+                                and for the current one the condition PodsAvailable.
+                              type: string
+                            removeAt:
+                              description: When the version loses its pods, unless
+                                work arrives.
+                              format: date-time
+                              type: string
+                            replicas:
+                              description: The pods that the version is asked to have,
+                                in replicaset mode.
+                              format: int32
+                              type: integer
+                            state:
+                              description: Pending, Latest, Draining, Retired or Parked.
+                              type: string
+                            warning:
+                              description: A problem with an old version, such as
+                                a ConfigMap that its pods need and that no longer
+                                exists.
+                              type: string
+                          required:
+                          - name
+                          - replicas
+                          - state
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
                     type: object
                   gates:
                     description: The results of the rollout gates that have passed
@@ -211,6 +418,171 @@ spec:
                 description: When the version was first made, which orders the history.
                 format: date-time
                 type: string
+              deletion:
+                description: |-
+                  Set once the RestateDeployment was deleted with deletePolicy: background. The operator then drains and
+                  removes the version, unless a RestateDeployment of that name takes it back. To end the drain, set
+                  deletePolicy here to force or abandon.
+                properties:
+                  allowBreakingChanges:
+                    description: |-
+                      Registers a new version even if Restate would refuse it as a breaking change, such as a change of
+                      a service's type.
+                    nullable: true
+                    type: boolean
+                  deletePolicy:
+                    description: |-
+                      What deleting this object does. drain, the default, waits for invocations, then deregisters
+                      and removes each version. background does the same after this object has gone, and a new object of
+                      the same name takes the versions back. force does not wait. abandon removes the versions without calling
+                      Restate. orphan leaves them running and registered, for a successor of the same name.
+                    enum:
+                    - drain
+                    - background
+                    - force
+                    - abandon
+                    - orphan
+                    nullable: true
+                    type: string
+                  drain:
+                    description: The deadline of a deletion that drains.
+                    nullable: true
+                    properties:
+                      onTimeout:
+                        description: |-
+                          What happens at the deadline. hold, the default, reports the deletion as overdue and keeps waiting. force
+                          removes the versions, and their invocations cannot finish.
+                        enum:
+                        - hold
+                        - force
+                        nullable: true
+                        type: string
+                      timeoutSeconds:
+                        description: Seconds from the deletion to the deadline. Defaults
+                          to 3600.
+                        format: int64
+                        minimum: 0
+                        nullable: true
+                        type: integer
+                    type: object
+                  drainDelaySeconds:
+                    description: How long an old version keeps its pods after its
+                      last invocation, in seconds. Defaults to 300.
+                    format: int64
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                  drainingReplicas:
+                    description: The most pods that a draining version keeps. If this
+                      is absent, the version keeps all the pods that it had.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  moveInvocations:
+                    description: |-
+                      Moves suspended and backing-off invocations from old versions to the latest, so that old versions end.
+                      The latest version's code must be able to replay their journals.
+                    properties:
+                      after:
+                        description: How long an old version drains before its invocations
+                          are moved.
+                        pattern: ^([0-9]{1,5}[smh]){1,3}$
+                        type: string
+                      batchSize:
+                        description: How many moved invocations of a version may be
+                          without progress at once. Defaults to 100.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                    required:
+                    - after
+                    type: object
+                  register:
+                    description: |-
+                      The Restate server to register with. After a change, each old version drains on the server that it was
+                      registered with.
+                    properties:
+                      cloud:
+                        description: The name of a RestateCloudEnvironment.
+                        type: string
+                      cluster:
+                        description: The name of a RestateCluster. The pods get the
+                          label that its NetworkPolicies ask for.
+                        type: string
+                      service:
+                        description: A Service in front of the admin API.
+                        properties:
+                          name:
+                            description: The Service's name.
+                            type: string
+                          namespace:
+                            description: The Service's namespace.
+                            type: string
+                          path:
+                            description: A prefix of the admin API's paths.
+                            nullable: true
+                            type: string
+                          port:
+                            description: The Service's port. Defaults to 9070.
+                            format: int32
+                            maximum: 65535
+                            minimum: 1
+                            nullable: true
+                            type: integer
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      url:
+                        description: The admin API's URL. A path is used as a prefix.
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set exactly one of cluster, cloud, service and url
+                      rule: '(has(self.cluster) ? 1 : 0) + (has(self.cloud) ? 1 :
+                        0) + (has(self.service) ? 1 : 0) + (has(self.url) ? 1 : 0)
+                        == 1'
+                  removedServices:
+                    description: |-
+                      What happens to a service that the current version no longer offers. Keep, the default, lets
+                      the last version that offers it serve on. Drain removes it from Restate once it has no work.
+                    enum:
+                    - Keep
+                    - Drain
+                    nullable: true
+                    type: string
+                  retry:
+                    description: The value that its annotation operator.restate.dev/retry
+                      had, so that a move which has stopped stays so.
+                    type: string
+                  servicePath:
+                    description: The path under which the pods serve Restate's protocol.
+                      A change makes a new version.
+                    nullable: true
+                    type: string
+                  startedAt:
+                    description: When the RestateDeployment was deleted.
+                    format: date-time
+                    type: string
+                  tunnelMode:
+                    description: |-
+                      How Restate Cloud reaches the pods: through the environment's tunnel pods (external, the
+                      default), or through a tunnel that each pod opens itself (in-process).
+                    enum:
+                    - external
+                    - in-process
+                    nullable: true
+                    type: string
+                  useHttp11:
+                    description: Makes Restate call the pods over HTTP/1.1 instead
+                      of HTTP/2. A change makes a new version.
+                    nullable: true
+                    type: boolean
+                required:
+                - register
+                - startedAt
+                type: object
               deployment:
                 description: The name of the RestateDeployment, in the same namespace.
                 type: string
@@ -416,6 +788,209 @@ spec:
                 required:
                 - previous
                 - since
+                type: object
+              deletion:
+                description: The progress of a background deletion, for all its versions.
+                  Only the record that goes last has it.
+                properties:
+                  conditions:
+                    description: What the deletion waits for, as Ready, Reconciling
+                      and Stalled.
+                    items:
+                      description: Condition contains details for one aspect of the
+                        current state of this API Resource.
+                      properties:
+                        lastTransitionTime:
+                          description: |-
+                            lastTransitionTime is the last time the condition transitioned from one status to another.
+                            This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                          format: date-time
+                          type: string
+                        message:
+                          description: |-
+                            message is a human readable message indicating details about the transition.
+                            This may be an empty string.
+                          maxLength: 32768
+                          type: string
+                        observedGeneration:
+                          description: |-
+                            observedGeneration represents the .metadata.generation that the condition was set based upon.
+                            For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                            with respect to the current state of the instance.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        reason:
+                          description: |-
+                            reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                            Producers of specific condition types may define expected values and meanings for this field,
+                            and whether the values are considered a guaranteed API.
+                            The value should be a CamelCase string.
+                            This field may not be empty.
+                          maxLength: 1024
+                          minLength: 1
+                          pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                          type: string
+                        status:
+                          description: status of the condition, one of True, False,
+                            Unknown.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                        type:
+                          description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                          maxLength: 316
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                          type: string
+                      required:
+                      - lastTransitionTime
+                      - message
+                      - reason
+                      - status
+                      - type
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  progress:
+                    description: The phase, the deadline and the counts of unfinished
+                      invocations.
+                    properties:
+                      countedAt:
+                        description: When the counts in this status last changed.
+                          They are updated at most once in ten seconds.
+                        format: date-time
+                        type: string
+                      deadline:
+                        description: When onTimeout takes effect.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      message:
+                        description: What the deletion waits for.
+                        nullable: true
+                        type: string
+                      onTimeout:
+                        description: What happens at the deadline.
+                        enum:
+                        - hold
+                        - force
+                        nullable: true
+                        type: string
+                      pendingInvocations:
+                        description: The versions with unfinished invocations, newest
+                          first.
+                        items:
+                          description: PendingInvocations counts one version's unfinished
+                            invocations.
+                          properties:
+                            deploymentId:
+                              description: Restate's id of the version.
+                              nullable: true
+                              type: string
+                            pinned:
+                              description: Invocations that began on this version
+                                and must end on it.
+                              format: int64
+                              type: integer
+                            unpinned:
+                              description: 'Invocations that are not pinned yet: scheduled,
+                                queued or just started.'
+                              format: int64
+                              type: integer
+                            version:
+                              description: The version's name.
+                              type: string
+                          required:
+                          - pinned
+                          - unpinned
+                          - version
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      phase:
+                        description: Draining, Overdue when invocations outlast the
+                          deadline, or Forcing.
+                        enum:
+                        - Draining
+                        - Overdue
+                        - Forcing
+                        type: string
+                      policy:
+                        description: The deletePolicy in effect. It does not change
+                          when a deadline forces the deletion.
+                        enum:
+                        - drain
+                        - background
+                        - force
+                        - abandon
+                        - orphan
+                        type: string
+                      startedAt:
+                        description: When the deletion was requested.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      totalPendingInvocations:
+                        description: The sum of pendingInvocations.
+                        format: int64
+                        type: integer
+                    required:
+                    - phase
+                    - policy
+                    - totalPendingInvocations
+                    type: object
+                  versions:
+                    description: The versions that are left, newest first.
+                    items:
+                      description: VersionStatus describes one version.
+                      properties:
+                        deploymentId:
+                          description: Restate's id of the version.
+                          type: string
+                        heldBy:
+                          description: The reason why an old version cannot be removed
+                            yet.
+                          type: string
+                        message:
+                          description: The reason in heldBy, as a sentence. Counts
+                            are rounded to a power of ten; the metrics have exact
+                            ones.
+                          type: string
+                        name:
+                          description: The name of the version's RestateVersion and
+                            workload.
+                          type: string
+                        podTrouble:
+                          description: |-
+                            Why one of its pods does not run, in one word such as Crashing. For an old version the warning says more,
+                            and for the current one the condition PodsAvailable.
+                          type: string
+                        removeAt:
+                          description: When the version loses its pods, unless work
+                            arrives.
+                          format: date-time
+                          type: string
+                        replicas:
+                          description: The pods that the version is asked to have,
+                            in replicaset mode.
+                          format: int32
+                          type: integer
+                        state:
+                          description: Pending, Latest, Draining, Retired or Parked.
+                          type: string
+                        warning:
+                          description: A problem with an old version, such as a ConfigMap
+                            that its pods need and that no longer exists.
+                          type: string
+                      required:
+                      - name
+                      - replicas
+                      - state
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               gates:
                 description: The results of the rollout gates that have passed or

@@ -25,6 +25,9 @@ gcpWorkloadIdentity: null
 remoteOperators: false
 # Lets the operator read and create Secrets wherever it acts, so that spec.rollout.snapshotConfig copies them too.
 snapshotSecrets: false
+# Labels and annotations that children do not inherit, such as a custom tracking label of Argo CD.
+# An entry that ends in / is a prefix.
+uninheritedKeys: []
 clusterDns: null
 canaryImage: null
 # Confines the operator, and its permissions, to these namespaces.

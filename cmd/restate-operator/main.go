@@ -150,6 +150,7 @@ func newManager(o options) (manager.Manager, *reconciler.Shared, error) {
 		Namespace:      o.Namespace,
 		Watched:        o.watched,
 		Workers:        o.workers,
+		Uninherited:    o.Uninherited,
 		WaitsForCaches: func(kind string) bool { return o.featureGates[consistencyGate+kind] },
 	}
 	shared.LastReconcile.Store(new(time.Now()))

@@ -12,7 +12,13 @@ var scripts embed.FS
 
 const customizations = "kustomize/argocd/resource_customizations"
 
-var actionNames = []string{"suspend", "resume", "reconcile"}
+func actionsOf(kind string) []string {
+	names := []string{"suspend", "resume", "reconcile"}
+	if kind == "RestateDeployment" {
+		names = append(names, "approve", "retry")
+	}
+	return names
+}
 
 func script(name string) string {
 	text, err := scripts.ReadFile("lua/" + name + ".lua")
@@ -44,7 +50,7 @@ func argoCD(_ string, out files) error {
 	for kind, group := range groups {
 		health(group, kind, "health")
 		var definitions []map[string]string
-		for _, name := range actionNames {
+		for _, name := range actionsOf(kind) {
 			action := place(group, kind, "actions/"+name+"/action.lua", name)
 			definitions = append(definitions, map[string]string{"name": name, "action.lua": action})
 		}

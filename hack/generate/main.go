@@ -44,7 +44,10 @@ func run(check bool) error {
 	defer os.RemoveAll(raw)
 
 	generated := files{}
-	for _, generate := range []func(raw string, out files) error{deepCopies, protobuf, crds, roles, argoCD, chartFiles} {
+	generators := []func(raw string, out files) error{
+		deepCopies, protobuf, crds, roles, argoCD, kustomizeFields, chartFiles,
+	}
+	for _, generate := range generators {
 		if err := generate(raw, generated); err != nil {
 			return err
 		}

@@ -86,13 +86,17 @@ func (r *Reconciler[T]) newRequest(stored T, isStandIn bool) *Request[T] {
 		remembered = &memory{uid: stored.GetUID()}
 		r.memories.Store(key, remembered)
 	}
+	object := stored.DeepCopyObject().(T)
+	if r.dynamic == nil {
+		r.shared.Uninherited.Hide(object)
+	}
 	checkLive := confirmObject[T]
 	if isStandIn {
 		checkLive = r.confirmStandIn
 	}
 	return &Request[T]{
 		Key:       key,
-		Object:    stored.DeepCopyObject().(T),
+		Object:    object,
 		Stored:    stored,
 		IsStandIn: isStandIn,
 		Now:       now,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
@@ -34,6 +35,8 @@ type Shared struct {
 	// Watched are the namespaces to act in. None means all.
 	Watched []string
 	Workers int
+	// Uninherited are the keys that controllers do not see on the objects of our own kinds.
+	Uninherited inherit.Excluded
 	// WaitsForCaches says whether a kind's reconciles wait until the caches show their own writes.
 	WaitsForCaches func(kind string) bool
 	// LastReconcile is when the latest reconcile of any kind began.

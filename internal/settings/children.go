@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 )
 
 // Children are the flags that shape what the operator builds.
@@ -21,6 +22,7 @@ type Children struct {
 	ClusterDNS            string
 	DeletionPolicy        string
 	SnapshotSecrets       bool
+	Uninherited           inherit.Excluded
 }
 
 // AddFlags declares the flags.
@@ -47,6 +49,8 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 		"Retain or Delete, for clusters that do not say")
 	flags.BoolVar(&c.SnapshotSecrets, "snapshot-secrets", false,
 		"Let spec.rollout.snapshotConfig copy Secrets too. The operator must be allowed to read and create them")
+	flags.Var(&c.Uninherited, "uninherited-keys",
+		"Further labels and annotations that children do not inherit. An entry that ends in / is a prefix")
 }
 
 // Cluster returns the settings of a RestateCluster's builder.

@@ -55,7 +55,7 @@ var otherOptions = []option{
 	{"spec.restate.removedServices", []string{"Drain", "Keep"}},
 	{"spec.restate.drainDelaySeconds", []string{"0", "40", "86400"}},
 	{"spec.restate.drainingReplicas", []string{"1", "null"}},
-	{"spec.restate.deletePolicy", []string{"drain", "force", "abandon", "orphan"}},
+	{"spec.restate.deletePolicy", []string{"drain", "background", "force", "abandon", "orphan"}},
 	{"spec.restate.drain", []string{"{timeoutSeconds: 30, onTimeout: force}", "{timeoutSeconds: 30, onTimeout: hold}"}},
 	{"metadata.labels.team", []string{"one", "two", "null"}},
 	{"metadata.annotations.owner", []string{"one", "two", "null"}},
@@ -177,7 +177,11 @@ func appEvents() []eventKind {
 		onApp(1, fixed("a person pauses an invocation", (*app).pauseInvocation)),
 		onApp(2, drawSettingsChange),
 		onApp(1, fixed("its pods are evicted", (*app).evictPods)),
-		onApp(1, drawDeletion),
+		onApp(2, drawDeletion),
+		onApp(1, func(d *dice) (string, func(*app)) {
+			policy := pick(d, v1beta1.DeleteForce, v1beta1.DeleteAbandon, v1beta1.DeleteOrphan)
+			return "a person gives its background deletion the policy " + string(policy), func(a *app) { a.setBackgroundPolicy(policy) }
+		}),
 		{weight: 1, draw: func(d *dice) event {
 			images := some(d, 0.4, d.images...)
 			return describe("a policy refuses the images %v", images).does(func(w *world) { w.faults.refusedImages = images })
@@ -249,11 +253,9 @@ func drawSettingsChange(d *dice) (string, func(*app)) {
 
 func drawDeletion(d *dice) (string, func(*app)) {
 	if d.chance(0.15) {
-		return "delete its namespace", func(a *app) {
-			a.api.Delete(kubemodel.User, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: a.namespace}}, "")
-		}
+		return "delete its namespace", (*app).deleteNamespace
 	}
-	policy := pick(d, "drain", "drain", "force", "abandon", "orphan")
+	policy := pick(d, "drain", "drain", "background", "background", "background", "force", "abandon", "orphan")
 	propagation := pick(d, metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan)
 	return fmt.Sprintf("delete it with deletePolicy %s and the propagation %s", policy, propagation), func(a *app) {
 		if a.stored() != nil {
@@ -261,6 +263,10 @@ func drawDeletion(d *dice) (string, func(*app)) {
 			a.api.Delete(kubemodel.User, a.stored(), propagation)
 		}
 	}
+}
+
+func (a *app) deleteNamespace() {
+	a.api.Delete(kubemodel.User, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: a.namespace}}, "")
 }
 
 func (a *app) approve() {

@@ -31,6 +31,7 @@ type appHistory struct {
 	// changesInPlace is true once a Knative tag has let the code of a version change.
 	changesInPlace bool
 	deletedCopies  map[string]bool
+	background     backgroundDeletion
 }
 
 func newAppHistory() appHistory {
@@ -86,13 +87,16 @@ func (w *world) checkVersionChange(change kubemodel.Change) {
 
 	v := w.versionNamed(change.Before.GetName())
 	stopped := scalesToZero(change)
-	deleted := removed || (isGoing(change.After) && !isGoing(change.Before))
+	// The operator's finalizer only puts off what someone else has asked for.
+	deleted := (removed || isGoing(change.After)) && !isGoing(change.Before)
 	if change.Actor == kubemodel.Operator && (deleted || (stopped && !v.app.wantsNoPods())) {
+		action := fmt.Sprintf("the operator took the %s or the pods of %s", kind, v)
+		v.app.checkMayDrain(action)
 		for _, server := range w.restates() {
-			w.checkUnneeded(server, v, fmt.Sprintf("the operator took the %s or the pods of %s", kind, v))
+			w.checkUnneeded(server, v, action)
 		}
 	}
-	if removed && kind == recordKind && change.Actor != kubemodel.Operator {
+	if removed && kind == recordKind && (change.Actor != kubemodel.Operator || !deleted) {
 		v.app.noteRecordLost()
 	}
 	if _, exists := v.pod(); removed && !exists {
@@ -144,7 +148,11 @@ func (w *world) checkDeploymentUnneeded(server *restatemodel.Server, deployment 
 	a := w.versionAt(deployment.URL).app
 	d := a.stored()
 	deleting := d == nil || isGoing(d)
-	forced := deleting && (recently(a.history.forcingAllowedAt) || d == nil || allowsForcing(d))
+	mayForce := recently(a.history.forcingAllowedAt) || (d != nil && allowsForcing(d))
+	// A stand-in can still be at work in the moment after a new RestateDeployment has been created.
+	inBackground := d == nil || isGoing(d) || recently(d.CreationTimestamp.Time)
+	forced := (deleting && mayForce) || (inBackground && a.history.background.mayForce)
+	deleting = deleting || (inBackground && a.history.background.isAskedFor)
 	if forced || w.ledger.writtenOff[deployment.ID] {
 		return
 	}
@@ -221,7 +229,7 @@ func (w *world) noteRestateRestored(server *restatemodel.Server) {
 
 // workWithoutPods complains of an invocation whose version does not answer.
 func (a *app) workWithoutPods() string {
-	if a.active() == nil {
+	if a.active() == nil && !a.drainsInBackground() {
 		return ""
 	}
 	for _, server := range a.restates() {

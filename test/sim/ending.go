@@ -232,6 +232,9 @@ func (w *world) deleteEverything() {
 	w.engine.Logf("ENDING deletion")
 	w.ledger.lastEvent = time.Now()
 	for _, a := range w.apps {
+		if w.engine.Chance(0.5, "background deletion of "+a.name) {
+			a.commit(setting("spec.restate.deletePolicy", "background"))
+		}
 		if d := a.stored(); d != nil {
 			w.api.Delete(kubemodel.User, d, "")
 		}

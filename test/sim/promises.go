@@ -101,6 +101,7 @@ func (w *world) checkPromises() {
 		w.standing(ReportsEach, a.name, a.staleStatus)
 		w.standing(WaitsEnd, a.name, a.endlessWait)
 		w.standing(StallsSayWhy, a.name, a.stallWithoutCause)
+		w.standing(NoLeaks, a.name, a.endlessBackgroundDrain)
 	}
 	w.standing(ReadyIsTrue, clusterName, w.cluster.readyWithoutBeingWhole)
 	w.standing(ReportsEach, clusterName, w.cluster.staleStatus)

@@ -12,9 +12,11 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
+	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
 )
 
 // Scene is a world in which a test tells a story of its own: one that random stories seldom tell, or whose
@@ -105,6 +107,9 @@ func (w *world) noteConditions(change kubemodel.Change) {
 	if object, hasConditions := change.After.(reconciler.Object); hasConditions && change.Actor == kubemodel.Operator {
 		w.verdicts = append(w.verdicts, object.GetConditions()...)
 	}
+	if record, isRecord := change.After.(*v1alpha1.RestateVersion); isRecord && record.Status.Deletion != nil {
+		w.verdicts = append(w.verdicts, record.Status.Deletion.Conditions...)
+	}
 }
 
 // await waits until an object's Ready condition has a reason for its present spec, and returns its message.
@@ -152,6 +157,45 @@ func (a App) Await(reason meta.Reason) string {
 // Delete deletes the RestateDeployment.
 func (a App) Delete() {
 	a.app.api.Delete(kubemodel.User, a.Get(), metav1.DeletePropagationBackground)
+}
+
+// DeleteNamespace deletes the app's namespace.
+func (a App) DeleteNamespace() { a.app.deleteNamespace() }
+
+// Hold pins an invocation to the latest version, until Release.
+func (a App) Hold() {
+	a.app.home(a.Get()).Invoke(restatemodel.Call{Service: a.app.service, Sleep: 30 * 24 * time.Hour})
+	a.scene.Wait(5 * time.Second)
+}
+
+// Release lets the held invocations finish.
+func (a App) Release() { a.app.wakeInvocations() }
+
+// Records returns the app's RestateVersions.
+func (a App) Records() []*v1alpha1.RestateVersion { return a.app.records() }
+
+// SetBackgroundPolicy changes the policy of a background deletion in one record.
+func (a App) SetBackgroundPolicy(policy v1beta1.DeletePolicy) { a.app.setBackgroundPolicy(policy) }
+
+// RemoveOneMark gives one record the spec that it had before its background deletion, as a restore could.
+func (a App) RemoveOneMark() {
+	kubemodel.Edit(a.app.api, a.Records()[0], func(record *v1alpha1.RestateVersion) { record.Spec.Deletion = nil })
+}
+
+// Inventory names the objects of the app's versions with their UIDs, and their registrations with their ids.
+func (a App) Inventory() []string {
+	var all []string
+	for _, object := range a.app.api.All(a.app.namespace) {
+		if strings.HasPrefix(object.GetName(), a.app.name+"-") {
+			all = append(all, nameOf(object)+" "+string(object.GetUID()))
+		}
+	}
+	for _, server := range a.app.restates() {
+		for _, deployment := range server.Schema {
+			all = append(all, deployment.URL+" "+deployment.ID)
+		}
+	}
+	return slices.Sorted(slices.Values(all))
 }
 
 // Cluster is the RestateCluster in a Scene. Its first commit creates it.

@@ -193,6 +193,7 @@ func (w *world) onChange(change kubemodel.Change) {
 	}
 	w.notePodReady(change)
 	w.noteConditions(change)
+	w.noteBackgroundDeletion(change)
 	w.checkVersionChange(change)
 	w.checkClusterChange(change)
 	w.checkStatusChange(change)

@@ -187,10 +187,12 @@ spec:
                   deletePolicy:
                     description: |-
                       What deleting this object does. drain, the default, waits for invocations, then deregisters
-                      and removes each version. force does not wait. abandon removes the versions without calling
+                      and removes each version. background does the same after this object has gone, and a new object of
+                      the same name takes the versions back. force does not wait. abandon removes the versions without calling
                       Restate. orphan leaves them running and registered, for a successor of the same name.
                     enum:
                     - drain
+                    - background
                     - force
                     - abandon
                     - orphan
@@ -653,10 +655,11 @@ spec:
                     - Forcing
                     type: string
                   policy:
-                    description: The deletePolicy in effect. It stays drain when a
-                      deadline forces the deletion.
+                    description: The deletePolicy in effect. It does not change when
+                      a deadline forces the deletion.
                     enum:
                     - drain
+                    - background
                     - force
                     - abandon
                     - orphan

@@ -77,6 +77,7 @@ spec:
               (list "GCP_WORKLOAD_IDENTITY" (not (empty .Values.gcpWorkloadIdentity)))
               (list "REMOTE_OPERATORS" (not (empty .Values.remoteOperators)))
               (list "SNAPSHOT_SECRETS" (not (empty .Values.snapshotSecrets)))
+              (list "UNINHERITED_KEYS" (join "," .Values.uninheritedKeys))
               (list "CANARY_IMAGE" .Values.canaryImage)
               (list "CLUSTER_DNS" .Values.clusterDns)
               (list "LEADER_ELECT" (or $several .Values.leaderElection))

@@ -45,8 +45,12 @@ type Builder struct {
 	HasLeavingNodes bool
 }
 
-// KeepAnnotations stop Argo CD from pruning or deleting an object that it mistakes for one of its own.
-var KeepAnnotations = map[string]string{"argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
+// KeepAnnotations are for the children that have no owner. Argo CD mistakes one for its own if it has inherited a
+// custom tracking label. These keep it from deleting that child, and from counting it as out of sync.
+var KeepAnnotations = map[string]string{
+	"argocd.argoproj.io/sync-options":    "Prune=false,Delete=false",
+	"argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+}
 
 // DeletionPolicy says what deleting the cluster does to its volumes.
 func (b Builder) DeletionPolicy() v1.DeletionPolicy {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -97,7 +98,7 @@ func (i Inspector) Status(ctx context.Context, namespace string) ([]*Node, error
 	}
 	records, err := i.records(ctx, namespace, "")
 	for _, record := range records {
-		t.addUnclaimed(record)
+		t.addLeftVersion(record, records)
 	}
 	return t.roots, err
 }
@@ -238,17 +239,35 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 	}
 }
 
-// addUnclaimed adds a RestateVersion to the tree if its RestateDeployment does not exist.
-func (t *tree) addUnclaimed(record v1alpha1.RestateVersion) {
-	key := render.Key{Kind: v1beta1.DeploymentKind, Namespace: record.Namespace, Name: record.Spec.Deployment}
-	if t.nodes[key] == nil {
-		t.nodes[key] = &Node{Key: key, State: Missing, Message: "It does not exist, so nothing drains its versions"}
-		t.roots = append(t.roots, t.nodes[key])
+func deploymentOf(record *v1alpha1.RestateVersion) render.Key {
+	return render.Key{Kind: v1beta1.DeploymentKind, Namespace: record.Namespace, Name: record.Spec.Deployment}
+}
+
+// addLeftVersion adds the RestateDeployment of a record, with all its versions, if the tree lacks that.
+func (t *tree) addLeftVersion(record *v1alpha1.RestateVersion, all []*v1alpha1.RestateVersion) {
+	key := deploymentOf(record)
+	if t.nodes[key] != nil {
+		return
 	}
-	owner := t.nodes[key]
-	if owner.State == Missing {
-		owner.Children = append(owner.Children, &Node{Key: render.KeyOf(&record), State: string(record.Status.State)})
+	node := &Node{Key: key, State: Missing, Message: "It does not exist, so nothing drains its versions"}
+	t.nodes[key] = node
+	own := slices.DeleteFunc(slices.Clone(all), func(r *v1alpha1.RestateVersion) bool { return deploymentOf(r) != key })
+
+	siblings := &t.roots
+	if standIn := rollout.StandIn(own); standIn != nil {
+		node.State, node.Message = Deleting, "It is gone, and its versions drain in the background. "+progressOf(standIn)
+		if conditions.IsStalled(standIn) {
+			node.State = Stalled
+		}
+		t.describeDeployment(node, standIn)
+		siblings = &t.server(standIn.Spec.Restate.Register).Children
 	}
+	if len(node.Children) == 0 {
+		for _, left := range own {
+			node.Children = append(node.Children, &Node{Key: render.KeyOf(left), State: string(left.Status.State)})
+		}
+	}
+	*siblings = append(*siblings, node)
 }
 
 // Pick returns the subtree of one object, or nil.

@@ -44,6 +44,8 @@ const (
 	UnclaimedVersion   = "UnclaimedVersion"
 	OldVersion         = "OldVersion"
 	FinalizerWaits     = "FinalizerWaits"
+	DrainsInBackground = "DrainsInBackground"
+	CommitHeldBack     = "CommitHeldBack"
 )
 
 // Diagnosis is the answer to "why?". No finding means that all is well.
@@ -71,6 +73,8 @@ type inquiry struct {
 	object *unstructured.Unstructured
 	// controller is the kind whose controller acts on the object, or "" if it is not this operator's.
 	controller string
+	// isGone is true if the object, or the deployment of a version, does not exist.
+	isGone bool
 	// remote is the RemoteOperator whose target the object is, if any.
 	remote *v1alpha1.RemoteOperator
 }
@@ -147,6 +151,9 @@ func (q *inquiry) explainExisting(ctx context.Context) error {
 			q.find(Suspended, "It is suspended, so the operator leaves it alone.",
 				"kubectl restate resume %s", q.reference())
 		}
+	}
+	if q.controller != "" && (q.ready().Status != metav1.ConditionTrue || meta.Suspended(q.object)) {
+		q.checkArgoCD(ctx)
 	}
 	if q.object.GetDeletionTimestamp() != nil {
 		return q.explainDeletion(ctx)

@@ -28,6 +28,8 @@ func (q *inquiry) checkOutsideOperator(ctx context.Context) error {
 		lease := leases.Items[held]
 		q.Notes = append(q.Notes, fmt.Sprintf("The operator runs outside this cluster: %s holds the Lease %s/%s.",
 			*lease.Spec.HolderIdentity, lease.Namespace, lease.Name))
+	case len(leases.Items) == 0 && q.isGone:
+		// Without the object, nothing shows whether an operator is at work.
 	case len(leases.Items) == 0 && q.hasCurrentStatus():
 		q.Notes = append(q.Notes, "An operator without a Deployment in this cluster has written its status. "+
 			"To see that it still runs: kubectl restate reconcile "+q.reference())

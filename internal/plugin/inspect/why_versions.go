@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -22,18 +21,22 @@ import (
 )
 
 // records lists the RestateVersions of one RestateDeployment, or of all if deployment is "".
-func (i Inspector) records(ctx context.Context, namespace, deployment string) ([]v1alpha1.RestateVersion, error) {
+func (i Inspector) records(ctx context.Context, namespace, deployment string) ([]*v1alpha1.RestateVersion, error) {
 	var records v1alpha1.RestateVersionList
 	err := i.Client.List(ctx, &records, client.InNamespace(namespace))
 	if err != nil && !apimeta.IsNoMatchError(err) {
 		return nil, err
 	}
-	return slices.DeleteFunc(records.Items, func(record v1alpha1.RestateVersion) bool {
-		return deployment != "" && record.Spec.Deployment != deployment
-	}), nil
+	var found []*v1alpha1.RestateVersion
+	for i, record := range records.Items {
+		if deployment == "" || record.Spec.Deployment == deployment {
+			found = append(found, &records.Items[i])
+		}
+	}
+	return found, nil
 }
 
-func describeRecords(records []v1alpha1.RestateVersion) string {
+func describeRecords(records []*v1alpha1.RestateVersion) string {
 	var all []string
 	for _, record := range records {
 		text := record.Name
@@ -49,21 +52,16 @@ func describeRecords(records []v1alpha1.RestateVersion) string {
 func (q *inquiry) explainMissing(ctx context.Context) error {
 	if q.object.GetKind() == v1beta1.DeploymentKind {
 		left, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
-		if err != nil || len(left) > 0 {
-			q.unclaimed(q.object.GetName(), left)
+		if err != nil {
 			return err
+		}
+		if len(left) > 0 {
+			return q.explainLeftVersions(ctx, q.object.GetName(), left)
 		}
 	}
 	q.find(NotFound, "It does not exist.",
 		"Check the name, the namespace and the context, and whether your GitOps tool has applied it.")
 	return nil
-}
-
-func (q *inquiry) unclaimed(deployment string, records []v1alpha1.RestateVersion) {
-	message := fmt.Sprintf("RestateDeployment %s does not exist, so nothing drains %s.",
-		deployment, describeRecords(records))
-	q.find(UnclaimedVersion, message, "Apply a RestateDeployment named %s, which adopts its versions. "+
-		"Deleting that one then drains and removes them.", deployment)
 }
 
 // explainVersion explains a RestateVersion by what its RestateDeployment's status says about it.
@@ -75,8 +73,11 @@ func (q *inquiry) explainVersion(ctx context.Context) error {
 	var d v1beta1.RestateDeployment
 	err := q.Client.Get(ctx, client.ObjectKey{Namespace: record.Namespace, Name: record.Spec.Deployment}, &d)
 	if apierrors.IsNotFound(err) {
-		q.unclaimed(record.Spec.Deployment, []v1alpha1.RestateVersion{*record})
-		return nil
+		left, err := q.records(ctx, record.Namespace, record.Spec.Deployment)
+		if err != nil {
+			return err
+		}
+		return q.explainLeftVersions(ctx, record.Spec.Deployment, left)
 	}
 	for _, listed := range d.Status.Versions {
 		if listed.Name == record.Name {
@@ -126,9 +127,10 @@ func (q *inquiry) explainDeletion(ctx context.Context) error {
 			}
 			leaked := cmp.Or(describeRecords(records), "no version")
 			q.find(FinalizerWaits, holdsAndWaits,
-				letFinish+"Removing the finalizer by hand would leak %s, running and registered. "+
-					"To give up the invocations instead, set spec.restate.deletePolicy: force, "+
-					"or abandon if Restate is gone.", leaked)
+				`kubectl patch %s --type=merge -p '{"spec":{"restate":{"deletePolicy":"background"}}}' `+
+					"lets it go now, while its versions drain on. Applying it again then takes them back. "+
+					"To give up the invocations instead, set deletePolicy to force, or to abandon if Restate is gone. "+
+					"Removing the finalizer by hand would leak %s, running and registered.", q.reference(), leaked)
 		case v1.ClusterFinalizer:
 			q.find(FinalizerWaits, holds+" until its volumes are protected or deleted.",
 				letFinish+"Removing the finalizer by hand would leak the volumes under deletionPolicy Delete, "+

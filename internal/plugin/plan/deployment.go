@@ -28,6 +28,8 @@ func (o *objectPlan) deploymentRemoval(d *v1beta1.RestateDeployment) {
 		o.add(Remove, "removed, and its versions run on for a successor")
 	case spec.Drain.OnTimeout == v1beta1.OnTimeoutForce:
 		o.add(DataLoss, "removed, and invocations that outlast %v are stranded (onTimeout force)", spec.Drain.Timeout())
+	case spec.DeletePolicy == v1beta1.DeleteBackground:
+		o.add(Remove, "removed at once, and its versions once their invocations have finished")
 	default:
 		o.add(Remove, "removed once its invocations have finished")
 	}

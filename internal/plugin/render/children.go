@@ -37,6 +37,10 @@ type Renderer struct {
 func (r Renderer) Children(object client.Object) ([]*unstructured.Unstructured, error) {
 	var children []client.Object
 	var err error
+	if object != nil {
+		object = object.DeepCopyObject().(client.Object)
+		r.Settings.Uninherited.Hide(object)
+	}
 	switch object := object.(type) {
 	case *v1.RestateCluster:
 		children, err = r.ofCluster(object)
@@ -65,12 +69,15 @@ func (r Renderer) Children(object client.Object) ([]*unstructured.Unstructured, 
 
 // Cluster returns a cluster's builder.
 func (r Renderer) Cluster(c *v1.RestateCluster) clusterbuild.Builder {
+	c = c.DeepCopy()
+	r.Settings.Uninherited.Hide(c)
 	return clusterbuild.Builder{Cluster: c, Settings: r.Settings.Cluster()}
 }
 
 // Tunnel returns an environment's builder.
 func (r Renderer) Tunnel(e *v1beta1.RestateCloudEnvironment) tunnelbuild.Builder {
 	e = e.DeepCopy()
+	r.Settings.Uninherited.Hide(e)
 	e.UID = cmp.Or(e.UID, UnknownUID)
 	return tunnelbuild.Builder{Environment: e, Namespace: r.Settings.Namespace, DefaultImage: r.Settings.TunnelImage}
 }

@@ -24,11 +24,18 @@ data:
     discovery.lua: |
       local annotations = obj.metadata.annotations or {}
       local suspended = annotations["restate.dev/reconcile"] == "disabled"
-      return {
+      local actions = {
         suspend = { disabled = suspended, displayName = "Suspend", iconClass = "fa fa-fw fa-pause" },
         resume = { disabled = not suspended, displayName = "Resume", iconClass = "fa fa-fw fa-play" },
         reconcile = { disabled = suspended, displayName = "Reconcile", iconClass = "fa fa-fw fa-redo" },
       }
+      if obj.kind == "RestateDeployment" then
+        local phase = ((obj.status or {}).rollout or {}).phase
+        actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
+        -- A move that has stopped has no phase, so a retry is offered at any time.
+        actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+      end
+      return actions
   resource.customizations.actions.restate.dev_RestateCloudEnvironment: |
     definitions:
     - action.lua: |
@@ -52,11 +59,18 @@ data:
     discovery.lua: |
       local annotations = obj.metadata.annotations or {}
       local suspended = annotations["restate.dev/reconcile"] == "disabled"
-      return {
+      local actions = {
         suspend = { disabled = suspended, displayName = "Suspend", iconClass = "fa fa-fw fa-pause" },
         resume = { disabled = not suspended, displayName = "Resume", iconClass = "fa fa-fw fa-play" },
         reconcile = { disabled = suspended, displayName = "Reconcile", iconClass = "fa fa-fw fa-redo" },
       }
+      if obj.kind == "RestateDeployment" then
+        local phase = ((obj.status or {}).rollout or {}).phase
+        actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
+        -- A move that has stopped has no phase, so a retry is offered at any time.
+        actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+      end
+      return actions
   resource.customizations.actions.restate.dev_RestateCluster: |
     definitions:
     - action.lua: |
@@ -80,11 +94,18 @@ data:
     discovery.lua: |
       local annotations = obj.metadata.annotations or {}
       local suspended = annotations["restate.dev/reconcile"] == "disabled"
-      return {
+      local actions = {
         suspend = { disabled = suspended, displayName = "Suspend", iconClass = "fa fa-fw fa-pause" },
         resume = { disabled = not suspended, displayName = "Resume", iconClass = "fa fa-fw fa-play" },
         reconcile = { disabled = suspended, displayName = "Reconcile", iconClass = "fa fa-fw fa-redo" },
       }
+      if obj.kind == "RestateDeployment" then
+        local phase = ((obj.status or {}).rollout or {}).phase
+        actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
+        -- A move that has stopped has no phase, so a retry is offered at any time.
+        actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+      end
+      return actions
   resource.customizations.actions.restate.dev_RestateDeployment: |
     definitions:
     - action.lua: |
@@ -105,17 +126,44 @@ data:
         obj.metadata.annotations["reconcile.fluxcd.io/requestedAt"] = os.date("!%Y-%m-%dT%H:%M:%SZ")
         return obj
       name: reconcile
+    - action.lua: |
+        local rollout = (obj.status or {}).rollout or {}
+        if rollout.phase ~= "AwaitingApproval" then
+          error("No version waits for an approval")
+        end
+        obj.metadata.annotations = obj.metadata.annotations or {}
+        obj.metadata.annotations["operator.restate.dev/approve-" .. rollout.gate] = rollout.version
+        return obj
+      name: approve
+    - action.lua: |
+        local os = require("os")
+        obj.metadata.annotations = obj.metadata.annotations or {}
+        obj.metadata.annotations["operator.restate.dev/retry"] = os.date("!%Y-%m-%dT%H:%M:%SZ")
+        return obj
+      name: retry
     discovery.lua: |
       local annotations = obj.metadata.annotations or {}
       local suspended = annotations["restate.dev/reconcile"] == "disabled"
-      return {
+      local actions = {
         suspend = { disabled = suspended, displayName = "Suspend", iconClass = "fa fa-fw fa-pause" },
         resume = { disabled = not suspended, displayName = "Resume", iconClass = "fa fa-fw fa-play" },
         reconcile = { disabled = suspended, displayName = "Reconcile", iconClass = "fa fa-fw fa-redo" },
       }
+      if obj.kind == "RestateDeployment" then
+        local phase = ((obj.status or {}).rollout or {}).phase
+        actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
+        -- A move that has stopped has no phase, so a retry is offered at any time.
+        actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+      end
+      return actions
   resource.customizations.health.argoproj.io_Application: |
     -- Argo CD has no check for its own kind, so waves of Applications would not wait for each other.
-    local health = (obj.status or {}).health or {}
+    local status = obj.status or {}
+    local health = status.health or {}
+    -- An Application whose objects exist already is Healthy before it has applied anything.
+    if health.status == "Healthy" and (status.sync or {}).status ~= "Synced" then
+      return { status = "Progressing", message = "Waiting for the Application to sync" }
+    end
     return { status = health.status or "Progressing", message = health.message }
   resource.customizations.health.operator.restate.dev_RemoteOperator: |
     -- The verdicts of kstatus, and Suspended. It needs no library.
