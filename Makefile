@@ -27,7 +27,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build generate lint check-generated test test-unit test-bed demo playground tools dist push bench test-long fuzz clean
+.PHONY: help build generate lint check-generated test test-unit test-bed test-argocd demo playground tools dist push bench test-long fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -59,8 +59,12 @@ test-unit: ## Run the tests that need no cluster, with the race detector
 	go test ./controllers/...
 
 test-bed: tools ## Run the tests on a real API server and a real Restate. RUN=Regexp picks some
-	@hack/fetch gitops && hack/fetch integrations
+	@hack/fetch gitops && hack/fetch flux && hack/fetch integrations
 	go test -count=1 -p 2 -parallel 6 -timeout 20m -run '$(RUN)' ./test/...
+
+test-argocd: tools ## Run the real Argo CD on the bed. Building it takes about 15 CPU minutes
+	@hack/fetch gitops && hack/fetch argocd
+	go test -count=1 -parallel 4 -timeout 30m -run '$(RUN)' ./test/delivery -argocd
 
 test-long: tools ## Run the simulation for 2,000 seeds, and the long tests on the bed
 	@hack/fetch integrations

@@ -38,7 +38,7 @@ func operatorPod(w *World, holds func(*corev1.Pod) bool) (pod *corev1.Pod) {
 func awaitNoOperator(w *World) {
 	w.Helper()
 	w.Eventually(func() error {
-		return Differ("the pods", run(w, "kubectl", "-n", bed.OperatorNamespace, "get", "pods", "-o", "name"), "")
+		return Differ("the pods", w.Output("kubectl", "-n", bed.OperatorNamespace, "get", "pods", "-o", "name"), "")
 	})
 }
 
@@ -53,11 +53,11 @@ func rollOut(s *Service) {
 
 func TestKustomizeInstallsFromGitInAnyOrder(t *testing.T) {
 	w, home := New(t), &World{T: t, Name: bed.OperatorNamespace}
-	upstream := newRepository(w)
-	w.Must(os.CopyFS(filepath.Join(upstream.folder, "kustomize"), os.DirFS(bed.Path("kustomize"))))
-	upstream.commit(nil)
-	url := func(base string) string { return "file://" + upstream.folder + "//kustomize/" + base + "?ref=main" }
-	own := write(w, t.TempDir(), map[string]string{"kustomization.yaml": fmt.Sprintf(`
+	upstream := w.NewRepository()
+	w.Must(os.CopyFS(filepath.Join(upstream.Folder, "kustomize"), os.DirFS(bed.Path("kustomize"))))
+	upstream.Commit(nil)
+	url := func(base string) string { return "file://" + upstream.Folder + "//kustomize/" + base + "?ref=main" }
+	own := w.WriteFiles(t.TempDir(), map[string]string{"kustomization.yaml": fmt.Sprintf(`
 resources: [%q]
 images: [{name: restate-operator, newName: %s/restate-operator, newTag: %s}]
 patches:
@@ -65,7 +65,7 @@ patches:
     patch: |
       - {op: add, path: /metadata/labels, value: {pod-security.kubernetes.io/enforce: restricted}}`, url("operator"), registry, release)})
 
-	run(w, "kubectl", "apply", "-k", own)
+	w.Output("kubectl", "apply", "-k", own)
 	const front = "http://restate-operator.restate-operator.svc.cluster.local"
 	w.Eventually(func() error {
 		status, _, _ := bed.Fetch(t.Context(), http.MethodGet, front+"/ready", "")
@@ -74,11 +74,11 @@ patches:
 			Differ("the gauge", strings.Contains(metrics, `restate_operator_crd_missing{crd="restateclusters.restate.dev"} 1`), true))
 	})
 	home.AwaitEvent(meta.WaitingForCRD, "restatedeployments.restate.dev")
-	w.Contains(run(w, "kubectl", "-n", bed.OperatorNamespace, "describe", "pods"), "WaitingForCRD")
+	w.Contains(w.Output("kubectl", "-n", bed.OperatorNamespace, "describe", "pods"), "WaitingForCRD")
 
 	// The deployment comes before its cluster, and both as soon as their CRDs are there.
-	run(w, "kubectl", "apply", "-k", url("crds"))
-	run(w, "kubectl", "wait", "--for=condition=Established", "crd", "--all")
+	w.Output("kubectl", "apply", "-k", url("crds"))
+	w.Output("kubectl", "wait", "--for=condition=Established", "crd", "--all")
 	s := w.Service("greeter")
 	s.Create()
 	w.Must(StartShared(t.Context()))
@@ -89,12 +89,12 @@ patches:
 	w.Kubectl("", "create", "rolebinding", "editor", "--clusterrole=edit", "--user=editor")
 	for right, want := range map[string]string{"create restatedeployments": "yes", "list restateversions": "yes", "delete restateversions": "no"} {
 		w.Eventually(func() error {
-			answer, _ := try(w, Bed.Folder, "kubectl", append([]string{"-n", w.Name, "--as=editor", "auth", "can-i"}, strings.Fields(right)...)...)
+			answer, _ := w.TryOutput(Bed.Folder, "kubectl", append([]string{"-n", w.Name, "--as=editor", "auth", "can-i"}, strings.Fields(right)...)...)
 			return Differ(right, strings.TrimSpace(answer), want)
 		})
 	}
 
-	for _, object := range w.Objects(run(w, "kustomize", "build", own)) {
+	for _, object := range w.Objects(w.Output("kustomize", "build", own)) {
 		if object.GetKind() != "Namespace" {
 			w.Delete(object, metav1.DeletePropagationBackground)
 		}
@@ -105,7 +105,7 @@ patches:
 func TestHelmAdoptsUpgradesAndUninstalls(t *testing.T) {
 	w := New(t)
 	helm := func(args ...string) (string, error) {
-		return try(w, Bed.Folder, "helm", append(args, "--namespace", bed.OperatorNamespace)...)
+		return w.TryOutput(Bed.Folder, "helm", append(args, "--namespace", bed.OperatorNamespace)...)
 	}
 	must := func(args ...string) string {
 		w.Helper()
@@ -131,10 +131,10 @@ func TestHelmAdoptsUpgradesAndUninstalls(t *testing.T) {
 	w.Equal("whether the release takes less than half of a Secret", size < corev1.MaxSecretSize/2, true)
 
 	next := t.TempDir()
-	run(w, "tar", "-xzf", filepath.Join(dist, "restate-operator-helm-"+release+".tgz"), "-C", next)
+	w.Output("tar", "-xzf", filepath.Join(dist, "restate-operator-helm-"+release+".tgz"), "-C", next)
 	next = filepath.Join(next, "restate-operator-helm")
 	const crd = "charts/restate-operator-crds/templates/restateclusters.yaml"
-	write(w, next, map[string]string{crd: strings.Replace(w.ReadFile(next, crd), "              clusterName:\n",
+	w.WriteFiles(next, map[string]string{crd: strings.Replace(w.ReadFile(next, crd), "              clusterName:\n",
 		"              addedLater:\n                type: string\n              clusterName:\n", 1)})
 	must("upgrade", "restate-operator", next, "--wait", "--force-conflicts", "--set", "replicaCount=2")
 	w.Contains(w.Kubectl("", "get", "crd", "restateclusters.restate.dev", "-o", "yaml"), "addedLater")
@@ -151,11 +151,11 @@ func TestAConfinedOperatorNeedsNoRightsElsewhere(t *testing.T) {
 	w := New(t)
 	w.Kubectl("", "apply", "--server-side", "--force-conflicts", "-f", filepath.Join(dist, "crds.yaml"))
 	flags := []string{"--namespace", bed.OperatorNamespace, "--wait"}
-	run(w, "helm", append([]string{
+	w.Output("helm", append([]string{
 		"install", "confined", filepath.Join(dist, "restate-operator-helm-"+release+".tgz"), "--create-namespace",
 		"--set", "installCrds=false,watchNamespaces={" + w.Name + "}",
 	}, flags...)...)
-	answer, _ := try(w, Bed.Folder, "kubectl", "auth", "can-i", "list", "services", "-n", "default", "--as=system:serviceaccount:restate-operator:restate-operator")
+	answer, _ := w.TryOutput(Bed.Folder, "kubectl", "auth", "can-i", "list", "services", "-n", "default", "--as=system:serviceaccount:restate-operator:restate-operator")
 	w.Equal("its access to another namespace", strings.TrimSpace(answer), "no")
 
 	c, s := w.Cluster(), w.Service("greeter")
@@ -167,6 +167,6 @@ func TestAConfinedOperatorNeedsNoRightsElsewhere(t *testing.T) {
 	s.AwaitGone()
 	c.Delete(c.Ref(), metav1.DeletePropagationBackground)
 	AwaitGone[v1.RestateCluster](w, c.Name)
-	run(w, "helm", append([]string{"uninstall", "confined"}, flags...)...)
+	w.Output("helm", append([]string{"uninstall", "confined"}, flags...)...)
 	awaitNoOperator(w)
 }

@@ -6,23 +6,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	lua "github.com/yuin/gopher-lua"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	luajson "layeh.com/gopher-json"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 
@@ -62,127 +59,12 @@ func setting(w *World, kind string, object *unstructured.Unstructured) string {
 	return settings["resource.customizations."+kind+"."+object.GroupVersionKind().Group+"_"+object.GetKind()]
 }
 
-// health returns our script's verdict on an object as it is now, and holds it to that of kstatus.
-func health(w *World, object *unstructured.Unstructured) string {
-	w.Helper()
-	live := w.Read(object.DeepCopy())
-	if live.GetDeletionTimestamp() != nil {
-		return "Progressing"
-	}
-	var verdict struct{ Status string }
-	evaluate(w, setting(w, "health", live), live.Object, &verdict)
-	if !meta.Suspended(live) {
-		w.Equal("the verdict beside kstatus", verdict.Status,
-			map[status.Status]string{Current: "Healthy", InProgress: "Progressing", Failed: "Degraded"}[w.Verdict(live)])
-	}
-	return verdict.Status
-}
-
-func awaitHealth(w *World, object *unstructured.Unstructured, want string) {
-	w.Helper()
-	w.Eventually(func() error { return Differ("the health of "+object.GetName(), health(w, object), want) })
-}
-
-// syncWave applies objects as Argo CD does, with both its ways of tracking, and waits for their health.
-func syncWave(w *World, want string, wave ...*unstructured.Unstructured) {
-	w.Helper()
-	for _, object := range wave {
-		object.SetLabels(map[string]string{meta.InstanceLabel: "platform"})
-		object.SetAnnotations(map[string]string{"argocd.argoproj.io/tracking-id": "platform:" + object.GetKind(), "argocd.argoproj.io/sync-wave": "1"})
-		w.Kubectl(w.YAML(object), "apply", "--field-manager=argocd-controller", "-f", "-")
-	}
-	for _, object := range wave {
-		awaitHealth(w, object, want)
-	}
-}
-
-// act runs one of our actions, and sends the difference as Argo CD does.
-func act(w *World, object *unstructured.Unstructured, name string) {
-	w.Helper()
-	var actions struct {
-		Discovery   string `json:"discovery.lua"`
-		Definitions []struct {
-			Name   string
-			Script string `json:"action.lua"`
-		}
-	}
-	live := w.Read(object.DeepCopy())
-	w.Must(yaml.Unmarshal([]byte(setting(w, "actions", live)), &actions))
-	var offered map[string]struct{ Disabled bool }
-	evaluate(w, actions.Discovery, live.Object, &offered)
-	w.Equal("whether "+name+" is offered", offered[name], struct{ Disabled bool }{})
-	for _, action := range actions.Definitions {
-		if action.Name == name {
-			var result struct {
-				Metadata struct{ Annotations map[string]string }
-			}
-			evaluate(w, action.Script, live.Object, &result)
-			changed := live.DeepCopy()
-			changed.SetAnnotations(result.Metadata.Annotations)
-			w.Must(Bed.Client.Patch(w.Context(), changed, client.MergeFrom(live), client.FieldOwner("argocd-server")))
-			return
-		}
-	}
-	w.Fatal("there is no action", name)
-}
-
-func TestAnArgoCDSyncReplayed(t *testing.T) {
-	w := withOperator(t)
-	c, s := Bare(t).Cluster(), w.Service("greeter")
-	s.Restate = c.Restate
-	cluster := w.Merge(`{apiVersion: restate.dev/v1, kind: RestateCluster, metadata: {name: ` + c.Name + `},
-  spec: {compute: {image: restate}, storage: {storageRequestBytes: 1000000000}}}`)
-	environment := w.Merge(w.ReadFile(bed.Path("docs/examples/cloud.yaml")))
-
-	syncWave(w, "Healthy", cluster)
-	syncWave(w, "Healthy", s.Manifest())
-	s.Greet("v1")
-	v1, invocation := s.AwaitReady(), s.Hold()
-	syncWave(w, "Degraded", s.Manifest(s.Image("missing"), `spec: {progressDeadlineSeconds: 1}`))
-	deployment := s.Manifest(s.Image("greeter:2"))
-	syncWave(w, "Healthy", deployment)
-	s.Greet("v2")
-	w.Equal("a record's health", health(w, w.Named("operator.restate.dev/v1alpha1", "RestateVersion", v1)), "Healthy")
-
-	// kubectl diff fails on a difference.
-	for _, object := range []*unstructured.Unstructured{cluster, deployment} {
-		w.Kubectl(w.YAML(object), "diff", "-f", "-")
-	}
-	const children = "all,networkpolicies,configmaps,serviceaccounts,pdb,pvc,restateversions"
-	everything := w.Kubectl("", "get", children, "-o", "yaml") + c.Kubectl("", "get", children, "-o", "yaml") + c.Kubectl("", "get", "namespace", c.Name, "-o", "yaml")
-	w.Contains(everything, "kind: StatefulSet", "kind: ReplicaSet", "kind: Namespace")
-	w.Equal("whether a child has a tracking key", regexp.MustCompile(`platform|sync-wave|last-applied`).FindString(everything), "")
-
-	w.Create(environment)
-	awaitHealth(w, environment, "Progressing")
-	for object, resumed := range map[*unstructured.Unstructured]string{cluster: "Healthy", deployment: "Healthy", environment: "Progressing"} {
-		act(w, object, "suspend")
-		awaitHealth(w, object, "Suspended")
-		act(w, object, "resume")
-		awaitHealth(w, object, resumed)
-		act(w, object, "reconcile")
-		w.Eventually(func() error {
-			handled, _, _ := unstructured.NestedString(w.Read(object.DeepCopy()).Object, "status", "lastHandledReconcileAt")
-			_, err := time.Parse(time.RFC3339, handled)
-			return err
-		})
-	}
-	w.Delete(environment, metav1.DeletePropagationBackground)
-
-	pods := s.Pods(v1)
-	w.Delete(deployment, metav1.DeletePropagationForeground)
-	s.Await(Terminating, meta.DeploymentInUse)
-	Await(w, "greeter", func(d *v1beta1.RestateDeployment) bool { return len(d.Finalizers) == 1 })
-	w.Equal("the draining version's pods", s.Pods(v1), pods)
-	s.Release(invocation, "v1")
-	s.AwaitGone()
-	s.ExpectRegistered()
-}
-
-func TestHealthOfWhatKstatusCannotTell(t *testing.T) {
+func TestHealth(t *testing.T) {
 	w := Bare(t)
 	const deployment, remote = `{apiVersion: restate.dev/v1beta1, kind: RestateDeployment}`, `{apiVersion: operator.restate.dev/v1alpha1, kind: RemoteOperator}`
 	for _, test := range []struct{ kind, status, want string }{
+		{deployment, `observedGeneration: 2, conditions: [{type: Ready, status: "True"}]`, "Healthy"},
+		{deployment, `observedGeneration: 1, conditions: [{type: Ready, status: "True"}]`, "Progressing"},
 		{deployment, `observedGeneration: 2, rollout: {phase: AwaitingApproval, version: v2, gate: release}`, "Suspended"},
 		{deployment, `observedGeneration: 1, rollout: {phase: AwaitingApproval, version: v2, gate: release}`, "Progressing"},
 		{deployment, `observedGeneration: 2, rollout: {phase: Analyzing}, conditions: [{type: Reconciling, status: "True"}]`, "Progressing"},
@@ -199,12 +81,45 @@ func TestHealthOfWhatKstatusCannotTell(t *testing.T) {
 
 func TestAnAppOfAppsWaitsForEachApplication(t *testing.T) {
 	w := Bare(t)
-	for status, want := range map[string]string{`{}`: "Progressing", `{status: {health: {status: Degraded}}}`: "Degraded"} {
+	for status, want := range map[string]string{
+		`{}`:                                     "Progressing",
+		`{status: {health: {status: Degraded}}}`: "Degraded",
+		`{status: {health: {status: Healthy}, sync: {status: OutOfSync}}}`: "Progressing",
+		`{status: {health: {status: Healthy}, sync: {status: Synced}}}`:    "Healthy",
+	} {
 		application := w.Merge(`{apiVersion: argoproj.io/v1alpha1, kind: Application}`, status)
 		var verdict struct{ Status string }
 		evaluate(w, setting(w, "health", application), application.Object, &verdict)
 		w.Equal("the verdict", verdict.Status, want)
 	}
+}
+
+func TestActionsSetTheirAnnotations(t *testing.T) {
+	w := Bare(t)
+	object := w.Merge(`{apiVersion: restate.dev/v1beta1, kind: RestateDeployment, metadata: {annotations: {kept: "yes"}},
+  status: {rollout: {phase: AwaitingApproval, version: v2, gate: release}}}`)
+	var actions struct {
+		Discovery   string `json:"discovery.lua"`
+		Definitions []struct {
+			Name   string
+			Script string `json:"action.lua"`
+		}
+	}
+	w.Must(yaml.Unmarshal([]byte(setting(w, "actions", object)), &actions))
+	var offered map[string]struct{ Disabled bool }
+	evaluate(w, actions.Discovery, object.Object, &offered)
+
+	set := map[string][]string{}
+	for _, action := range actions.Definitions {
+		var result struct{ Metadata metav1.ObjectMeta }
+		evaluate(w, action.Script, object.Object, &result)
+		set[action.Name] = slices.Sorted(maps.Keys(result.Metadata.Annotations))
+		w.Equal("whether "+action.Name+" is disabled", offered[action.Name].Disabled, action.Name == "resume")
+	}
+	w.Equal("the annotations", set, map[string][]string{
+		"suspend": {"kept", meta.ReconcileAnnotation}, "resume": {"kept"}, "reconcile": {"kept", meta.RequestedAtAnnotation},
+		"approve": {"kept", meta.ApprovalPrefix + "release"}, "retry": {"kept", meta.RetryAnnotation},
+	})
 }
 
 func TestAnApplySetPrunesNoChild(t *testing.T) {

@@ -24,8 +24,8 @@ func chart() string { return filepath.Join(dist, "restate-operator-helm-"+releas
 
 func template(w *World, chart, values string) string {
 	w.Helper()
-	file := filepath.Join(write(w, w.TempDir(), map[string]string{"values.yaml": values}), "values.yaml")
-	return run(w, "helm", "template", "any-name", chart, "--namespace", bed.OperatorNamespace, "--values", file)
+	file := filepath.Join(w.WriteFiles(w.TempDir(), map[string]string{"values.yaml": values}), "values.yaml")
+	return w.Output("helm", "template", "any-name", chart, "--namespace", bed.OperatorNamespace, "--values", file)
 }
 
 // essence keeps of each object what is not metadata, by its kind, namespace and name.
@@ -58,7 +58,7 @@ func TestTheChartAndKustomizeGiveTheSameObjects(t *testing.T) {
 	} {
 		t.Run(folder, func(t *testing.T) {
 			w := Bare(t)
-			built := run(w, "kustomize", "build", filepath.Join(dist, "kustomize", folder))
+			built := w.Output("kustomize", "build", filepath.Join(dist, "kustomize", folder))
 			sides := []map[string]map[string]any{essence(w, built), essence(w, template(w, chart(), test.values))}
 			var variables [2][]string
 			for i, side := range sides {
@@ -101,10 +101,10 @@ serviceMonitor: {enabled: false, path: /metrics, scheme: http}
 func TestTheRustOperatorsImageOrTagIsWarnedOf(t *testing.T) {
 	w := Bare(t)
 	reused := t.TempDir()
-	run(w, "tar", "-xzf", chart(), "-C", reused, "--strip-components=1")
-	rendered := template(w, write(w, reused, map[string]string{"values.yaml": rustDefaults}), "")
+	w.Output("tar", "-xzf", chart(), "-C", reused, "--strip-components=1")
+	rendered := template(w, w.WriteFiles(reused, map[string]string{"values.yaml": rustDefaults}), "")
 	w.Contains(rendered, "operator.restate.dev/warning", "the Rust operator's image", "maxSurge: 0", "kind: ClusterRoleBinding")
-	w.Contains(run(w, "helm", "install", "a", chart(), "--dry-run=client", "--set", "version=3.0.0"), "WARNING: version is 3.0.0")
+	w.Contains(w.Output("helm", "install", "a", chart(), "--dry-run=client", "--set", "version=3.0.0"), "WARNING: version is 3.0.0")
 }
 
 func TestEveryValueReachesItsObject(t *testing.T) {
@@ -145,9 +145,9 @@ dashboard: true`)
 
 	w.Equal("whether there are roles or an account", regexp.MustCompile(`kind: (\w*Role|ServiceAccount)`).FindString(
 		template(w, chart(), "{installCrds: false, rbac: {create: false}, serviceAccount: {create: false}, enabled: true, global: {}}")), "")
-	_, err := try(w, Bed.Folder, "helm", "template", chart(), "--set", "replicaCount=many")
+	_, err := w.TryOutput(Bed.Folder, "helm", "template", chart(), "--set", "replicaCount=many")
 	w.Contains(fmt.Sprint(err), "replicaCount")
-	run(w, "helm", "lint", "--strict", chart(), filepath.Join(dist, "restate-operator-crds-"+release+".tgz"))
+	w.Output("helm", "lint", "--strict", chart(), filepath.Join(dist, "restate-operator-crds-"+release+".tgz"))
 }
 
 func TestTheReferenceValuesWork(t *testing.T) {
@@ -169,7 +169,7 @@ func TestTheReferenceValuesWork(t *testing.T) {
 
 func TestKustomizeReachesInsideOurKinds(t *testing.T) {
 	w := Bare(t)
-	tree := write(w, t.TempDir(), map[string]string{"kustomization.yaml": `
+	tree := w.WriteFiles(t.TempDir(), map[string]string{"kustomization.yaml": `
 resources: [resources.yaml]
 components: [kinds]
 namePrefix: eu-
@@ -196,7 +196,7 @@ spec:
       volumes: [{name: a, projected: {sources: [{configMap: {name: settings}}]}}]`})
 	w.Must(os.CopyFS(filepath.Join(tree, "kinds"), os.DirFS(filepath.Join(dist, "kustomize/components/restate-kinds"))))
 
-	built := run(w, "kustomize", "build", tree)
+	built := w.Output("kustomize", "build", tree)
 	w.Contains(built, "image: restate:1.8", "image: side:2", "image: greeter:3", "replicas: 3", "replicas: 4", "cluster: eu-prod")
 	w.Equal("references that dangle", regexp.MustCompile(`: (settings|keys)\n`).FindAllString(built, -1), []string{})
 	w.Equal("the labels, on four objects and two pod templates", strings.Count(built, "team: a"), 6)

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package gitops tests the release with the real helm, kustomize, kubectl and flux, and with Flux's
-// libraries. The cluster starts without the operator's CRDs, and the tests run in the order of their files.
+// Package gitops tests the release with the real helm, kustomize, kubectl and flux.
+// The cluster starts without the operator's CRDs, and the tests run in the order of their files.
 package gitops
 
 import (
@@ -66,59 +66,6 @@ func unpackImage() error {
 	untar.Stdin = mutate.Extract(image)
 	Bed.AddImage("restate-operator:"+release, bed.Image{Program: filepath.Join(root, config.Config.Entrypoint[0])})
 	return errors.Join(os.Mkdir(root, 0o755), untar.Run())
-}
-
-func try(w *World, folder, program string, args ...string) (string, error) {
-	command := Bed.Command(w.Context(), program, args...)
-	var complaints strings.Builder
-	command.Dir, command.Stderr = folder, &complaints
-	output, err := command.Output()
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w\n%s%s", program, strings.Join(args, " "), err, output, complaints.String())
-	}
-	return string(output), err
-}
-
-// run runs a program outside the checkout, and returns its output.
-func run(w *World, program string, args ...string) string {
-	w.Helper()
-	output, err := try(w, Bed.Folder, program, args...)
-	w.Must(err)
-	return output
-}
-
-func write(w *World, folder string, files map[string]string) string {
-	w.Helper()
-	for name, content := range files {
-		path := filepath.Join(folder, name)
-		w.Must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644)))
-	}
-	return folder
-}
-
-// repository is a git repository.
-type repository struct {
-	*World
-	folder string
-}
-
-func newRepository(w *World) repository {
-	w.Helper()
-	r := repository{w, w.TempDir()}
-	r.git("init", "--initial-branch=main")
-	return r
-}
-
-func (r repository) git(args ...string) {
-	r.Helper()
-	run(r.World, "git", append([]string{"-C", r.folder, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"}, args...)...)
-}
-
-func (r repository) commit(files map[string]string) {
-	r.Helper()
-	write(r.World, r.folder, files)
-	r.git("add", "--all")
-	r.git("commit", "--message=change")
 }
 
 // withOperator gives a test the CRDs, an operator process and the shared cluster.

@@ -34,12 +34,12 @@ func TestTheAlertsFireAsMeantAndLeadToTheManual(t *testing.T) {
 	for i, panel := range dashboard.Panels {
 		queries += fmt.Sprintf("  - {record: panel%d, expr: %q}\n", i, panel.Targets[0].Expr)
 	}
-	folder := write(w, t.TempDir(), map[string]string{
+	folder := w.WriteFiles(t.TempDir(), map[string]string{
 		"rules.yaml": w.YAML(&unstructured.Unstructured{Object: groups}), "tests.yaml": tests, "dashboard.yaml": queries,
 	})
 	promtool := bed.Path(".tools/promtool")
-	run(w, promtool, "test", "rules", filepath.Join(folder, "tests.yaml"))
-	run(w, promtool, "check", "rules", filepath.Join(folder, "dashboard.yaml"))
+	w.Output(promtool, "test", "rules", filepath.Join(folder, "tests.yaml"))
+	w.Output(promtool, "check", "rules", filepath.Join(folder, "dashboard.yaml"))
 
 	headings := strings.ToLower(w.ReadFile(bed.Path("docs/troubleshooting.md")))
 	found := regexp.MustCompile(`(?s)alert: (\w+).*?troubleshooting.md#([-a-z]+)`).FindAllStringSubmatch(alerts, -1)

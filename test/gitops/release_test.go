@@ -21,12 +21,12 @@ import (
 
 func TestTheReleaseIsWholeAndOfOneVersion(t *testing.T) {
 	w := Bare(t)
-	checked, err := try(w, dist, "sha256sum", "--check", "checksums.txt")
+	checked, err := w.TryOutput(dist, "sha256sum", "--check", "checksums.txt")
 	w.Must(err)
 	w.Contains(checked, "crds.yaml", "operator.yaml", "_image.tar", "restate-operator-crds-"+release+".tgz", "schemas/restate.dev/restatecluster_v1.json")
-	w.Contains(run(w, filepath.Join(Bed.Folder, "image/app/restate-operator"), "--version"), release)
+	w.Contains(w.Output(filepath.Join(Bed.Folder, "image/app/restate-operator"), "--version"), release)
 	w.Contains(w.ReadFile(dist, "operator.yaml"), "image: "+registry+"/restate-operator:"+release)
-	w.Contains(run(w, "helm", "template", "oci://"+registry+"/restate-operator-crds", "--version", release, "--plain-http"), "helm.sh/resource-policy: keep")
+	w.Contains(w.Output("helm", "template", "oci://"+registry+"/restate-operator-crds", "--version", release, "--plain-http"), "helm.sh/resource-policy: keep")
 
 	program, err := elf.Open(filepath.Join(dist, "restate-operator_"+release+"_linux_"+goruntime.GOARCH))
 	w.Must(err)
@@ -37,8 +37,8 @@ func TestTheReleaseIsWholeAndOfOneVersion(t *testing.T) {
 	w.Must(err)
 	w.Contains(string(config), `"User":"1000:3000"`)
 
-	foreign := write(w, t.TempDir(), map[string]string{"precious": ""})
-	_, err = try(w, bed.Path(), bed.Program("dist"), "-version", release, "-out", foreign)
+	foreign := w.WriteFiles(t.TempDir(), map[string]string{"precious": ""})
+	_, err = w.TryOutput(bed.Path(), bed.Program("dist"), "-version", release, "-out", foreign)
 	w.Contains(fmt.Sprint(err), "holds no release")
 	w.ReadFile(foreign, "precious")
 }
