@@ -20,7 +20,7 @@ import (
 // it is known to be none.
 var (
 	soundsLikeReference = regexp.MustCompile(`(?i)(configmap|secret|serviceaccount|image)[a-z]*(/name|/reference)?$`)
-	isNoReference       = regexp.MustCompile(`/(imagePullPolicy|rbd/image)$`)
+	isNoReference       = regexp.MustCompile(`/(imagePullPolicy|rbd/image|cephfs/secretFile)$`)
 )
 
 // objectWith returns an object that has one field, and the lists on the way to it.
