@@ -35,6 +35,8 @@ func checkPluginJSON(w *World) {
 	s.Hold()
 	s.RollOut("greeter:2")
 	s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
+	// That gives why a finding to print.
+	s.Change(`metadata: {annotations: {restate.dev/reconcile: disabled}}`)
 	oldApp := writeFile(w, "old.yaml", w.YAML(s.Manifest()))
 	newApp := writeFile(w, "new.yaml", w.YAML(s.Manifest(s.Image("greeter:2"))))
 
