@@ -28,12 +28,13 @@ func crdDiffCommand(k *connection) *cobra.Command {
 	failOn := choiceFlag(cmd, "fail-on", "", "The mildest class that is a finding",
 		string(crddiff.Breaking), string(crddiff.Risky), "none")
 	live := cmd.Flags().Bool("live", false, "Also name the stored objects that would be rejected or lose fields")
+	all := cmd.Flags().Bool("all", false, "List the safe changes too, and each place of a change that repeats")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		changes, err := k.diffCRDs(cmd, args, *live)
 		if err != nil {
 			return err
 		}
-		err = output.print(cmd.OutOrStdout(), orEmpty(changes), func() { showCRDChanges(cmd, output, changes) })
+		err = output.print(cmd.OutOrStdout(), orEmpty(changes), func() { showCRDChanges(cmd, output, changes, *all) })
 		if err != nil {
 			return err
 		}
@@ -68,22 +69,35 @@ func (k *connection) diffCRDs(cmd *cobra.Command, args []string, live bool) ([]c
 	return append(changes, stored...), err
 }
 
-func showCRDChanges(cmd *cobra.Command, output *choice, changes []crddiff.Change) {
-	var rows [][]string
+func showCRDChanges(cmd *cobra.Command, output *choice, changes []crddiff.Change, all bool) {
 	counts := map[crddiff.Class]int{}
-	for _, class := range []crddiff.Class{crddiff.Breaking, crddiff.Risky, crddiff.Safe} {
-		for _, change := range changes {
-			if change.Class != class {
+	var lines []crddiff.Line
+	for _, change := range changes {
+		counts[change.Class]++
+		lines = append(lines, crddiff.Line{Change: change, Count: 1})
+	}
+	classes := []crddiff.Class{crddiff.Breaking, crddiff.Risky, crddiff.Safe}
+	if !all {
+		lines, classes = crddiff.Fold(changes), classes[:2]
+	}
+	var rows [][]string
+	for _, class := range classes {
+		for _, line := range lines {
+			if line.Class != class {
 				continue
 			}
-			counts[class]++
-			definition := strings.TrimSpace(change.CRD + " " + change.Version)
-			subject := cmp.Or(change.Field, change.Object)
-			rows = append(rows, []string{string(class), definition, subject, change.Message})
+			subject := cmp.Or(line.Field, line.Object)
+			if line.Count > 1 {
+				subject += fmt.Sprintf(" and %d more", line.Count-1)
+			}
+			rows = append(rows, []string{string(class), strings.TrimSpace(line.CRD + " " + line.Version), subject, line.Message})
 		}
 	}
 	summary := fmt.Sprintf("%d breaking, %d risky, %d safe.",
 		counts[crddiff.Breaking], counts[crddiff.Risky], counts[crddiff.Safe])
+	if len(rows) < len(changes) {
+		summary += " --all lists each."
+	}
 	if output.value == asMarkdown {
 		header := []string{"Class", "CRD", "Field or object", "Change"}
 		writeMarkdown(cmd.OutOrStdout(), "Changes of CRDs", header, rows, summary)

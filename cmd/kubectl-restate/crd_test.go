@@ -54,7 +54,22 @@ func TestEachChangeOfASchemaIsClassedBothWays(t *testing.T) {
 		{"type: number", "type: number, minimum: 0", "breaking", "safe"},
 		{"type: number, maximum: 1", "type: number, maximum: 1, exclusiveMaximum: true", "breaking", "safe"},
 		{text, text + ", pattern: a", "breaking", "safe"},
-		{text + ", pattern: a", text + ", pattern: b", "risky", "risky"},
+		{text + ", pattern: a", text + ", pattern: b", "breaking", "breaking"},
+		{text + ", pattern: '^a$'", text + ", pattern: '^[ab]$'", "safe", "breaking"},
+		{text + ", format: uuid", text + ", format: uuid, pattern: '-'", "risky", "safe"},
+		{text + ", enum: [Post]", text + ", maxLength: 4, pattern: '^P'", "safe safe safe", "breaking safe safe"},
+		{text + ", enum: [Post]", text + ", pattern: '^p'", "safe breaking", "breaking safe"},
+		{text + ", pattern: '^a{2}$'", text + ", pattern: '^a{2}$', minLength: 1, maxLength: 2", "safe safe", "safe safe"},
+		{text + ", pattern: '^a+$'", text + ", pattern: '^a+$', maxLength: 32768", "breaking", "safe"},
+		{"type: boolean", "type: boolean, enum: [true, false]", "safe", "safe"},
+		{"type: integer, minimum: 1, maximum: 2", "type: integer, enum: [1, 2, 3]", "safe safe safe", "safe safe breaking"},
+		{"type: integer, minimum: 1", "type: integer, minimum: 0, exclusiveMinimum: true", "", ""},
+		{"type: number, maximum: 1", "type: number, maximum: 2, exclusiveMaximum: true", "safe", "breaking"},
+		{"type: integer, enum: [1]", "type: number, enum: [1]", "risky", "risky"},
+		{text, text + ", x-kubernetes-preserve-unknown-fields: true", "", ""},
+		{list + ", maxItems: 1", list + ", maxItems: 1, x-kubernetes-list-type: set", "risky", "risky"},
+		{fields, fields + ", maxProperties: 1", "safe", "safe"},
+		{fields, "type: object, additionalProperties: {type: string}", "risky", "risky breaking"},
 		{text, text + ", default: a", "risky", "risky"},
 		{text, text + ", nullable: true", "safe", "risky"},
 		{text, text + ", x-kubernetes-validations: [{rule: self != ''}]", "risky", "safe"},
@@ -110,6 +125,25 @@ func TestCRDsAreComparedWithARevision(t *testing.T) {
 	w.run(1, "crd diff HEAD crd", "the type changes from string to integer")
 	w.write(map[string]string{"crd/a.yaml": widgets("typ: integer")})
 	w.run(2, "crd diff HEAD crd", "crd/a.yaml:9: ", "spec.typ: unknown field")
+}
+
+func TestRepeatsAndSafeChangesAreFolded(t *testing.T) {
+	const fields = "type: object, properties: {a: {%[1]s}, b: {%[1]s}, c: {%[1]s}, %s}"
+	w := workspaceWith(t, map[string]string{
+		"a.yaml": widgets(fmt.Sprintf(fields, "type: string", "x: {type: string}, w: {type: string}, z: {type: string}")),
+		"b.yaml": widgets(fmt.Sprintf(fields, "type: string, pattern: '^a'", "new: {type: string}")),
+	})
+	folded := w.exec(1, program, "crd", "diff", "a.yaml", "b.yaml")
+	want := `breaking  widgets.example.com v1  spec.a and 2 more  the pattern ^a is added, which refuses ""
+breaking  widgets.example.com v1  spec.w             the field is removed, from stored objects too
+breaking  widgets.example.com v1  spec.x             the field is removed, from stored objects too
+breaking  widgets.example.com v1  spec.z             the field is removed, from stored objects too
+6 breaking, 0 risky, 1 safe. --all lists each.
+`
+	if folded != want {
+		t.Errorf("it prints:\n%s", folded)
+	}
+	w.run(1, "crd diff a.yaml b.yaml --all", "spec.c ", "spec.new")
 }
 
 func TestOurCRDsBreakNothingThatWorkedWithTheRustOperator(t *testing.T) {

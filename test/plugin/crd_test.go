@@ -123,6 +123,27 @@ func TestMigrateStopsWhileTheConversionWebhookIsDown(t *testing.T) {
 	w.Equal("the stored versions", w.storedVersions(), `["v1","v2"]`)
 }
 
+func TestMigrateStopsAtAnObjectThatHasOutlivedItsNamespace(t *testing.T) {
+	w := newWidgets(t, 2)
+	w.store("v2")
+	w.Kubectl("", "patch", w.name+"/w1", "--type=merge", `--patch={"metadata": {"finalizers": ["example.com/hold"]}}`)
+	w.Kubectl("", "delete", "namespace", w.Name, "--wait=false")
+	w.Kubectl("", "wait", w.name+"/w1", "--for=jsonpath={.metadata.deletionTimestamp}")
+	w.Eventually(func() error {
+		// This is how people force a stuck namespace away.
+		bare := `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "` + w.Name + `"}}`
+		_, _ = Bed.Kubectl(t.Context(), bare, "replace", "--raw", "/api/v1/namespaces/"+w.Name+"/finalize", "-f", "-")
+		output, _ := w.TryPlugin("", "crd", "migrate", w.name, "--dry-run")
+		return Differ("whether a dry run names it in "+output, strings.Contains(output, w.Name+"/w1: namespaces"), true)
+	})
+	w.Contains(w.Plugin(2, "", "crd", "migrate", w.name), "objects cannot be rewritten", w.Name+"/w1")
+	w.Equal("the stored versions", w.storedVersions(), `["v1","v2"]`)
+
+	w.Kubectl("", "create", "namespace", w.Name)
+	w.Contains(w.Plugin(0, "", "crd", "migrate", w.name), "status.storedVersions is now [v2]")
+	w.Kubectl("", "patch", w.name+"/w1", "--type=merge", `--patch={"metadata": {"finalizers": null}}`)
+}
+
 func TestDiffNamesTheStoredObjectsThatSuffer(t *testing.T) {
 	w := newWidgets(t, 3)
 	w.Create(w.widget("red", "{size: 0, colour: red}"))

@@ -72,6 +72,17 @@ func Compile(
 	return s, nil
 }
 
+// Accepts returns the check of a value against a part of a schema, without its CEL rules.
+func Accepts(external apiextensionsv1.JSONSchemaProps) func(value any) bool {
+	var validator validation.SchemaValidator
+	internal := &apiextensions.JSONSchemaProps{}
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, internal, nil)
+	if err == nil {
+		validator, _, err = validation.NewSchemaValidator(internal)
+	}
+	return func(value any) bool { return err == nil && validator.Validate(value).IsValid() }
+}
+
 // Own returns the schemas of the operator's kinds.
 func Own() (map[schema.GroupVersionKind]*Schema, error) {
 	schemas := map[schema.GroupVersionKind]*Schema{}

@@ -34,6 +34,8 @@ type Change struct {
 	Field   string `json:"field,omitempty"`
 	Object  string `json:"object,omitempty"`
 	Message string `json:"message"`
+	// fieldName is set if the name of the field is what the change is about.
+	fieldName string
 }
 
 type (
@@ -82,6 +84,8 @@ func Definitions(documents []manifest.Document) (map[string]*CRD, error) {
 type differ struct {
 	place   Change
 	changes *[]Change
+	// keepsAllValues is true if the new schema at place is known to accept each value that the old one did.
+	keepsAllValues bool
 }
 
 func (d differ) report(class Class, format string, args ...any) {

@@ -2,7 +2,6 @@ package crddiff
 
 import (
 	"cmp"
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,7 +13,7 @@ import (
 
 type schema = apiextensionsv1.JSONSchemaProps
 
-// knownKeywords are the schema keywords that have a rule in this file, or that are only documentation. A change
+// knownKeywords are the schema keywords that have a rule, or that are only documentation. A change
 // of any other keyword is risky.
 var knownKeywords = []string{
 	"description", "title", "example", "externalDocs",
@@ -30,20 +29,32 @@ func (d differ) at(step string) differ {
 	return d
 }
 
+// about is at, for a change that must not be folded with the same change of a field of another name.
+func (d differ) about(name string) differ {
+	d.place.fieldName = name
+	return d.at("." + name)
+}
+
 func (d differ) schema(before, after schema) {
-	was, is := typeOf(before), typeOf(after)
-	if was != is {
-		if !widens(was, is) {
-			d.report(Breaking, "the type changes from %s to %s", was, is)
-			return
-		}
+	if equality.Semantic.DeepEqual(before, after) {
+		return
+	}
+	d.keepsAllValues = acceptsAllOf(before, after)
+	switch was, is := typeOf(before), typeOf(after); {
+	case was == is:
+	case widens(was, is):
 		d.report(Risky, "the type widens from %s to %s, which older clients may not read", was, is)
+	case d.keepsAllValues:
+		d.report(Risky, "the type changes from %s to %s, which refuses no value that was valid", was, is)
+	default:
+		d.report(Breaking, "the type changes from %s to %s", was, is)
+		return
 	}
 	d.values(before, after)
-	d.bounds(before, after)
 	d.merging(before, after)
 	d.rules(before.XValidations, after.XValidations)
-	if keepsUnknownFields(before) != keepsUnknownFields(after) {
+	hasFields := slices.Contains([]string{"object", "array", "any"}, typeOf(before))
+	if hasFields && keepsUnknownFields(before) != keepsUnknownFields(after) {
 		d.pruning(keepsUnknownFields(after))
 	}
 	d.otherKeywords(before, after)
@@ -95,96 +106,6 @@ func (d differ) pruning(keepsUnknown bool) {
 	}
 }
 
-func (d differ) values(before, after schema) {
-	if before.Nullable && !after.Nullable {
-		d.report(Risky, "null is now dropped, and refused within a list")
-	} else if after.Nullable && !before.Nullable {
-		d.report(Safe, "null is now allowed")
-	}
-	was, is := texts(before.Enum...), texts(after.Enum...)
-	switch {
-	case len(was) == 0 && len(is) > 0:
-		d.report(Breaking, "only %s are now allowed", strings.Join(is, ", "))
-	case len(is) == 0 && len(was) > 0:
-		d.report(Safe, "any value is now allowed")
-	default:
-		d.set("value", was, is, Safe, Breaking)
-	}
-	d.constraint("pattern", before.Pattern, after.Pattern, Breaking)
-	// A new format is only risky, because the API server ignores the formats that it does not know.
-	d.constraint("format", before.Format, after.Format, Risky)
-
-	defaultOf := func(s schema) string { return texts(ptr.Deref(s.Default, apiextensionsv1.JSON{}))[0] }
-	oldDefault, newDefault := defaultOf(before), defaultOf(after)
-	if oldDefault != newDefault {
-		d.report(Risky, "the default changes from %s to %s", cmp.Or(oldDefault, "none"), cmp.Or(newDefault, "none"))
-	}
-}
-
-// texts encodes JSON values in a canonical form, so that equal values give equal strings.
-func texts(values ...apiextensionsv1.JSON) []string {
-	all := make([]string, len(values))
-	for i, value := range values {
-		var decoded any
-		if json.Unmarshal(value.Raw, &decoded) == nil {
-			text, _ := json.Marshal(decoded) //nolint:errchkjson // It was decoded from JSON.
-			all[i] = string(text)
-		}
-	}
-	return all
-}
-
-func (d differ) constraint(keyword, before, after string, added Class) {
-	switch {
-	case before == after:
-	case after == "":
-		d.report(Safe, "the %s is removed", keyword)
-	case before == "":
-		d.report(added, "the %s %s is added", keyword, after)
-	default:
-		d.report(Risky, "the %s changes from %s to %s", keyword, before, after)
-	}
-}
-
-func (d differ) bounds(before, after schema) {
-	const lower, upper = 1, -1
-	bound(d, "minimum", lower, before.Minimum, after.Minimum)
-	bound(d, "maximum", upper, before.Maximum, after.Maximum)
-	// A length or a count cannot be negative, so an absent minimum is the same as a minimum of zero.
-	count := func(least *int64) *int64 { return cmp.Or(least, new(int64(0))) }
-	bound(d, "minLength", lower, count(before.MinLength), count(after.MinLength))
-	bound(d, "maxLength", upper, before.MaxLength, after.MaxLength)
-	bound(d, "minItems", lower, count(before.MinItems), count(after.MinItems))
-	bound(d, "maxItems", upper, before.MaxItems, after.MaxItems)
-	bound(d, "minProperties", lower, count(before.MinProperties), count(after.MinProperties))
-	bound(d, "maxProperties", upper, before.MaxProperties, after.MaxProperties)
-	exclusive := func(keyword string, was, is bool) {
-		if is && !was {
-			d.report(Breaking, "the %s itself is no longer allowed", keyword)
-		} else if was && !is {
-			d.report(Safe, "the %s itself is now allowed", keyword)
-		}
-	}
-	exclusive("minimum", before.ExclusiveMinimum, after.ExclusiveMinimum)
-	exclusive("maximum", before.ExclusiveMaximum, after.ExclusiveMaximum)
-}
-
-// bound compares a minimum or a maximum. tighter is the direction in which it allows fewer values: 1 for up,
-// and -1 for down.
-func bound[N int64 | float64](d differ, keyword string, tighter int, before, after *N) {
-	switch {
-	case ptr.Equal(before, after):
-	case after == nil:
-		d.report(Safe, "the %s is removed", keyword)
-	case before == nil:
-		d.report(Breaking, "a %s of %v is added", keyword, *after)
-	case cmp.Compare(*after, *before) == tighter:
-		d.report(Breaking, "the %s tightens from %v to %v", keyword, *before, *after)
-	default:
-		d.report(Safe, "the %s loosens from %v to %v", keyword, *before, *after)
-	}
-}
-
 func (d differ) merging(before, after schema) {
 	listType := func(s schema) string {
 		if len(s.XListMapKeys) > 0 {
@@ -193,10 +114,14 @@ func (d differ) merging(before, after schema) {
 		return ptr.Deref(s.XListType, "atomic")
 	}
 	was, is := listType(before), listType(after)
+	// Items that differ in some keys also differ in more.
+	hasMoreKeys := len(before.XListMapKeys) > 0 && len(without(before.XListMapKeys, after.XListMapKeys)) == 0
 	switch {
 	case was == is:
 	case is == "atomic":
 		d.report(Risky, "the list type changes from %s to atomic, so an apply replaces the items of other managers", was)
+	case ptr.Deref(before.MaxItems, 2) < 2, hasMoreKeys:
+		d.report(Risky, "the list type changes from %s to %s, and with it how applies merge", was, is)
 	default:
 		d.report(Breaking, "the list type changes from %s to %s, which refuses repeats", was, is)
 	}
@@ -236,10 +161,12 @@ func (d differ) fields(before, after schema) {
 		switch {
 		case slices.Contains(implicitFields, field.place.Field):
 			field.schema(untyped(was), untyped(is))
+		case !exists && after.AdditionalProperties != nil && after.AdditionalProperties.Schema != nil:
+			field.schema(was, *after.AdditionalProperties.Schema)
 		case !exists && keepsUnknownFields(after):
 			field.report(Risky, "the field is no longer described, but is kept")
 		case !exists:
-			field.report(Breaking, "the field is removed, from stored objects too")
+			d.about(name).report(Breaking, "the field is removed, from stored objects too")
 		case existed:
 			field.schema(was, is)
 		case keepsUnknownFields(before) || before.AdditionalProperties != nil:
@@ -254,7 +181,7 @@ func (d differ) fields(before, after schema) {
 		if after.Properties[name].Default != nil {
 			d.at("."+name).report(Risky, "the field is now required, and its default fills it")
 		} else {
-			d.at("."+name).report(Breaking, "the field is now required")
+			d.about(name).report(Breaking, "the field is now required")
 		}
 	}
 	for _, name := range without(before.Required, after.Required) {

@@ -3,6 +3,7 @@ package crdmigrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -90,15 +91,22 @@ func (m Migration) rewriteAll(
 	if m.DryRun {
 		options = append(options, client.DryRunAll)
 	}
+	var refusals []error
 	rewrite := func(object *unstructured.Unstructured, left int64) error {
-		before := object.GetResourceVersion()
+		name, before := path.Join(object.GetNamespace(), object.GetName()), object.GetResourceVersion()
 		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, before)
 		err := m.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, patch), options...)
 		switch {
 		case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-			// Someone else has just deleted the object, or written it, which also stores it in the storage version.
+			changed, readErr := m.hasChanged(ctx, object)
+			if readErr != nil {
+				return fmt.Errorf("reading %s: %w", name, readErr)
+			}
+			if !changed {
+				refusals = append(refusals, fmt.Errorf("%s: %w", name, err))
+			}
 		case err != nil:
-			return fmt.Errorf("rewriting %s: %w", path.Join(object.GetNamespace(), object.GetName()), err)
+			return fmt.Errorf("rewriting %s: %w", name, err)
 		case object.GetResourceVersion() != before:
 			rewritten++
 		}
@@ -109,7 +117,20 @@ func (m Migration) rewriteAll(
 		return nil
 	}
 	err = crddiff.EachObject(ctx, m.Client, definition, crddiff.ServedVersion(definition.Spec), rewrite)
+	if err == nil && len(refusals) > 0 {
+		err = fmt.Errorf("%d of %d objects cannot be rewritten. If an object's namespace is gone, create it again, "+
+			"and then keep the object or delete it:\n%w", len(refusals), seen, errors.Join(refusals...))
+	}
 	return seen, rewritten, err
+}
+
+// hasChanged reports whether someone else has deleted or written a listed object, after which it needs no rewrite.
+// The answer to a write does not prove that: it is 404 too for an object that has outlived its namespace.
+func (m Migration) hasChanged(ctx context.Context, listed *unstructured.Unstructured) (bool, error) {
+	current := &unstructured.Unstructured{}
+	current.SetGroupVersionKind(listed.GroupVersionKind())
+	err := m.Client.Get(ctx, client.ObjectKeyFromObject(listed), current)
+	return current.GetResourceVersion() != listed.GetResourceVersion(), client.IgnoreNotFound(err)
 }
 
 // trim leaves only the storage version in status.storedVersions. It fails if the CRD's spec has changed since
