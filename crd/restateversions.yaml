@@ -554,8 +554,13 @@ spec:
                     type: string
                   retry:
                     description: The value that its annotation operator.restate.dev/retry
-                      had, so that a move which has stopped stays so.
+                      had, so that what has failed is not tried again.
                     type: string
+                  scaledTo:
+                    description: Its spec.replicas, if an autoscaler had set that.
+                      A new RestateDeployment of the same name starts with as many.
+                    format: int32
+                    type: integer
                   servicePath:
                     description: The path under which the pods serve Restate's protocol.
                       A change makes a new version.

@@ -18,8 +18,11 @@ type BackgroundDeletion struct {
 	// When the RestateDeployment was deleted.
 	StartedAt metav1.Time `json:"startedAt"`
 
-	// The value that its annotation operator.restate.dev/retry had, so that a move which has stopped stays so.
+	// The value that its annotation operator.restate.dev/retry had, so that what has failed is not tried again.
 	Retry string `json:"retry,omitempty"`
+
+	// Its spec.replicas, if an autoscaler had set that. A new RestateDeployment of the same name starts with as many.
+	ScaledTo int32 `json:"scaledTo,omitempty"`
 }
 
 // BackgroundDeletionStatus holds what the status of the deleted RestateDeployment would say.

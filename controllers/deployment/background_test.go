@@ -109,6 +109,26 @@ func TestNothingDrainsBesideARecordWithoutTheMark(t *testing.T) {
 	})
 }
 
+func TestNoFinalizerOutlastsItsMark(t *testing.T) {
+	for name, remove := range map[string]func(*sim.Scene){
+		"all marks are removed":                       func(s *sim.Scene) { s.A.RemoveAllMarks() },
+		"one mark is removed, and then the namespace": func(s *sim.Scene) { s.A.RemoveOneMark(); s.A.DeleteNamespace() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim.Play(t, func(s *sim.Scene) {
+				deleteInMidDrain(s)
+				remove(s)
+				s.Wait(3 * time.Minute)
+				for _, record := range s.A.Records() {
+					if len(record.Finalizers) > 0 {
+						s.Errorf("%s is still held", record.Name)
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestANamespaceThatGoesInMidDrainLeavesOnlyWhatHasWork(t *testing.T) {
 	sim.Play(t, func(s *sim.Scene) {
 		deleteInMidDrain(s)

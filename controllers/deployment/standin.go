@@ -22,7 +22,7 @@ var _ reconciler.StandInController[*v1beta1.RestateDeployment] = (*controller)(n
 
 // StandIn returns what is reconciled while the versions of a deleted RestateDeployment drain in the background.
 func (c *controller) StandIn(key types.NamespacedName) (*v1beta1.RestateDeployment, bool) {
-	standIn := rollout.StandIn(recordsOf(c.sources.cache, key))
+	standIn := rollout.StandInToReconcile(recordsOf(c.sources.cache, key))
 	return standIn, standIn != nil
 }
 
@@ -57,7 +57,8 @@ func (c *controller) ConfirmStandIn(ctx context.Context, r *request) error {
 			return result.Outdated(record.Name)
 		}
 	}
-	if now := rollout.StandIn(records); now == nil || !equality.Semantic.DeepEqual(now.Spec, r.Object.Spec) {
+	now := rollout.StandInToReconcile(records)
+	if now == nil || !equality.Semantic.DeepEqual(now.Spec, r.Object.Spec) {
 		return result.Outdated(r.Key.Name)
 	}
 	return nil

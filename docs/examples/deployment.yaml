@@ -7,6 +7,7 @@ spec:
   restate:
     register:
       cluster: restate
+    deletePolicy: background
     drainDelaySeconds: 2
   selector:
     matchLabels:

@@ -147,6 +147,14 @@ func appendKeys(keys []string, fields map[string]struct{}) []string {
 	return keys
 }
 
+// HasScaled reports whether a manager has set spec.replicas through the scale subresource. It is true of the
+// operator too, where that has restored an autoscaler's count.
+func HasScaled(entry metav1.ManagedFieldsEntry) bool {
+	isRestored := entry.Subresource == "" && byOperator(entry) &&
+		bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
+	return entry.Subresource == "scale" || isRestored
+}
+
 func byOperator(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == meta.Operator || strings.HasPrefix(entry.Manager, meta.Operator+"/")
 }

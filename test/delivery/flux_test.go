@@ -124,14 +124,19 @@ func (f flux) install() {
 	manifests.Commit(nil)
 	platform := gitSource(f.World, "flux-system", "{}")
 	f.Create(platform)
-	f.publish(platform, platformRepository(s))
+	repository := platformRepository(s)
+	f.publish(platform, repository)
 	for _, object := range f.shipped {
 		f.Create(object.DeepCopy())
 		if object.GetKind() == "OCIRepository" {
 			f.publish(object.DeepCopy(), manifests)
 		}
 	}
-	f.Kubectl("", "-n", fluxNamespace, "wait", "--for=condition=Ready", "kustomizations", "--all", "--timeout="+installTimeout.String())
+	last := kustomization{World: f.World, object: named(f.World, f.shipped, "restate-deployments")}
+	err := bed.Await(f.Context(), installTimeout, func() error { return last.succeeded(repository.Head()) })
+	if err != nil {
+		f.Fatal(err, "\n", f.Kubectl("", "-n", fluxNamespace, "get", "kustomizations"))
+	}
 	s.Greet("v1")
 }
 

@@ -49,6 +49,25 @@ func TestBackgroundIsTheWayBackFromADeletionThatDrains(t *testing.T) {
 	s.AwaitVersion(v1, v1beta1.VersionRetired, meta.HeldByHistory)
 }
 
+func TestARevertKeepsWhatGitDoesNotHave(t *testing.T) {
+	const patient = `spec: {restate: {drainDelaySeconds: 3600}}`
+	s, v1 := world(t).Deploy(inBackground, patient)
+	s.Kubectl("", "scale", "rsd/greeter", "--replicas=2")
+	s.Kubectl("", "annotate", "rsd/greeter", meta.RetryAnnotation+"=once")
+	s.AwaitReady()
+	pods := s.Pods(v1)
+
+	// The second time, the count is one that the operator has restored.
+	for range 2 {
+		s.Delete(s.Ref(), metav1.DeletePropagationBackground)
+		s.AwaitGone()
+		s.Create(inBackground, patient)
+		s.AwaitReady()
+		s.Equal("the pods", s.Pods(v1), pods)
+		s.Equal("the retry", s.Get().Annotations[meta.RetryAnnotation], "once")
+	}
+}
+
 func TestANamespaceFinishesDuringABackgroundDrain(t *testing.T) {
 	s, _ := world(t).Deploy(inBackground, `spec: {restate: {drainDelaySeconds: 3600}}`)
 	s.Delete(s.Ref(), metav1.DeletePropagationBackground)

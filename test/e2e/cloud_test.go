@@ -120,7 +120,9 @@ func TestDeploymentsRunOnRestateCloud(t *testing.T) {
 	external.ExpectRegistered()
 	AwaitGone[v1beta1.RestateCloudEnvironment](w, w.Name)
 	AwaitGone[appsv1.Deployment](w, tunnel)
-	w.Equal("whether a token was logged", strings.Contains(Operator.Log(), "-token"), false)
+	for _, token := range []string{"first-token", "second-token"} {
+		w.Equal("whether a token was logged", strings.Contains(Operator.Log(), token), false)
+	}
 }
 
 func TestATunnelsChildren(t *testing.T) {

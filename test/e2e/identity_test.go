@@ -38,12 +38,15 @@ func nextJob(c *Cluster, name string, previous types.UID) *batchv1.Job {
 
 func endPod(c *Cluster, job *batchv1.Job, phase corev1.PodPhase) (name string) {
 	c.Helper()
+	exitCodes := map[corev1.PodPhase]int32{corev1.PodFailed: 1}
 	c.Eventually(func() error {
 		var pods corev1.PodList
 		c.Must(Bed.Client.List(c.Context(), &pods, client.InNamespace(c.Name), client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)}))
 		for _, pod := range pods.Items {
 			if pod.Status.Phase == corev1.PodPending {
-				name, pod.Status.Phase = pod.Name, phase
+				ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: exitCodes[phase]}}
+				containers := []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: ended}}
+				name, pod.Status = pod.Name, corev1.PodStatus{Phase: phase, ContainerStatuses: containers}
 				return Bed.Client.Status().Update(c.Context(), &pod)
 			}
 		}

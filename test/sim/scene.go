@@ -182,6 +182,13 @@ func (a App) RemoveOneMark() {
 	kubemodel.Edit(a.app.api, a.Records()[0], func(record *v1alpha1.RestateVersion) { record.Spec.Deletion = nil })
 }
 
+// RemoveAllMarks is what a person does who wants to stop a drain, and does not know of its finalizer.
+func (a App) RemoveAllMarks() {
+	for _, record := range a.Records() {
+		kubemodel.Edit(a.app.api, record, func(record *v1alpha1.RestateVersion) { record.Spec.Deletion = nil })
+	}
+}
+
 // Inventory names the objects of the app's versions with their UIDs, and their registrations with their ids.
 func (a App) Inventory() []string {
 	var all []string

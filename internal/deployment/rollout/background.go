@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -53,12 +54,12 @@ func StandIn(records []*v1alpha1.RestateVersion) *v1beta1.RestateDeployment {
 		return nil
 	}
 	lead, mark := records[0], records[0].Spec.Deletion
-	// A person may change the policy on any one record.
-	changed := slices.IndexFunc(records, func(record *v1alpha1.RestateVersion) bool {
-		return !drains(record.Spec.Deletion.DeletePolicy)
-	})
-	if changed >= 0 {
-		mark = records[changed].Spec.Deletion
+	// A person may change the policy on any one record, and again if that does not end the deletion.
+	escalation := []v1beta1.DeletePolicy{v1beta1.DeleteForce, v1beta1.DeleteOrphan, v1beta1.DeleteAbandon}
+	for _, record := range records {
+		if slices.Index(escalation, record.Spec.Deletion.DeletePolicy) > slices.Index(escalation, mark.DeletePolicy) {
+			mark = record.Spec.Deletion
+		}
 	}
 
 	d := &v1beta1.RestateDeployment{
@@ -66,7 +67,7 @@ func StandIn(records []*v1alpha1.RestateVersion) *v1beta1.RestateDeployment {
 			Namespace: lead.Namespace, Name: lead.Spec.Deployment, Generation: 1, DeletionTimestamp: &mark.StartedAt,
 			Annotations: map[string]string{meta.RetryAnnotation: mark.Retry},
 		},
-		Spec: v1beta1.RestateDeploymentSpec{Restate: mark.Restate},
+		Spec: v1beta1.RestateDeploymentSpec{Restate: mark.Restate, Replicas: &mark.ScaledTo},
 	}
 	d.Status.ObservedGeneration = d.Generation
 	for _, record := range slices.Backward(records) {
@@ -77,13 +78,29 @@ func StandIn(records []*v1alpha1.RestateVersion) *v1beta1.RestateDeployment {
 	return d
 }
 
+// StandInToReconcile is StandIn. If a person has removed the marks and left their finalizers, which would hold the
+// records and their namespace for good, it returns a stand-in that only removes those.
+func StandInToReconcile(records []*v1alpha1.RestateVersion) *v1beta1.RestateDeployment {
+	held := slices.IndexFunc(records, hasDrainFinalizer)
+	if held < 0 || LeadRecord(records) != nil {
+		return StandIn(records)
+	}
+	record := records[held].DeepCopy()
+	record.Spec.Deletion = &v1alpha1.BackgroundDeletion{
+		Restate: v1beta1.Restate{DeletePolicy: v1beta1.DeleteOrphan}, StartedAt: record.CreationTimestamp,
+	}
+	return StandIn([]*v1alpha1.RestateVersion{record})
+}
+
 // SaveStandInStatus returns the write that keeps a stand-in's status in a record, if that differs.
 func SaveStandInStatus(standIn *v1beta1.RestateDeployment, records []*v1alpha1.RestateVersion) action.List {
 	status := standIn.Status
 	// A record that this reconcile has removed can still be in the cache.
 	lead := LeadRecord(slices.DeleteFunc(slices.Clone(records), func(record *v1alpha1.RestateVersion) bool {
 		isListed := func(listed v1beta1.VersionStatus) bool { return listed.Name == record.Name }
-		return !slices.ContainsFunc(status.Versions, isListed)
+		// A reconcile that fails early lists no version, and its error must be kept too.
+		hasFailedEarly := len(status.Versions) == 0 && conditions.IsFalse(standIn, meta.ReadyCondition)
+		return !hasFailedEarly && !slices.ContainsFunc(status.Versions, isListed)
 	}))
 	kept := &v1alpha1.BackgroundDeletionStatus{
 		Conditions: status.Conditions, Versions: status.Versions, Progress: status.Deletion,
@@ -110,7 +127,7 @@ func handOver(seen Observed) Plan {
 		plan.Tasks = append(plan.Tasks, adoptChildren(seen, v)...)
 	}
 	plan.Tasks = append(plan.Tasks, tasks(keepLatestService(seen))...)
-	// The Service has an owner now, so finish must leave it.
+	// finish deletes a Service that has no owner, and does not know that this plan gives it one.
 	if len(seen.Versions) > 0 {
 		seen.LatestService = nil
 	}
@@ -123,6 +140,9 @@ func writeMarks(seen Observed) action.List {
 	d := seen.Deployment
 	mark := &v1alpha1.BackgroundDeletion{
 		Restate: d.Spec.Restate, StartedAt: *d.DeletionTimestamp, Retry: d.Annotations[meta.RetryAnnotation],
+	}
+	if seen.InBackground || isScaledFromOutside(d) {
+		mark.ScaledTo = d.Spec.DesiredReplicas()
 	}
 	var writes action.List
 	for _, v := range seen.Versions {
@@ -148,32 +168,6 @@ func withoutDrainFinalizer(record *v1alpha1.RestateVersion) []string {
 	return slices.DeleteFunc(slices.Clone(record.Finalizers), func(name string) bool {
 		return name == v1alpha1.DrainFinalizer
 	})
-}
-
-// withoutMarks takes the versions back from a background deletion.
-func withoutMarks(seen Observed) Observed {
-	for _, v := range seen.Versions {
-		if !IsMarked(v.Record) && !slices.Contains(v.Record.Finalizers, v1alpha1.DrainFinalizer) {
-			continue
-		}
-		// A record that a person has deleted goes with its finalizer, and would take a workload that has no other owner.
-		holdsWorkload := v.Record.DeletionTimestamp != nil && len(adoptForRecord(seen, v, v.Workload)) > 0
-		seen = seen.with(v.withRecord(func(record *v1alpha1.RestateVersion) {
-			record.Spec.Deletion, record.Status.Deletion = nil, nil
-			if !holdsWorkload {
-				record.Finalizers = withoutDrainFinalizer(record)
-			}
-		}))
-	}
-	return seen
-}
-
-// announceTakeBack follows the write of a record.
-func announceTakeBack(v Version) action.List {
-	if !IsMarked(v.Stored) || IsMarked(v.Record) {
-		return nil
-	}
-	return action.List{action.Normal(meta.VersionTakenBack, "%s no longer drains in the background", v.Name())}
 }
 
 // keepLatestService makes the Service NAME-latest last as long as the version that goes last, and no longer.
@@ -206,9 +200,9 @@ func holdForUnmarked(seen Observed) (Plan, bool) {
 	return Plan{Scans: scansOf(seen, nil), versions: untouched(seen, nil), result: stalled}, len(unmarked) > 0
 }
 
-// tidyAhead sees to what a restore has left without an owner. No reconcile follows the removal of a stand-in's
-// last record, so that must come first.
-func tidyAhead(seen Observed) []Task {
+// preventLeaks gives the Service NAME-latest an owner and deletes the gates' Jobs, which a restore can leave without
+// one. No reconcile follows the removal of a stand-in's last record, so this must come before any removal.
+func preventLeaks(seen Observed) []Task {
 	all := tasks(keepLatestService(seen), stopStaleJobs(seen, ""))
 	for i := range all {
 		all[i].Group = removals
@@ -218,7 +212,7 @@ func tidyAhead(seen Observed) []Task {
 
 func drainInBackground(seen Observed, deletion Deletion) Plan {
 	plan, allParked := drainVersions(seen, deletion)
-	plan.Tasks = append(tidyAhead(seen), plan.Tasks...)
+	plan.Tasks = append(preventLeaks(seen), plan.Tasks...)
 	if allParked {
 		plan.result = result.Expect(meta.DeploymentDraining,
 			"The versions have no pods, because their RestateCluster is gone and its data was kept. "+

@@ -18,6 +18,9 @@ func Decide(seen Observed) Plan {
 	if missing := createMissingRecords(seen); len(missing) > 0 {
 		return recordsFirst(seen, missing)
 	}
+	if restored := restoreWhatGitLacks(seen); len(restored) > 0 {
+		return recordsFirst(seen, restored)
+	}
 	seen = clearRejections(syncEntries(withoutMarks(seen)))
 
 	current := decideCurrent(seen)
@@ -53,9 +56,10 @@ func Decide(seen Observed) Plan {
 	return plan
 }
 
-func recordsFirst(seen Observed, creations action.List) Plan {
+// recordsFirst is the plan for writes that make the observation stale. Their events start the next reconcile.
+func recordsFirst(seen Observed, writes action.List) Plan {
 	return Plan{
-		Tasks: tasks(Task{Purpose: ForCommit, Actions: creations}), Scans: scansOf(seen, nil),
+		Tasks: tasks(Task{Purpose: ForCommit, Actions: writes}), Scans: scansOf(seen, nil),
 		result: result.KeepStatus(), status: seen.Deployment.Status,
 	}
 }

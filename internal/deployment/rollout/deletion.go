@@ -32,6 +32,8 @@ type Deletion struct {
 	now       time.Time
 	// record names the lead record if the deletion runs in the background.
 	record types.NamespacedName
+	// mayHandOver is true if deletePolicy: background would let the object go.
+	mayHandOver bool
 }
 
 // drains reports whether a policy waits for invocations.
@@ -57,7 +59,7 @@ func PolicyCommand(record types.NamespacedName, policy v1beta1.DeletePolicy) str
 
 // offerBackground is the way out that loses nothing, for an object that is still there.
 func (d Deletion) offerBackground() string {
-	if d.inBackground() {
+	if !d.mayHandOver {
 		return ""
 	}
 	return ". To let this object go while its versions drain on, " + d.howToSet(v1beta1.DeleteBackground)
@@ -155,8 +157,8 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 	}
 	for _, verdict := range verdicts {
 		if fault := verdict.Fault; fault.Blocks() && fault.Class != result.Unchanged {
-			fault.Message = fmt.Sprintf("Cannot remove %s. %s. If that Restate is gone for good, %s",
-				verdict.Version, fault.Message, d.howToSet(v1beta1.DeleteAbandon))
+			fault.Message = fmt.Sprintf("Cannot remove %s. %s%s. If that Restate is gone for good, %s",
+				verdict.Version, fault.Message, d.offerBackground(), d.howToSet(v1beta1.DeleteAbandon))
 			return fault
 		}
 	}

@@ -36,6 +36,7 @@ func DecideDeletion(seen Observed) Plan {
 	if lead := LeadRecord(seen.records()); seen.InBackground && lead != nil {
 		deletion.record = types.NamespacedName{Namespace: lead.Namespace, Name: lead.Name}
 	}
+	deletion.mayHandOver = !seen.InBackground && !seen.NamespaceGoing
 	plan := decideByPolicy(seen, deletion)
 	plan.status = seen.Deployment.Status
 	plan.status.Rollout = nil
@@ -95,8 +96,9 @@ func orphan(seen Observed) Plan {
 	for _, v := range seen.Versions {
 		// The garbage collector would take whatever has no other owner than the deployment.
 		plan.Tasks = append(plan.Tasks, adoptChildren(seen, v)...)
-		if IsMarked(v.Stored) {
-			plan.Tasks = append(plan.Tasks, Task{Purpose: ForCommit, Version: v.Name(), Actions: saveRecord(v)})
+		if IsMarked(v.Stored) || hasDrainFinalizer(v.Stored) {
+			release := append(action.List{action.Confirm{}}, saveRecord(v)...)
+			plan.Tasks = append(plan.Tasks, Task{Purpose: ForCommit, Version: v.Name(), Actions: release})
 		}
 	}
 	return finish(seen, plan, "Left %s running and registered, for a successor of the same name")
@@ -134,7 +136,7 @@ func abandon(seen Observed) Plan {
 	warning := append(action.List{action.Confirm{}}, warnOfRegistrations(seen, "Abandoned")...)
 	plan := Plan{Tasks: []Task{{Purpose: ForCommit, Group: removals, Actions: warning}}, result: result.KeepStatus()}
 	if seen.InBackground {
-		plan.Tasks = append(tidyAhead(seen), plan.Tasks...)
+		plan.Tasks = append(preventLeaks(seen), plan.Tasks...)
 	}
 	for _, v := range seen.Versions {
 		removal := removeVersion(seen, v, false)

@@ -231,9 +231,7 @@ func plannedReplicas(seen Observed, v Version, verdict Verdict) int32 {
 
 // isScaledFromOutside reports whether spec.replicas was last set through the scale subresource, as an autoscaler does.
 func isScaledFromOutside(d *v1beta1.RestateDeployment) bool {
-	return slices.ContainsFunc(d.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource == "scale"
-	})
+	return slices.ContainsFunc(d.ManagedFields, kube.HasScaled)
 }
 
 func losesAutoscaler(seen Observed, v Version) bool {

@@ -32,7 +32,7 @@ func versionTasks(seen Observed, v Version, verdict Verdict, own effects) []Task
 	if isCurrent || len(restores) > 0 {
 		record.Purpose = ForCommit
 	}
-	if own.confirm || stopping {
+	if own.confirm || stopping || isTakenBack(v) {
 		record.Actions = action.List{action.Confirm{}}
 	}
 	record.Actions = slices.Concat(record.Actions, restores, saveRecord(v), announceTakeBack(v), own.afterSave)
@@ -126,7 +126,8 @@ func missingCopies(seen Observed, v Version) action.List {
 // findLostConfig looks for the ConfigMaps without which a draining version's pods could not start again.
 func findLostConfig(seen Observed, v Version, verdict Verdict) ([]warning, []Question) {
 	// A version that is only passing through is not worth a watch.
-	if seen.deleting() || verdict.State != v1beta1.VersionDraining || verdict.HeldBy == "" {
+	isBeingDeleted := seen.deleting() && !seen.InBackground
+	if isBeingDeleted || verdict.State != v1beta1.VersionDraining || verdict.HeldBy == "" {
 		return nil, nil
 	}
 	var lost []string

@@ -22,7 +22,13 @@ func VersionsLeft(seen Observed, records []*v1alpha1.RestateVersion) []Version {
 	d := seen.Deployment
 	var versions []Version
 	if seen.InBackground {
-		for _, record := range marked(records) {
+		held := marked(records)
+		for _, record := range records {
+			if !IsMarked(record) && hasDrainFinalizer(record) && LeadRecord(records) == nil {
+				held = append(held, record)
+			}
+		}
+		for _, record := range held {
 			versions = append(versions, Version{Stored: record, Record: record}.withState(v1beta1.VersionRetired, seen.Now))
 		}
 		return versions

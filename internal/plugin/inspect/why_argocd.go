@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
@@ -53,7 +54,8 @@ func (a application) holdsBackACommit(object render.Key) bool {
 func (q *inquiry) checkArgoCD(ctx context.Context) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(applicationList)
-	if q.Client.List(ctx, list) != nil {
+	// Many users may read Applications only in Argo CD's own namespace.
+	if q.Client.List(ctx, list) != nil && q.Client.List(ctx, list, client.InNamespace("argocd")) != nil {
 		return
 	}
 	for _, item := range list.Items {

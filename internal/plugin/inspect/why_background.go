@@ -30,10 +30,14 @@ func (q *inquiry) explainLeftVersions(ctx context.Context, name string, records 
 	}
 	message := fmt.Sprintf("RestateDeployment %s was deleted, and left %s to drain. %s.",
 		name, describeRecords(records), progressOf(standIn))
-	lead := client.ObjectKeyFromObject(rollout.LeadRecord(records))
-	q.find(DrainsInBackground, message,
-		"Let it finish, or apply the RestateDeployment again to take the versions back. To give up their invocations: %s",
-		rollout.PolicyCommand(lead, v1beta1.DeleteForce))
+	next := "Applying the RestateDeployment again takes the versions back."
+	// Any other wait has its way out in its message, and forcing would not end it.
+	reason := meta.Reason(conditions.GetReason(standIn, meta.ReadyCondition))
+	if reason == meta.DeploymentInUse || reason == meta.DeletionDrainOverdue {
+		lead := client.ObjectKeyFromObject(rollout.LeadRecord(records))
+		next += " Otherwise let their invocations finish, or give them up: " + rollout.PolicyCommand(lead, v1beta1.DeleteForce)
+	}
+	q.find(DrainsInBackground, message, "%s", next)
 	for _, listed := range standIn.Status.Versions {
 		if listed.Warning != "" {
 			q.Notes = append(q.Notes, listed.Name+": "+listed.Warning+".")

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 )
@@ -36,9 +37,9 @@ func decodeLeniently(item any) (any, error) {
 			return nil, err
 		}
 	}
-	// Managed fields are large. Only the entries that show an autoscaler's use of the scale subresource are read.
+	// Managed fields are large. Only the entries that show an autoscaler at work are read.
 	object.SetManagedFields(slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource != "scale"
+		return !kube.HasScaled(entry)
 	}))
 	return object, nil
 }
