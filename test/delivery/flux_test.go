@@ -122,20 +122,31 @@ func (f flux) install() {
 	s, manifests := f.Service("greeter"), f.NewRepository()
 	f.Must(os.CopyFS(manifests.Folder, os.DirFS(bed.Path("kustomize"))))
 	manifests.Commit(nil)
+	repository := platformRepository(s)
+	repository.Commit(map[string]string{
+		"clusters/bed/restate.yaml": f.YAML(f.shipped...),
+		// A bootstrap applies this too. Flux's first wait for it makes Flux list the API groups, once. If that came
+		// in the middle of our CRDs, Flux would never learn of the versions that were established after it.
+		"clusters/bed/namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + fluxNamespace + "}}",
+	})
 	platform := gitSource(f.World, "flux-system", "{}")
 	f.Create(platform)
-	repository := platformRepository(s)
 	f.publish(platform, repository)
-	for _, object := range f.shipped {
-		f.Create(object.DeepCopy())
-		if object.GetKind() == "OCIRepository" {
-			f.publish(object.DeepCopy(), manifests)
-		}
-	}
+	f.Create(f.Merge(`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux-system, namespace: flux-system},
+  spec: {interval: 1h, path: ./clusters/bed, prune: true, sourceRef: {kind: GitRepository, name: flux-system}}}`))
+	artifact := f.Merge(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: restate-operator, namespace: flux-system}}`)
+	f.Eventually(func() error { return Bed.Client.Get(f.Context(), client.ObjectKeyFromObject(artifact), artifact) })
+	f.publish(artifact, manifests)
+
 	last := kustomization{World: f.World, object: named(f.World, f.shipped, "restate-deployments")}
-	err := bed.Await(f.Context(), installTimeout, func() error { return last.succeeded(repository.Head()) })
+	err := bed.Await(f.Context(), installTimeout, func() error {
+		if f.Lacks(last.object) {
+			return errors.New("the shipped Kustomizations are not applied")
+		}
+		return last.succeeded(repository.Head())
+	})
 	if err != nil {
-		f.Fatal(err, "\n", f.Kubectl("", "-n", fluxNamespace, "get", "kustomizations"))
+		f.Fatal(err, "\n", f.Kubectl("", "get", "kustomizations,restateclusters,restatedeployments,pods", "--all-namespaces", "-o", "wide"))
 	}
 	s.Greet("v1")
 }

@@ -26,7 +26,7 @@ var underArgoCD = flag.Bool("argocd", false, "test Argo CD in place of Flux")
 const cureTimeout = 2 * time.Minute
 
 // installTimeout covers the four steps of a first sync.
-const installTimeout = 40 * time.Second
+const installTimeout = 4 * Timeout
 
 func TestMain(m *testing.M) {
 	Main(m, nil, func(context.Context) error { return nil })
