@@ -46,12 +46,12 @@ func crdDiffCommand(k *connection) *cobra.Command {
 }
 
 func (k *connection) diffCRDs(cmd *cobra.Command, args []string, live bool) ([]crddiff.Change, error) {
-	before, after, err := manifest.ReadPair(cmd.Context(), args[0], args[1], cmd.InOrStdin())
+	before, after, err := manifest.OpenPair(cmd.Context(), args[0], args[1], cmd.InOrStdin())
 	if err != nil {
 		return nil, err
 	}
-	old, oldErr := crddiff.Definitions(before)
-	updated, err := crddiff.Definitions(after)
+	old, oldErr := definitionsIn(before)
+	updated, err := definitionsIn(after)
 	if err := cmp.Or(oldErr, err); err != nil {
 		return nil, err
 	}
@@ -67,6 +67,16 @@ func (k *connection) diffCRDs(cmd *cobra.Command, args []string, live bool) ([]c
 	}
 	stored, err := crddiff.Stored(cmd.Context(), k.Client, old, updated)
 	return append(changes, stored...), err
+}
+
+// definitionsIn reads a tree, and closes it.
+func definitionsIn(tree *manifest.Tree) (map[string]*crddiff.CRD, error) {
+	defer tree.Close()
+	documents, err := tree.Documents()
+	if err != nil {
+		return nil, err
+	}
+	return crddiff.Definitions(documents)
 }
 
 func showCRDChanges(cmd *cobra.Command, output *choice, changes []crddiff.Change, all bool) {

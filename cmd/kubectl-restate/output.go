@@ -81,8 +81,8 @@ var colours = func() map[string]string {
 	all := map[string]string{}
 	for code, words := range map[string]string{
 		"32": "Ready Latest alive safe create",
-		"33": "Progressing Deleting Suspended Pending Draining Parked risky restart remove",
-		"31": "Stalled Missing dead breaking data-loss invalid",
+		"33": "Progressing Deleting Suspended Pending Draining Parked risky restart remove note unknown",
+		"31": "Stalled Missing dead breaking outage data-loss invalid",
 	} {
 		for word := range strings.FieldsSeq(words) {
 			all[word] = code

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/restate-gitops/restate-operator/internal/plugin/gitops"
 	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
 	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
 	"github.com/restate-gitops/restate-operator/internal/plugin/plan"
@@ -22,6 +23,7 @@ type planOptions struct {
 	output        *choice
 	settings      *settings.Children
 	settingsFlags *pflag.FlagSet
+	repository    *gitops.Options
 
 	live, prune, allNamespaces bool
 	selector                   string
@@ -36,13 +38,15 @@ func planCommand(k *connection) *cobra.Command {
 		Long: "Says what the operator will do when NEW replaces OLD, and checks NEW against the CRDs. " +
 			"Each side is a path as for render,\n" +
 			"REVISION:PATH, or a git revision alone, which takes the other side's path. " +
+			"It follows Flux Kustomizations, HelmReleases and Argo CD Applications.\n" +
 			"An invalid manifest is always a finding.",
-		Example: `  kubectl restate plan origin/main apps/production --fail-on restart,data-loss
+		Example: `  kubectl restate plan origin/main . --fail-on restart,outage,data-loss
   kubectl restate plan --live apps/production -o markdown`,
 		Args: needs(1, 2), RunE: o.run,
 	}
 	o.output = outputFlag(cmd, asMarkdown)
 	o.settings, o.settingsFlags = operatorFlags(cmd)
+	o.repository = repositoryFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.failOn, "fail-on", nil, fmt.Sprint("The effects that are findings, of ", plan.Effects))
 	flags.BoolVar(&o.live, "live", false,
@@ -75,43 +79,69 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 	if o.live {
 		load = o.fromCluster
 	}
-	planner, err := load(cmd, admitter, args)
+	planners, gaps, err := load(cmd, admitter, args)
 	if err != nil {
 		return err
 	}
-	planner.Settings = *o.settings
-	planner.Keep = func(key render.Key) bool {
-		return !o.prune || !selector.Matches(labels.Set(planner.Old[key].GetLabels()))
+	var report planReport
+	for _, planner := range planners {
+		planner.Settings = *o.settings
+		planner.Keep = func(old *render.Item) bool { return !o.prune || !selector.Matches(labels.Set(old.GetLabels())) }
+		changes, err := planner.Plan(cmd.Context())
+		if err != nil {
+			return err
+		}
+		report.changes = append(report.changes, changes...)
+		report.foundOurs = report.foundOurs || planner.Old.HasOurs() || planner.New.HasOurs()
 	}
-	changes, err := planner.Plan(cmd.Context())
+	report.addGaps(gaps)
+	err = o.output.print(cmd.OutOrStdout(), orEmpty(report.changes), func() { report.show(cmd.OutOrStdout(), o.output) })
 	if err != nil {
 		return err
 	}
-	err = o.output.print(cmd.OutOrStdout(), orEmpty(changes), func() { o.show(cmd, changes) })
-	if err != nil {
-		return err
-	}
-	return findingIf(slices.ContainsFunc(changes, func(c plan.Change) bool {
+	return findingIf(slices.ContainsFunc(report.changes, func(c plan.Change) bool {
 		return c.Effect == plan.Invalid || slices.Contains(o.failOn, string(c.Effect))
 	}))
 }
 
-func (o *planOptions) fromFiles(cmd *cobra.Command, admitter *render.Admitter, args []string) (*plan.Planner, error) {
-	before, after, err := manifest.ReadPair(cmd.Context(), args[0], args[1], cmd.InOrStdin())
-	old := admitter.Admit(cmd.Context(), before, nil)
-	return &plan.Planner{Old: old, New: admitter.Admit(cmd.Context(), after, old)}, err
+func (o *planOptions) fromFiles(
+	cmd *cobra.Command, admitter *render.Admitter, args []string,
+) (planners []*plan.Planner, _ []gitops.Gap, _ error) {
+	before, after, err := manifest.OpenPair(cmd.Context(), args[0], args[1], cmd.InOrStdin())
+	if err != nil {
+		return nil, nil, err
+	}
+	defer before.Close()
+	defer after.Close()
+	compared, err := gitops.Compare(cmd.Context(), before, after, *o.repository)
+	var neighbours []render.Set
+	for _, environment := range compared.Environments {
+		old := admitter.Admit(cmd.Context(), environment.Old, nil)
+		neighbours = append(neighbours, old)
+		planners = append(planners, &plan.Planner{Old: old, New: admitter.Admit(cmd.Context(), environment.New, old)})
+	}
+	for _, planner := range planners {
+		planner.Neighbours = neighbours
+	}
+	return planners, compared.Gaps, err
 }
 
-func (o *planOptions) fromCluster(cmd *cobra.Command, admitter *render.Admitter, args []string) (*plan.Planner, error) {
-	documents, err := manifest.ReadSide(cmd.Context(), args[0], cmd.InOrStdin())
+func (o *planOptions) fromCluster(
+	cmd *cobra.Command, admitter *render.Admitter, args []string,
+) ([]*plan.Planner, []gitops.Gap, error) {
+	read, err := readRepository(cmd, args[0], *o.repository)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	documents, err := onlyEnvironment(read)
+	if err != nil {
+		return nil, nil, err
 	}
 	if err := o.connect(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := o.adoptSettings(cmd); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	namespaces := []string{""}
 	if !o.allNamespaces {
@@ -124,12 +154,30 @@ func (o *planOptions) fromCluster(cmd *cobra.Command, admitter *render.Admitter,
 	}
 	old, err := plan.Load(cmd.Context(), o.Client, inspect.Kinds, namespaces)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	updated := admitter.Admit(cmd.Context(), documents, old)
-	err = plan.LoadConfig(cmd.Context(), o.Client, old, updated, o.settings.SnapshotSecrets)
+	err = errors.Join(
+		plan.LoadConfig(cmd.Context(), o.Client, old, updated, o.settings.SnapshotSecrets),
+		plan.LoadNamespaces(cmd.Context(), o.Client, old))
 	plan.CarryOver(old, updated)
-	return &plan.Planner{Old: old, New: updated, Live: o.Client}, err
+	return []*plan.Planner{{Old: old, New: updated, Live: o.Client}}, read.Gaps, err
+}
+
+// onlyEnvironment returns the objects of the one environment that has some of ours.
+func onlyEnvironment(read gitops.Comparison) (documents []manifest.Document, _ error) {
+	var entryPoints []string
+	for _, environment := range read.Environments {
+		isOurs := func(document manifest.Document) bool { return render.IsOurs(document.GroupVersionKind()) }
+		if at := slices.IndexFunc(environment.New, isOurs); at >= 0 {
+			documents, entryPoints = environment.New, append(entryPoints, environment.New[at].Origin.EntryPoint)
+		}
+	}
+	if len(entryPoints) > 1 {
+		return nil, fmt.Errorf("--live compares with one cluster, and the path holds several environments: %q. "+
+			"Name the path of one", entryPoints)
+	}
+	return documents, nil
 }
 
 // adoptSettings takes from the installed operator each flag that was not given here.
@@ -154,38 +202,4 @@ func (o *planOptions) adoptSettings(cmd *cobra.Command) error {
 		}
 	})
 	return errors.Join(problems...)
-}
-
-func (o *planOptions) show(cmd *cobra.Command, changes []plan.Change) {
-	has := func(effects ...plan.Effect) bool {
-		return slices.ContainsFunc(changes, func(c plan.Change) bool { return slices.Contains(effects, c.Effect) })
-	}
-	var summary string
-	switch {
-	case len(changes) == 0:
-		summary = "Nothing changes, and nothing restarts."
-	case has(plan.Invalid):
-		summary = "Some manifests cannot work."
-	case has(plan.DataLoss):
-		summary = "Data or invocations can be lost."
-	case has(plan.Restart):
-		summary = "Pods restart. No data is lost."
-	default:
-		summary = "Nothing restarts, and no data is lost."
-	}
-	var rows [][]string
-	for _, change := range changes {
-		if o.output.value == asMarkdown {
-			rows = append(rows, []string{string(change.Effect), change.String(), change.Message})
-		} else {
-			rows = append(rows, []string{string(change.Effect), change.String() + ": " + change.Message})
-		}
-	}
-	if o.output.value == asMarkdown {
-		header := []string{"Effect", "Object", "What happens"}
-		writeMarkdown(cmd.OutOrStdout(), "What merging will do", header, rows, summary)
-		return
-	}
-	writeTable(cmd.OutOrStdout(), rows, 0)
-	cmd.Println(summary)
 }

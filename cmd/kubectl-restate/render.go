@@ -1,13 +1,19 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/settings"
@@ -35,8 +41,9 @@ func renderCommand(k *connection) *cobra.Command {
 	}
 	output := choiceFlag(cmd, "output", "o", "The format", asYAML, asJSON)
 	settings, _ := operatorFlags(cmd)
+	repository := repositoryFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		documents, err := manifest.Read(args[0], cmd.InOrStdin())
+		read, err := readRepository(cmd, args[0], *repository)
 		if err != nil {
 			return err
 		}
@@ -44,10 +51,19 @@ func renderCommand(k *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		set := admitter.Admit(cmd.Context(), documents, nil)
-		children, mistakes, err := renderAll(render.Renderer{Set: set, Settings: *settings})
-		if err != nil {
-			return err
+		for _, gap := range read.Gaps {
+			key := render.Key{Kind: gap.Kind, Namespace: gap.Namespace, Name: gap.Name}
+			cmd.PrintErrln(oneLine("warning: " + key.String() + " was not examined, because " + gap.Why))
+		}
+		var children []*unstructured.Unstructured
+		var mistakes []string
+		for _, environment := range read.Environments {
+			set := admitter.Admit(cmd.Context(), environment.New, nil)
+			more, moreMistakes, err := renderAll(cmd, render.Renderer{Set: set, Settings: *settings})
+			if err != nil {
+				return err
+			}
+			children, mistakes = append(children, more...), append(mistakes, moreMistakes...)
 		}
 		for _, mistake := range mistakes {
 			cmd.PrintErrln(oneLine(mistake))
@@ -63,16 +79,27 @@ func renderCommand(k *connection) *cobra.Command {
 	return cmd
 }
 
-func renderAll(renderer render.Renderer) (all []*unstructured.Unstructured, mistakes []string, err error) {
+func renderAll(
+	cmd *cobra.Command, renderer render.Renderer,
+) (all []*unstructured.Unstructured, mistakes []string, err error) {
 	for _, key := range renderer.Set.Keys() {
 		item := renderer.Set[key]
 		mistakes = append(mistakes, item.Mistakes...)
-		if len(item.Mistakes) > 0 {
+		if len(item.Mistakes) > 0 || !render.IsOurs(item.GroupVersionKind()) {
 			continue
 		}
+		if fields := slices.Sorted(maps.Keys(item.Origin.Opaque)); len(fields) > 0 {
+			cmd.PrintErrln(oneLine(fmt.Sprintf("warning: %s is left out, because these are encrypted or have a variable "+
+				"without a value: %s", key, strings.Join(fields, ", "))))
+			continue
+		}
+		if d, isDeployment := item.Typed.(*v1beta1.RestateDeployment); isDeployment && !renderer.KnowsVersionName(d) {
+			cmd.PrintErrln(oneLine("warning: the version of " + key.String() + " may get another name in the cluster"))
+		}
 		children, err := renderer.Children(item.Typed)
+		err = cmp.Or(err, renderer.CheckNew(item.Typed))
 		if stall := result.AsProblem(err); stall != nil {
-			mistakes = append(mistakes, item.Errorf("spec", "would be Stalled: %s", stall.Message).Error())
+			mistakes = append(mistakes, item.Describe("", "would be Stalled: "+stall.Message))
 		} else if err != nil {
 			return nil, nil, err
 		}

@@ -36,6 +36,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// Unknown marks a field that the API server would drop, unless asked to be strict.
 	Unknown bool `json:"-"`
+	// DependsOnStatus marks a rule that reads the status of the stored object.
+	DependsOnStatus bool `json:"-"`
 }
 
 func (p Problem) String() string { return strings.TrimPrefix(p.Field+": "+p.Message, ": ") }
@@ -46,6 +48,8 @@ type Schema struct {
 	structural *structuralschema.Structural
 	values     validation.SchemaValidator
 	rules      *cel.Validator
+	// onStatus holds the messages of the rules that read the stored object's status.
+	onStatus []string
 }
 
 // Compile prepares one version of a CRD.
@@ -67,6 +71,11 @@ func Compile(
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the schema of %s %s: %w", definition.Name, version.Name, err)
+	}
+	for _, rule := range external.XValidations {
+		if strings.Contains(rule.Rule, "oldSelf.?status") {
+			s.onStatus = append(s.onStatus, rule.Message)
+		}
 	}
 	s.rules = cel.NewValidator(s.structural, true, celconfig.PerCallLimit)
 	return s, nil
@@ -144,7 +153,10 @@ func (s *Schema) admit(ctx context.Context, object, old *unstructured.Unstructur
 		if err.Type == field.ErrorTypeInvalid && !isScalar(err.BadValue) {
 			err.BadValue = field.OmitValueType{}
 		}
-		problems = append(problems, Problem{Field: strings.TrimPrefix(err.Field, "<nil>"), Message: err.ErrorBody()})
+		problems = append(problems, Problem{
+			Field: strings.TrimPrefix(err.Field, "<nil>"), Message: err.ErrorBody(),
+			DependsOnStatus: slices.Contains(s.onStatus, err.Detail),
+		})
 	}
 	slices.SortStableFunc(problems, func(a, b Problem) int { return strings.Compare(a.Field, b.Field) })
 	return problems

@@ -3,18 +3,14 @@
 package manifest
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	kubejson "sigs.k8s.io/json"
 )
 
 // Document is one object, and where it was written.
@@ -23,6 +19,28 @@ type Document struct {
 	// sources are the YAML documents that the object was built from. Later ones, such as patches, override
 	// earlier ones.
 	sources []source
+	Origin  Origin
+}
+
+// Origin is what is known of how an object gets from a repository into a cluster.
+type Origin struct {
+	// EntryPoint names what applies it, if that is not simply the path that was given.
+	EntryPoint string
+	// Applier names the Flux Kustomization, the HelmRelease or the Application that applies it, if any.
+	Applier string
+	// KeptBecause says why it would stay in the cluster if it left Git, or is "" if it would be pruned.
+	KeptBecause string
+	// Opaque holds the fields whose value is encrypted or has an unresolved variable, with their text. The
+	// object has a placeholder there.
+	Opaque map[string]string
+	// IsInexact is true if the tool may apply something else, so that no digest of the object can be trusted.
+	IsInexact bool
+}
+
+// Copy returns a document whose object can be changed.
+func (d Document) Copy() Document {
+	d.Unstructured = d.DeepCopy()
+	return d
 }
 
 type source struct {
@@ -31,6 +49,27 @@ type source struct {
 	offset int
 	// node is nil if the text has no positions.
 	node *yaml.Node
+}
+
+// MapScalars replaces each value that is no map and no list, in place.
+func (d Document) MapScalars(replace func(field string, value any) any) {
+	mapScalars("", d.Object, replace)
+}
+
+func mapScalars(field string, value any, replace func(field string, value any) any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			value[key] = mapScalars(strings.TrimPrefix(field+"."+key, "."), inner, replace)
+		}
+	case []any:
+		for i, item := range value {
+			value[i] = mapScalars(fmt.Sprintf("%s[%d]", field, i), item, replace)
+		}
+	default:
+		return replace(field, value)
+	}
+	return value
 }
 
 // String names the object as KIND NAMESPACE/NAME.
@@ -105,42 +144,6 @@ func cutStep(field, step string) (rest string, found bool) {
 	}
 	isWholeStep := rest == "" || rest[0] == '.' || rest[0] == '['
 	return strings.TrimPrefix(rest, "."), found && isWholeStep
-}
-
-// Decode decodes the object into a Go type, and returns the paths of the fields that the type lacks. It
-// fails, with a position, on a value that does not fit.
-func (d Document) Decode(into any) (unknown []string, err error) {
-	data, err := json.Marshal(d.Object)
-	if err != nil {
-		return nil, err
-	}
-	return d.DecodePart("", data, into)
-}
-
-// DecodePart is Decode for the JSON of one field.
-func (d Document) DecodePart(field string, data []byte, into any) (unknown []string, err error) {
-	within := func(path string) string { return strings.Trim(field+"."+path, ".") }
-	strict, err := kubejson.UnmarshalStrict(data, into, kubejson.DisallowUnknownFields)
-	mismatch, isMismatch := errors.AsType[*json.UnmarshalTypeError](err)
-	if isMismatch {
-		return nil, d.Errorf(within(mismatch.Field), "must be of type %s, not %s", mismatch.Type, mismatch.Value)
-	}
-	if err != nil {
-		return nil, d.Errorf(field, "%v", err)
-	}
-	for _, err := range strict {
-		fieldErr, isFieldErr := errors.AsType[kubejson.FieldError](err)
-		if isFieldErr {
-			unknown = append(unknown, within(fieldErr.FieldPath()))
-		}
-	}
-	return unknown, nil
-}
-
-// Errorf reports a mistake with file, line, object and field. The field may be empty.
-func (d Document) Errorf(field, format string, args ...any) error {
-	parts := []string{d.Position(field), d.String(), field, fmt.Sprintf(format, args...)}
-	return errors.New(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 }
 
 // Folder returns the folder of the object's file.

@@ -25,7 +25,9 @@ const (
 )
 
 // errNoObject is YAML that is not meant for Kubernetes, such as a chart's values.
-var errNoObject = errors.New("this is no Kubernetes object: it has neither apiVersion nor kind")
+var errNoObject = errors.New("this is no Kubernetes object: it needs both apiVersion and kind, as text")
+
+var ours = Groups(OurGroups)
 
 var errExpansion = fmt.Errorf("aliases expand to more than %d MiB. Write the values out", AliasLimit>>20)
 
@@ -36,19 +38,22 @@ type text struct {
 	isJSON  bool
 }
 
-// readLimited reads a file of at most SizeLimit bytes. If it starts with a byte order mark, it is converted to UTF-8.
+// readLimited reads a file of at most SizeLimit bytes. Of a larger one it returns the start, and an error.
 func readLimited(file string, from io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(from, SizeLimit+1))
 	if err == nil && len(data) > SizeLimit {
 		err = fmt.Errorf("it is larger than %d MiB. Split it", SizeLimit>>20)
 	}
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
+		return data, fmt.Errorf("%s: %w", file, err)
 	}
 	return data, nil
+}
+
+// decodeText converts data that starts with a byte order mark to UTF-8.
+func decodeText(data []byte) []byte {
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // Bad UTF-16 becomes U+FFFD.
+	return decoded
 }
 
 // split finds the documents of a file, and checks their syntax.
@@ -81,6 +86,7 @@ func split(file string, data []byte) ([]text, error) {
 // splitJSON returns nil unless the data is a stream of JSON objects.
 func splitJSON(data []byte) (texts []text) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
+	var counted, lines int
 	for {
 		var value json.RawMessage
 		err := decoder.Decode(&value)
@@ -90,9 +96,10 @@ func splitJSON(data []byte) (texts []text) {
 		if err != nil || value[0] != '{' {
 			return nil
 		}
-		before := data[:int(decoder.InputOffset())-len(value)]
-		offset := bytes.Count(before, []byte("\n"))
-		texts = append(texts, text{source: source{offset: offset}, content: value, isJSON: true})
+		start := int(decoder.InputOffset()) - len(value)
+		lines += bytes.Count(data[counted:start], []byte("\n"))
+		counted = start
+		texts = append(texts, text{source: source{offset: lines}, content: value, isJSON: true})
 	}
 }
 
@@ -191,22 +198,21 @@ func (s source) flatten(value any) ([]Document, error) {
 	fields, _ := value.(map[string]any)
 	object := &unstructured.Unstructured{Object: fields}
 	switch {
-	case fields["apiVersion"] == nil && fields["kind"] == nil:
-		return nil, s.errorAt(s.node, "%w", errNoObject)
 	case object.GetAPIVersion() == "" || object.GetKind() == "":
-		return nil, s.errorAt(s.node, "an object needs both apiVersion and kind, as text")
+		return nil, s.errorAt(s.node, "%w", errNoObject)
 	case !object.IsList() && object.GetKind() != "List":
 		return []Document{{Unstructured: object, sources: []source{s}}}, nil
 	}
 	var documents []Document
 	items, _ := fields["items"].([]any)
+	var list *yaml.Node
+	if s.node != nil {
+		_, list, _ = descend(s.node, "items")
+	}
 	for i, item := range items {
 		inner := s
-		if s.node != nil {
-			_, list, _ := descend(s.node, "items")
-			if list != nil {
-				_, inner.node, _ = descend(list, strconv.Itoa(i))
-			}
+		if list != nil && i < len(list.Content) {
+			inner.node = list.Content[i]
 		}
 		more, err := inner.flatten(item)
 		if err != nil {
@@ -217,7 +223,9 @@ func (s source) flatten(value any) ([]Document, error) {
 	return documents, nil
 }
 
-// parse returns a file's objects. If lenient, it skips what is not meant for Kubernetes.
+// Parse returns the objects in a text, and skips what is not meant for Kubernetes.
+func Parse(file string, data []byte) ([]Document, error) { return parse(file, data, true) }
+
 func parse(file string, data []byte, lenient bool) ([]Document, error) {
 	texts, err := split(file, data)
 	if err != nil {
@@ -226,7 +234,7 @@ func parse(file string, data []byte, lenient bool) ([]Document, error) {
 	var all []Document
 	for _, t := range texts {
 		documents, err := t.documents()
-		isSkipped := lenient && errors.Is(err, errNoObject)
+		isSkipped := lenient && errors.Is(err, errNoObject) && !ours.Match(t.content)
 		if err != nil && !isSkipped {
 			return nil, err
 		}

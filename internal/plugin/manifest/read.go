@@ -1,39 +1,41 @@
 package manifest
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/yaml"
 )
 
-// Stdin is the path that stands for standard input.
-const Stdin = "-"
+// Groups returns a pattern that finds objects of some API groups in a text, even if that does not parse.
+func Groups(groups string) *regexp.Regexp {
+	return regexp.MustCompile(`(?i)apiVersion["']?\s*:\s*["']?(?:` + groups + `)\\?/`)
+}
+
+// OurGroups matches the API groups of the operator.
+const OurGroups = `(?:operator\.)?restate\.dev`
+
+var oursAndCRDs = Groups(OurGroups + `|apiextensions\.k8s\.io`)
 
 // Read returns the objects in a file, a folder with all below it, a kustomization, or stdin.
 func Read(path string, stdin io.Reader) ([]Document, error) {
-	if path != Stdin {
-		return tree{name: relative}.read(path)
-	}
-	data, err := readLimited("stdin", stdin)
+	tree, err := side{path: path}.open(context.Background(), stdin, false)
 	if err != nil {
 		return nil, err
 	}
-	return parse("stdin", data, false)
+	return tree.Documents()
 }
 
 // ReadValue decodes a YAML file that is no Kubernetes object.
 func ReadValue(path string, into any) error {
-	data, err := tree{name: relative}.content(path)
+	files := (&Tree{contents: map[string]content{}}).View(nil)
+	data, err := files.Text(path)
 	if err == nil {
-		_, err = split(relative(path), data)
+		_, err = split(files.Name(path), data)
 	}
 	if err != nil {
 		return err
@@ -41,78 +43,86 @@ func ReadValue(path string, into any) error {
 	return yaml.Unmarshal(data, into)
 }
 
-// relative shortens a path that lies below the working directory.
-func relative(path string) string {
-	here, _ := os.Getwd()
-	return strings.TrimPrefix(path, here+string(filepath.Separator))
+// IsKustomization reports whether a file has the name of a kustomization.
+func IsKustomization(path string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
 }
 
-// tree reads files and folders. name returns what a file is called in messages.
-type tree struct{ name func(path string) string }
-
-func (t tree) read(path string) ([]Document, error) {
-	info, err := os.Stat(path)
+// Documents returns the objects at the tree's path as they are written, without following Flux or Argo CD.
+func (t *Tree) Documents() ([]Document, error) {
+	files := t.View(nil)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s: %w", t.name(path), fs.ErrNotExist)
-	case err != nil:
-		return nil, err
-	case info.IsDir():
-		return t.folder(path)
-	case slices.Contains(konfig.RecognizedKustomizationFileNames(), info.Name()):
-		return t.kustomize(filepath.Dir(path))
+	case t.IsMissing:
+		return nil, nil
+	case IsFolder(t.Path), IsKustomization(t.Path):
+		return files.folder(t.Folder())
 	}
-	return t.file(path, false)
+	return files.NamedFile()
 }
 
-// folder builds a folder that has a kustomization, and descends into any other, as Flux does.
-func (t tree) folder(path string) ([]Document, error) {
-	entries, err := os.ReadDir(path)
+// NamedFile returns the objects in the file that the tree's path names, or in stdin. It may hold nothing else.
+func (f *Files) NamedFile() ([]Document, error) {
+	name := f.Name(f.Path)
+	if f.Path == Stdin {
+		name = "stdin"
+		if _, isRead := f.contents[Stdin]; !isRead {
+			data, err := readLimited(name, f.stdin)
+			f.contents[Stdin] = content{data: data, err: err}
+		}
+	}
+	data, err := f.Text(f.Path)
 	if err != nil {
 		return nil, err
 	}
-	hasKustomization := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-		return slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name())
-	})
-	if hasKustomization {
-		return t.kustomize(path)
+	return parse(name, data, false)
+}
+
+// FoundFile returns the objects in a file that a search has found, which may be another program's.
+func (f *Files) FoundFile(path string) ([]Document, error) {
+	data, err := f.Text(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(f.Name(path), data)
+}
+
+// Mentions reports whether a file has text that matches a pattern.
+func (f *Files) Mentions(path string, pattern *regexp.Regexp) bool {
+	data, _ := f.Text(path) // Of a file that is too large, this is the start.
+	return pattern.Match(data)
+}
+
+// folder builds a folder that has a kustomization, and descends into any other.
+func (f *Files) folder(path string) ([]Document, error) {
+	if f.KustomizationIn(path) != "" {
+		built, err := f.Kustomize(path, Build{Fetches: true})
+		return built.Documents, err
+	}
+	files, folders, err := f.List(path)
+	if err != nil {
+		return nil, err
 	}
 	var all []Document
-	for _, entry := range entries {
-		var documents []Document
-		inner := filepath.Join(path, entry.Name())
-		switch {
-		case strings.HasPrefix(entry.Name(), "."):
-		case entry.IsDir():
-			documents, err = t.folder(inner)
-		case isManifest(inner):
-			documents, err = t.file(inner, true)
+	for _, file := range slices.DeleteFunc(files, IsHidden) {
+		if !IsManifest(file) {
+			continue
 		}
+		documents, err := f.FoundFile(file)
+		if err != nil && f.Mentions(file, oursAndCRDs) {
+			return nil, err
+		}
+		all = append(all, documents...)
+	}
+	for _, inner := range slices.DeleteFunc(folders, IsHidden) {
+		// Of a chart, only the CRDs are no templates.
+		if IsChart(path) && filepath.Base(inner) == "templates" {
+			continue
+		}
+		documents, err := f.folder(inner)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, documents...)
 	}
 	return all, nil
-}
-
-func isManifest(path string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
-}
-
-func (t tree) file(path string, lenient bool) ([]Document, error) {
-	data, err := t.content(path)
-	if err != nil {
-		return nil, err
-	}
-	return parse(t.name(path), data, lenient)
-}
-
-func (t tree) content(path string) ([]byte, error) {
-	file, err := os.Open(filepath.Clean(path))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return readLimited(t.name(path), file)
 }

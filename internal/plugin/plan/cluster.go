@@ -3,29 +3,23 @@ package plan
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
-
-func (o *objectPlan) clusterRemoval(c *v1.RestateCluster) {
-	if o.before.Cluster(c).DeletionPolicy() == v1.Delete {
-		o.add(DataLoss, "removed, and its volumes are deleted")
-	} else {
-		o.add(Remove, "removed, volumes kept")
-	}
-}
 
 func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateCluster) error {
 	var running *appsv1.StatefulSet
@@ -41,7 +35,8 @@ func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateClust
 	}
 	if running == nil {
 		replicas := ptr.Deref(desired.Spec.Replicas, 1)
-		if err := nodes.CheckSizes(after.Spec.Cluster, replicas, 0).Problem(); err != nil {
+		err := cmp.Or(o.after.CheckNew(after), nodes.CheckSizes(after.Spec.Cluster, replicas, 0).Problem())
+		if err != nil {
 			return err
 		}
 		o.add(Create, "created with %s", count(replicas, "node"))
@@ -50,6 +45,9 @@ func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateClust
 
 	was := ptr.Deref(running.Spec.Replicas, 1)
 	is := ptr.Deref(desired.Spec.Replicas, was)
+	if err := o.checkChange(before, after, running, desired); err != nil {
+		return err
+	}
 	if err := o.checkNodes(ctx, before, after, running); err != nil {
 		return err
 	}
@@ -59,7 +57,9 @@ func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateClust
 		// The operator restarts all the nodes before it drains and removes any of them.
 		pods = was
 	}
-	cause := whatChanged(&running.Spec.Template, &desired.Spec.Template)
+	cause := o.causeOfRestart(&running.Spec.Template, &desired.Spec.Template, func(c client.Object) corev1.PodTemplateSpec {
+		return o.after.Cluster(c.(*v1.RestateCluster)).StatefulSet().Spec.Template
+	})
 	if cause != "" && pods > 0 {
 		o.restart(before, running, pods, cause)
 	}
@@ -75,11 +75,11 @@ func (o *objectPlan) restart(before *v1.RestateCluster, running *appsv1.Stateful
 	isOnDelete := running.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 	switch {
 	case isOnDelete && !isRolling(before):
-		o.add(Update, "the %s changed, which reaches each pod when you delete it (OnDelete)", cause)
+		o.add(Update, "%s changed, which reaches each pod when you delete it (OnDelete)", cause)
 	case before != nil && conditions.IsFalse(before, meta.PacedRollsCondition):
-		o.add(Restart, "restarts %s without waiting for Restate, because the %s changed", count(pods, "pod"), cause)
+		o.add(Restart, "restarts %s without waiting for Restate, because %s changed", count(pods, "pod"), cause)
 	default:
-		o.add(Restart, "restarts %s, because the %s changed", count(pods, "pod"), cause)
+		o.add(Restart, "restarts %s, because %s changed", count(pods, "pod"), cause)
 	}
 }
 
@@ -107,6 +107,20 @@ func (o *objectPlan) clusterSettings(before, after *v1.RestateCluster) {
 	}
 }
 
+// checkChange returns the error with which the operator would refuse to replace running pods.
+func (o *objectPlan) checkChange(before, after *v1.RestateCluster, running, desired *appsv1.StatefulSet) error {
+	was := clusterbuild.ClusterNameOf(running.Spec.Template.Spec)
+	is := clusterbuild.ClusterNameOf(desired.Spec.Template.Spec)
+	if was != is && was != "" && is != "" {
+		message := fmt.Sprintf("spec.clusterName cannot change from %q to %q once the volumes hold data", was, is)
+		if before != nil && conditions.IsReady(before) {
+			return result.Stall(meta.InvalidSpec, "%s", message).Problem()
+		}
+		o.addDoubt(message)
+	}
+	return o.after.Cluster(after).CheckChange(running).Problem()
+}
+
 // checkNodes returns the error with which the operator would refuse an upgrade, a shrink or a cluster's sizes.
 func (o *objectPlan) checkNodes(
 	ctx context.Context, before, after *v1.RestateCluster, running *appsv1.StatefulSet,
@@ -124,6 +138,11 @@ func (o *objectPlan) checkNodes(
 		}
 		upgrade = nodes.CheckUpgrade(ran, after.Spec.Compute.Image)
 	}
+	// If the upgrade was refused, its version never ran, and this is the revert that status asks for.
+	if upgrade.Blocks() && o.Live == nil && isOlder(after.Spec.Compute.Image, image) {
+		o.addDoubt("if " + nodes.VersionOf(image) + " has run, the operator refuses to go back this far")
+		upgrade = result.Result{}
+	}
 	if is > 0 && is < was && spec.ScaleDown != v1.ScaleDownImmediate {
 		copies := before.Spec.Cluster.Replication
 		live := before.Status.Replication
@@ -137,6 +156,13 @@ func (o *objectPlan) checkNodes(
 	return result.First(upgrade, shrink, nodes.CheckSizes(spec, is, partitions)).Problem()
 }
 
+// isOlder compares two images whose versions are known.
+func isOlder(image, other string) bool {
+	is, err := version.ParseGeneric(nodes.VersionOf(image))
+	was, otherErr := version.ParseGeneric(nodes.VersionOf(other))
+	return cmp.Or(err, otherErr) == nil && is.LessThan(was)
+}
+
 // versionsRun returns the versions of Restate that have run on a cluster's volumes, as their annotations say. If no
 // volume has the annotation, it returns the version of the old image.
 func (o *objectPlan) versionsRun(ctx context.Context, cluster, image string) (ran []string, err error) {
@@ -145,9 +171,8 @@ func (o *objectPlan) versionsRun(ctx context.Context, cluster, image string) (ra
 		err = o.Live.List(ctx, &claims, client.InNamespace(cluster), client.MatchingLabels(v1.SelectorLabels(cluster)))
 	}
 	for _, claim := range claims.Items {
-		version := claim.Annotations[meta.VersionAnnotation]
-		if version != "" {
-			ran = append(ran, version)
+		if noted := claim.Annotations[meta.VersionAnnotation]; noted != "" {
+			ran = append(ran, noted)
 		}
 	}
 	if len(ran) == 0 {
@@ -164,6 +189,7 @@ func (o *objectPlan) nodes(c *v1.RestateCluster, was, is int32) {
 		o.add(Scale, "grows from %d to %s", was, count(is, "node"))
 	case is == 0 && was > 0:
 		o.add(Scale, "stops all nodes, volumes kept")
+		o.add(Outage, "no invocation runs while spec.compute.replicas is 0")
 	case is < was && c.Spec.Cluster.ScaleDown == v1.ScaleDownImmediate:
 		o.add(DataLoss, "shrinks from %d to %s without draining any (scaleDown Immediate)", was, count(is, "node"))
 	case is < was:
@@ -204,36 +230,4 @@ func (o *objectPlan) liveNodes(
 	}
 	desired.Spec.Template = *template
 	return running, desired, nil
-}
-
-func (o *objectPlan) environment(ctx context.Context, before, after *v1beta1.RestateCloudEnvironment) error {
-	if before == nil {
-		return nil
-	}
-	builder := o.after.Tunnel(after)
-	running, desired := o.before.Tunnel(before).Deployment(), builder.Deployment()
-	template := &desired.Spec.Template
-	if o.Live != nil {
-		running = &appsv1.Deployment{}
-		found, err := o.running(ctx, desired, running)
-		if !found {
-			return err
-		}
-		builder.FollowToken(desired, running, "")
-		templateOf := func(tunnel *appsv1.Deployment) *corev1.PodTemplateSpec { return &tunnel.Spec.Template }
-		template, err = preview(ctx, o.Live, desired, running, templateOf, nil)
-		if err != nil {
-			return err
-		}
-	}
-	was := ptr.Deref(running.Spec.Replicas, 1)
-	is := ptr.Deref(desired.Spec.Replicas, was)
-	if is != was {
-		o.add(Scale, "scales the tunnel from %d to %s", was, count(is, "pod"))
-	}
-	cause := whatChanged(&running.Spec.Template, template)
-	if cause != "" {
-		o.add(Restart, "restarts the tunnel's %s, because the %s changed", count(was, "pod"), cause)
-	}
-	return nil
 }

@@ -19,22 +19,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-func (o *objectPlan) deploymentRemoval(d *v1beta1.RestateDeployment) {
-	spec := d.Spec.Restate
-	switch {
-	case spec.DeletePolicy == v1beta1.DeleteForce, spec.DeletePolicy == v1beta1.DeleteAbandon:
-		o.add(DataLoss, "removed at once, and unfinished invocations are stranded (deletePolicy %s)", spec.DeletePolicy)
-	case spec.DeletePolicy == v1beta1.DeleteOrphan:
-		o.add(Remove, "removed, and its versions run on for a successor")
-	case spec.Drain.OnTimeout == v1beta1.OnTimeoutForce:
-		o.add(DataLoss, "removed, and invocations that outlast %v are stranded (onTimeout force)", spec.Drain.Timeout())
-	case spec.DeletePolicy == v1beta1.DeleteBackground:
-		o.add(Remove, "removed at once, and its versions once their invocations have finished")
-	default:
-		o.add(Remove, "removed once its invocations have finished")
-	}
-}
-
 func (o *objectPlan) deployment(ctx context.Context, before, after *v1beta1.RestateDeployment) error {
 	existing, err := o.liveVersions(ctx, after)
 	if err != nil {
@@ -46,11 +30,19 @@ func (o *objectPlan) deployment(ctx context.Context, before, after *v1beta1.Rest
 	}
 	template, exists := existing[next.Name]
 	exists = exists && template == next.Spec.Template
+	o.checkPinned(after)
+	// named is "version NAME", or "version" if the name may be wrong.
+	named, isExact := "version", o.after.KnowsVersionName(after)
+	if isExact {
+		named += " " + next.Name
+	}
 	if before == nil {
 		if exists {
 			o.add(Create, "created, and adopts the running %s", next.Name)
+		} else if isExact {
+			o.add(Create, "created as %s%s", named, describeGates(after, next.Name))
 		} else {
-			o.add(Create, "created as version %s%s", next.Name, describeGates(after, next.Name))
+			o.add(Create, "created%s", describeGates(after, next.Name))
 		}
 		return nil
 	}
@@ -59,10 +51,12 @@ func (o *objectPlan) deployment(ctx context.Context, before, after *v1beta1.Rest
 	previous, _ := o.before.Version(before, existing)
 	same := previous != nil && previous.Name == next.Name
 	switch {
+	case o.Live != nil && !isExact && !exists:
+		o.add(Unknown, "it may get a new version, since not all that the version's name depends on is known")
 	case !same && exists:
 		o.add(NewVersion, "rolls back to %s, the newer one drains", next.Name)
 	case !same, o.Live != nil && !exists:
-		o.add(NewVersion, "new version %s, the old one drains%s", next.Name, describeRollout(after, next.Name))
+		o.add(NewVersion, "new %s, the old one drains%s", named, describeRollout(after, next.Name))
 		o.lostConfig(before)
 	case next.Spec.Mode == v1beta1.KnativeMode && !bytes.Equal(previous.Spec.Workload.Raw, next.Spec.Workload.Raw):
 		o.add(Restart, "changes %s in place, also for its running invocations", next.Name)
@@ -155,8 +149,7 @@ func (o *objectPlan) lostConfig(old *v1beta1.RestateDeployment) {
 	}
 	for _, reference := range deploymentbuild.References(old.Spec.Template.Spec.Raw) {
 		key := render.Key{Kind: reference.Kind, Namespace: old.Namespace, Name: reference.Name}
-		isPruned := o.Old[key] != nil && o.New[key] == nil
-		if isPruned {
+		if o.isPruned(key) {
 			o.add(Remove, "%s is pruned, and the old version's pods need it to start again. "+
 				"spec.rollout.snapshotConfig prevents that", reference)
 		}

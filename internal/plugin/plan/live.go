@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -11,10 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/plugin/gitops"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
@@ -79,6 +82,30 @@ func LoadConfig(ctx context.Context, c client.Client, live, updated render.Set, 
 			} else if !apierrors.IsNotFound(err) {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// LoadNamespaces adds to live the Namespace of each cluster, if the same Flux Kustomization or Application has
+// applied both. The manifests then count as all of that applier's, so a Namespace that they lack is pruned.
+func LoadNamespaces(ctx context.Context, c client.Client, live render.Set) error {
+	applierOf := func(object client.Object) string {
+		application, _, _ := strings.Cut(object.GetAnnotations()["argocd.argoproj.io/tracking-id"], ":")
+		return application + object.GetLabels()["kustomize.toolkit.fluxcd.io/name"]
+	}
+	for _, key := range live.Keys() {
+		if key.Kind != v1.ClusterKind || applierOf(live[key]) == "" {
+			continue
+		}
+		namespace := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": render.NamespaceKind}}
+		if err := c.Get(ctx, client.ObjectKey{Name: key.Name}, namespace); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if applierOf(namespace) == applierOf(live[key]) {
+			item := render.Stored(namespace)
+			item.Origin.KeptBecause = gitops.Protection(item.Document)
+			live[render.KeyOf(namespace)] = item
 		}
 	}
 	return nil

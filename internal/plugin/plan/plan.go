@@ -3,6 +3,7 @@ package plan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -31,19 +31,27 @@ const (
 	NewVersion Effect = "new-version"
 	Restart    Effect = "restart"
 	Remove     Effect = "remove"
-	DataLoss   Effect = "data-loss"
+	// Note is a refusal that depends on the state of the cluster.
+	Note Effect = "note"
+	// Unknown is something that has changed, and was not examined.
+	Unknown Effect = "unknown"
+	// Outage is a cluster that stops. It comes beside the Remove, DataLoss or Scale that causes it.
+	Outage   Effect = "outage"
+	DataLoss Effect = "data-loss"
 	// Invalid is a manifest that the API server would refuse, or that the operator would stall on.
 	Invalid Effect = "invalid"
 )
 
 // Effects lists all, mildest first.
-var Effects = []Effect{Create, Update, Scale, NewVersion, Restart, Remove, DataLoss, Invalid}
+var Effects = []Effect{Create, Update, Scale, NewVersion, Restart, Remove, Note, Unknown, Outage, DataLoss, Invalid}
 
 // Change is one thing that will happen to one object.
 type Change struct {
 	render.Key
 	Effect  Effect `json:"effect"`
 	Message string `json:"message"`
+	// EntryPoint names the folder and the applier that lead to the object.
+	EntryPoint string `json:"entryPoint,omitempty"`
 }
 
 // Planner compares two sets.
@@ -53,65 +61,96 @@ type Planner struct {
 	// Live, if set, is the cluster that Old came from. Workloads are then compared with those that run.
 	Live client.Client
 	// Keep reports whether an object that is missing from New stays in the cluster, instead of being pruned.
-	Keep func(render.Key) bool
+	Keep func(*render.Item) bool
+	// Neighbours are the old sets of all of the repository's environments.
+	Neighbours []render.Set
 }
 
 // objectPlan collects the changes of one object. before and after render the old and the new set.
 type objectPlan struct {
 	*Planner
 	key           render.Key
+	entryPoint    string
 	before, after render.Renderer
 	changes       []Change
 }
 
 func (o *objectPlan) add(effect Effect, format string, args ...any) {
-	o.changes = append(o.changes, Change{Key: o.key, Effect: effect, Message: fmt.Sprintf(format, args...)})
+	message := fmt.Sprintf(format, args...)
+	o.changes = append(o.changes, Change{Key: o.key, Effect: effect, Message: message, EntryPoint: o.entryPoint})
 }
+
+// addDoubt notes a refusal that depends on the state of the cluster.
+func (o *objectPlan) addDoubt(rule string) {
+	o.add(Note, "%s. Only the cluster shows whether that applies, so check with --live", rule)
+}
+
+func (p *Planner) keeps(key render.Key) bool { return p.Keep != nil && p.Keep(p.Old[key]) }
 
 // Plan returns the changes, by object.
 func (p *Planner) Plan(ctx context.Context) ([]Change, error) {
 	all := render.Set{}
 	maps.Copy(all, p.Old)
 	maps.Copy(all, p.New)
-	before := render.Renderer{Set: p.Old, Settings: p.Settings}
+	before := render.Renderer{Set: p.Old, Settings: p.Settings, AssumesConfig: p.Live == nil}
 	// A new object may refer to one that is only in the old set and stays in the cluster, so after sees both sets.
-	after := render.Renderer{Set: all, Settings: p.Settings}
+	after := before
+	after.Set = all
 	var changes []Change
 	for _, key := range all.Keys() {
-		if !render.IsOurs(all[key].GroupVersionKind()) {
-			continue
-		}
-		isKept := p.New[key] == nil && p.Keep != nil && p.Keep(key)
-		if isKept {
-			continue
-		}
-		o := &objectPlan{Planner: p, key: key, before: before, after: after}
-		err := o.object(ctx, p.Old[key], p.New[key])
-		stall := result.AsProblem(err)
-		if stall != nil {
-			o.add(Invalid, "would be Stalled: %s", stall.Message)
-		} else if err != nil {
-			return nil, err
+		o := &objectPlan{Planner: p, key: key, entryPoint: all[key].Origin.EntryPoint, before: before, after: after}
+		old, updated := p.Old[key], p.New[key]
+		switch {
+		case updated == nil && p.keeps(key):
+		case key.Kind == render.NamespaceKind, key.Kind == render.CRDKind:
+			if p.isPruned(key) {
+				o.containerRemoval()
+			}
+		case !render.IsOurs(all[key].GroupVersionKind()):
+		case updated == nil:
+			o.removal(old)
+		default:
+			if err := o.explain(o.object(ctx, old, updated), old, updated); err != nil {
+				return nil, err
+			}
 		}
 		changes = append(changes, o.changes...)
 	}
 	return changes, nil
 }
 
-func (o *objectPlan) object(ctx context.Context, old, updated *render.Item) error {
-	if updated == nil {
-		o.removal(old.Typed)
-		return nil
+// explain turns an error into a change where it says something about the object, and returns any other.
+func (o *objectPlan) explain(err error, old, updated *render.Item) error {
+	stall := result.AsProblem(err)
+	isUnchanged := old != nil && sameSpec(old, updated)
+	switch {
+	case stall != nil && len(updated.Origin.Opaque) == 0:
+		o.add(Invalid, "%s", updated.Describe("", "would be Stalled: "+stall.Message))
+	case stall == nil && !errors.Is(err, render.ErrNotInInput):
+		return err
+	case isUnchanged:
+	case stall != nil:
+		o.add(Unknown, "it has changed, and cannot be judged without the values that are encrypted or not set")
+	default:
+		o.add(Unknown, "%v", err)
 	}
+	return nil
+}
+
+func (o *objectPlan) object(ctx context.Context, old, updated *render.Item) error {
 	for _, mistake := range updated.Mistakes {
 		o.add(Invalid, "%s", mistake)
 	}
-	if len(updated.Mistakes) > 0 {
+	if len(updated.Mistakes) > 0 || !o.checkOpaque(old, updated) {
 		return nil
+	}
+	for _, doubt := range updated.Doubts {
+		o.addDoubt(doubt)
 	}
 	var before client.Object
 	if old != nil {
 		before = old.Typed
+		defer o.move(old, updated)
 	}
 	if meta.Suspended(updated.Typed) {
 		if before == nil || !meta.Suspended(before) || !sameSpec(old, updated) {
@@ -129,9 +168,9 @@ func (o *objectPlan) object(ctx context.Context, old, updated *render.Item) erro
 		return err
 	}
 	switch {
-	case len(o.changes) > 0:
-	case before == nil:
+	case before == nil && !slices.ContainsFunc(o.changes, func(c Change) bool { return c.Effect == Create }):
 		o.add(Create, "created")
+	case len(o.changes) > 0:
 	default:
 		o.quietChanges(old, updated)
 	}
@@ -153,29 +192,16 @@ func (o *objectPlan) workload(ctx context.Context, before, after client.Object) 
 	return nil
 }
 
-func (o *objectPlan) removal(object client.Object) {
-	switch object := object.(type) {
-	case *v1.RestateCluster:
-		o.clusterRemoval(object)
-	case *v1beta1.RestateDeployment:
-		o.deploymentRemoval(object)
-	case *v1beta1.RestateCloudEnvironment:
-		o.add(Remove, "removed with its tunnel, once no version uses it")
-	case *v1alpha1.RemoteOperator:
-		o.add(Remove, "removed. Its targets and their children stay, and nothing reconciles them")
-	case nil:
-		o.add(DataLoss, "removed. Its spec cannot be read, so its data may go with it")
-	default:
-		o.add(Remove, "removed")
-	}
-}
-
 func sameSpec(old, updated *render.Item) bool {
 	return equality.Semantic.DeepEqual(old.Object["spec"], updated.Object["spec"])
 }
 
 // quietChanges reports what changes without touching a pod.
 func (o *objectPlan) quietChanges(old, updated *render.Item) {
+	// Most objects of a repository are unchanged, and rendering them twice would be most of its time.
+	if o.Live == nil && equality.Semantic.DeepEqual(old.Object, updated.Object) {
+		return
+	}
 	was, _ := o.before.Children(old.Typed)
 	is, _ := o.after.Children(updated.Typed)
 	contents := map[render.Key]map[string]any{}
@@ -193,7 +219,11 @@ func (o *objectPlan) quietChanges(old, updated *render.Item) {
 		touched = append(touched, key.Kind+" "+key.Name)
 	}
 	slices.Sort(touched)
-	if len(touched) > 0 {
+	d, isDeployment := updated.Typed.(*v1beta1.RestateDeployment)
+	if len(touched) > 0 && isDeployment && !o.after.KnowsVersionName(d) {
+		// The names of its children have the version's name in them.
+		o.add(Update, "changes settings, and restarts nothing")
+	} else if len(touched) > 0 {
 		o.add(Update, "changes %s, and restarts nothing", list(touched))
 	} else if !sameSpec(old, updated) {
 		o.add(Update, "changes settings, and restarts nothing")

@@ -2,11 +2,13 @@ package render
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +20,7 @@ import (
 	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
@@ -30,7 +33,12 @@ const UnknownUID = "uid-of-the-environment"
 type Renderer struct {
 	Set      Set
 	Settings settings.Children
+	// AssumesConfig takes pinned config that is not in the set for empty, since something else may make it.
+	AssumesConfig bool
 }
+
+// ErrNotInInput is the error for an object that another one depends on. It may well exist in the cluster.
+var ErrNotInInput = errors.New("Add it to the input") //nolint:staticcheck // It is a sentence of its own.
 
 // Children returns an object's children as they are sent, or why the operator would stall on it.
 // Owner references have no UID.
@@ -65,6 +73,15 @@ func (r Renderer) Children(object client.Object) ([]*unstructured.Unstructured, 
 		}
 	}
 	return manifests, nil
+}
+
+// CheckNew returns why the pods of an object that does not exist yet could never start.
+func (r Renderer) CheckNew(object client.Object) error {
+	c, isCluster := object.(*v1.RestateCluster)
+	if !isCluster {
+		return nil
+	}
+	return result.First(r.Cluster(c).CheckChange(nil), r.Cluster(c).CheckConfig()).Problem()
 }
 
 // Cluster returns a cluster's builder.
@@ -138,8 +155,8 @@ func (r Renderer) Version(d *v1beta1.RestateDeployment, existing map[string]stri
 	if name != "" && d.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
 		environment := Lookup[*v1beta1.RestateCloudEnvironment](r.Set, v1beta1.CloudEnvironmentKind, "", name)
 		if environment == nil {
-			const message = "the pods of %s depend on RestateCloudEnvironment %s. Add it to the input"
-			return nil, fmt.Errorf(message, KeyOf(d), name)
+			const message = "the pods of %s depend on RestateCloudEnvironment %s. %w"
+			return nil, fmt.Errorf(message, KeyOf(d), name, ErrNotInInput)
 		}
 		var err error
 		cloud, err = urls.NewCloud(environment)
@@ -160,13 +177,20 @@ func (r Renderer) Version(d *v1beta1.RestateDeployment, existing map[string]stri
 
 func (r Renderer) snapshot(d *v1beta1.RestateDeployment) (deploymentbuild.Snapshot, error) {
 	lookup := func(config deploymentbuild.Config) (client.Object, error) {
-		return Lookup[client.Object](r.Set, config.Kind, d.Namespace, config.Name), nil
+		object := Lookup[client.Object](r.Set, config.Kind, d.Namespace, config.Name)
+		switch {
+		case object != nil || !r.AssumesConfig:
+			return object, nil
+		case config.Kind == deploymentbuild.SecretKind:
+			return &corev1.Secret{}, nil
+		}
+		return &corev1.ConfigMap{}, nil
 	}
 	snapshot, err := deploymentbuild.TakeSnapshot(d, r.Settings.SnapshotSecrets, lookup)
 	if err != nil {
 		// The error is not wrapped, so that it is not reported as something that the operator would wait for. The
 		// object is only missing from the input, and may well exist in the cluster.
-		return nil, fmt.Errorf("%s: %s. Add it to the input", KeyOf(d), err.Error())
+		return nil, fmt.Errorf("%s: %s. %w", KeyOf(d), err.Error(), ErrNotInInput)
 	}
 	return snapshot, nil
 }

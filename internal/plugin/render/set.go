@@ -4,12 +4,12 @@ package render
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
+	"strings"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,13 +18,11 @@ import (
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/plugin/admit"
 	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
-	"github.com/restate-gitops/restate-operator/internal/remote"
 )
 
 // Key names an object.
@@ -57,6 +55,8 @@ type Item struct {
 	Typed client.Object
 	// Mistakes say why the API server would refuse it, each with file, line and field.
 	Mistakes []string
+	// Doubts are the rules that it may break, depending on the state of the cluster.
+	Doubts []string
 }
 
 // Set holds the objects that the operator acts on or reads.
@@ -64,6 +64,16 @@ type Set map[Key]*Item
 
 // Keys returns the set's keys, in order.
 func (s Set) Keys() []Key { return slices.SortedFunc(maps.Keys(s), Key.Compare) }
+
+// HasOurs reports whether the set has an object of the operator's.
+func (s Set) HasOurs() bool {
+	for _, item := range s {
+		if IsOurs(item.GroupVersionKind()) {
+			return true
+		}
+	}
+	return false
+}
 
 // Lookup returns a typed object of a set, or nil.
 func Lookup[T client.Object](s Set, kind, namespace, name string) (typed T) {
@@ -80,6 +90,19 @@ func IsOurs(kind schema.GroupVersionKind) bool {
 		return kind.Kind != v1alpha1.VersionKind
 	}
 	return kind.Group == v1.GroupVersion.Group
+}
+
+// The kinds whose deletion takes the operator's objects with it.
+const (
+	NamespaceKind = "Namespace"
+	CRDKind       = "CustomResourceDefinition"
+)
+
+// IsRead reports whether a set holds the objects of a kind.
+func IsRead(kind schema.GroupVersionKind) bool {
+	core := []string{deploymentbuild.ConfigMapKind, deploymentbuild.SecretKind, NamespaceKind}
+	isCRD := kind.Group == "apiextensions.k8s.io" && kind.Kind == CRDKind
+	return IsOurs(kind) || isCRD || (kind.Group == "" && slices.Contains(core, kind.Kind))
 }
 
 // Admitter turns documents into a Set, by defaulting and validating them as the API server would.
@@ -101,7 +124,7 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 	for _, document := range documents {
 		kind := document.GroupVersionKind()
 		if !IsOurs(kind) {
-			set.addConfig(document, a.Namespace)
+			set.addOther(document, a.Namespace)
 			continue
 		}
 		item := &Item{Document: document}
@@ -127,15 +150,18 @@ func (a *Admitter) Admit(ctx context.Context, documents []manifest.Document, old
 	return set
 }
 
-// addConfig keeps a ConfigMap or a Secret, of which a version may take a snapshot.
-func (s Set) addConfig(document manifest.Document, namespace string) {
-	kind := document.GetKind()
-	isConfig := kind == deploymentbuild.ConfigMapKind || kind == deploymentbuild.SecretKind
-	if document.GetAPIVersion() != "v1" || !isConfig {
+// addOther keeps a Namespace, a CRD, or a ConfigMap or a Secret, of which a version may take a snapshot.
+func (s Set) addOther(document manifest.Document, namespace string) {
+	if !IsRead(document.GroupVersionKind()) {
+		return
+	}
+	item := &Item{Document: document}
+	if kind := document.GetKind(); kind == NamespaceKind || kind == CRDKind {
+		s[Key{Kind: kind, Name: document.GetName()}] = item
 		return
 	}
 	document.SetNamespace(cmp.Or(document.GetNamespace(), namespace))
-	item := Stored(document.Unstructured)
+	_ = item.decode() // One that does not fit its type is left out.
 	secret, isSecret := item.Typed.(*corev1.Secret)
 	if isSecret && len(secret.StringData) > 0 {
 		secret.Data = kube.SecretData(secret.Data, secret.StringData)
@@ -155,50 +181,22 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 			i.Object["status"] = status
 		}
 	}
-	for _, problem := range known.Admit(ctx, i.Unstructured, before) {
-		i.mistake(problem.Field, problem.Message)
+	i.fitPlaceholders()
+	problems := known.Admit(ctx, i.Unstructured, before)
+	for _, problem := range check(i).problems {
+		// The CRD's own message is enough.
+		isKnown := slices.ContainsFunc(problems, func(other admit.Problem) bool { return other.Field == problem.Field })
+		if !isKnown && (i.Typed != nil || len(problems) == 0) {
+			problems = append(problems, problem)
+		}
 	}
-	err := i.decode()
-	if err != nil && len(i.Mistakes) == 0 {
-		i.Mistakes = []string{err.Error()}
-	}
-	switch typed := i.Typed.(type) {
-	case *v1beta1.RestateDeployment:
-		i.checkPodSpec(typed)
-	case *v1alpha1.RemoteOperator:
-		_, problems := remote.Parse(typed)
-		for _, problem := range problems {
+	for _, problem := range problems {
+		switch {
+		case problem.DependsOnStatus && i.Object["status"] == nil:
+			i.Doubts = append(i.Doubts, strings.TrimPrefix(problem.Message, "Invalid value: "))
+		case problem.Unknown || i.Typed == nil || !i.mayBeDueToPlaceholder(problem.Field):
 			i.mistake(problem.Field, problem.Message)
 		}
-	}
-}
-
-// checkPodSpec checks the pod spec and the gates' Job templates, for which the CRD has no schema. Without this
-// check a mistyped field would be dropped silently when the ReplicaSet or the Job is created.
-func (i *Item) checkPodSpec(d *v1beta1.RestateDeployment) {
-	var pod struct {
-		corev1.PodSpec `json:",inline"`
-		// A Knative revision has these too.
-		ContainerConcurrency        *int64 `json:"containerConcurrency"`
-		TimeoutSeconds              *int64 `json:"timeoutSeconds"`
-		ResponseStartTimeoutSeconds *int64 `json:"responseStartTimeoutSeconds"`
-		IdleTimeoutSeconds          *int64 `json:"idleTimeoutSeconds"`
-	}
-	i.checkPart("spec.template.spec", d.Spec.Template.Spec.Raw, &pod)
-	for at, gate := range d.Spec.Rollout.Gates {
-		if gate.Job != nil {
-			i.checkPart(fmt.Sprintf("spec.rollout.gates[%d].job", at), gate.Job.Raw, &batchv1.JobTemplateSpec{})
-		}
-	}
-}
-
-func (i *Item) checkPart(field string, data []byte, into any) {
-	unknown, err := i.DecodePart(field, data, into)
-	if err != nil {
-		i.Mistakes = append(i.Mistakes, err.Error())
-	}
-	for _, path := range unknown {
-		i.mistake(path, "unknown field")
 	}
 }
 
@@ -215,7 +213,17 @@ func (i *Item) decode() error {
 }
 
 func (i *Item) mistake(field, message string) {
-	i.Mistakes = append(i.Mistakes, i.Errorf(field, "%s", message).Error())
+	i.Mistakes = append(i.Mistakes, i.Describe(field, message))
+}
+
+var namedField = regexp.MustCompile(`\b(?:spec|metadata)(?:\.\w+|\[\d+\])+`)
+
+// Describe gives a mistake its file and line. If no field is given, that is the first one which the message names.
+func (i *Item) Describe(field, message string) string {
+	if field != "" {
+		return i.Errorf(field, "%s", message).Error()
+	}
+	return i.Position(namedField.FindString(message)) + ": " + i.String() + ": " + message
 }
 
 // Stored returns the item of an object from a cluster.

@@ -1,0 +1,104 @@
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/yaml"
+)
+
+// Helm is the program that renders charts.
+const Helm = "helm"
+
+// HasHelm reports whether Helm is on PATH.
+func HasHelm() bool {
+	_, err := exec.LookPath(Helm)
+	return err == nil
+}
+
+// ErrNotFetched is the error of a build that needs something from the network.
+var ErrNotFetched = errors.New("nothing is fetched without --fetch")
+
+var remoteBase = regexp.MustCompile(`^(?:[a-z+]+:(?://|:)|[\w.-]+@[\w.-]+[:/]|github\.com[:/])`)
+
+// withoutRemote leaves out of a kustomization what would have to be fetched, so that the rest can be built.
+func (r *recorder) withoutRemote(folder string, data []byte) []byte {
+	var k types.Kustomization
+	if k.Unmarshal(data) != nil {
+		return data // kustomize reports it.
+	}
+	k.FixKustomization()
+	skipped := len(r.built.Skipped)
+	isRemote := func(resource string) bool {
+		if r.build.Fetches || !remoteBase.MatchString(resource) {
+			return false
+		}
+		r.built.Skipped = append(r.built.Skipped, "the remote base "+WithoutCredentials(resource))
+		return true
+	}
+	k.Resources, k.Components = slices.DeleteFunc(k.Resources, isRemote), slices.DeleteFunc(k.Components, isRemote)
+
+	home := cmp.Or(cmp.Or(k.HelmGlobals, &types.HelmGlobals{}).ChartHome, types.HelmDefaultHome)
+	k.HelmCharts = slices.DeleteFunc(k.HelmCharts, func(chart types.HelmChart) bool {
+		return !r.canRender(filepath.Join(folder, home), chart)
+	})
+	if len(r.built.Skipped) == skipped {
+		return data
+	}
+	// kustomize refuses a kustomization in which nothing is set.
+	k.SortOptions = cmp.Or(k.SortOptions, &types.SortOptions{Order: types.FIFOSortOrder})
+	rest, _ := yaml.Marshal(k) // It was decoded from YAML.
+	return rest
+}
+
+// canRender notes a chart as read, or as skipped. kustomize would download a missing one into the user's folder.
+func (r *recorder) canRender(home string, chart types.HelmChart) bool {
+	folder := filepath.Join(home, chart.Name)
+	if chart.Repo != "" && chart.Version != "" {
+		folder = filepath.Join(home, chart.Name+"-"+chart.Version, chart.Name)
+	}
+	r.built.HasCharts = true
+	r.files.ReadAll(folder)
+	switch {
+	case !IsChart(folder):
+		r.built.Skipped = append(r.built.Skipped, "the remote chart "+chart.Name)
+	case !HasHelm():
+		r.built.Skipped = append(r.built.Skipped, "the chart "+chart.Name+", since there is no helm on PATH")
+	default:
+		return true
+	}
+	return false
+}
+
+var credentials = regexp.MustCompile(`//[^/@\s]*@`)
+
+// WithoutCredentials removes the user and the password from each URL in a text.
+func WithoutCredentials(text string) string { return credentials.ReplaceAllString(text, "//") }
+
+// forbidFetching keeps kustomize off the network, until restore is called. It has no option for that, and
+// takes a URL in place of any file.
+func forbidFetching() (restore func()) {
+	const protocols = "GIT_ALLOW_PROTOCOL"
+	transport := http.DefaultTransport
+	allowed, wasSet := os.LookupEnv(protocols)
+	http.DefaultTransport = refusal{}
+	os.Setenv(protocols, "none")
+	return func() {
+		http.DefaultTransport = transport
+		os.Unsetenv(protocols)
+		if wasSet {
+			os.Setenv(protocols, allowed)
+		}
+	}
+}
+
+type refusal struct{}
+
+func (refusal) RoundTrip(*http.Request) (*http.Response, error) { return nil, ErrNotFetched }
