@@ -58,15 +58,47 @@ func TestAMistakeIsReportedWithFileLineAndField(t *testing.T) {
 		{"name: greeter", "name: greeter\n  lables: {}", "a.yaml:5: RestateDeployment default/greeter: metadata.lables: unknown field", 1},
 		{"  name: greeter", "  name: greeter\n  labels: {a: yes}", "a.yaml:3: RestateDeployment default/greeter: metadata: ", 1},
 		{"restate.dev/v1beta1", "restate.dev/v2", "a.yaml:2: RestateDeployment default/greeter: kind: this operator has no", 1},
-		{"  compute:", "  cluster: {autoProvision: true}\n  compute:", "a.yaml:19: RestateCluster prod: spec: would be Stalled: spec.cluster.autoProvision", 1},
+		{"  compute:", "  cluster: {autoProvision: true}\n  compute:", "a.yaml:20: RestateCluster prod: would be Stalled: spec.cluster.autoProvision", 1},
 		{"image: greeter:1", "image: greeter:1\n          port: 80", "a.yaml:14: RestateDeployment default/greeter: spec.template.spec.containers[0].port: unknown field", 1},
 		{"    replicas: 3", "    replicas: 3\n    image: other", "a.yaml:23: the key image is already set on line 21", 2},
 		{"    replicas: 3", "    replicas: 3: 4", "a.yaml:22: mapping values are not allowed", 2},
-		{"kind: RestateCluster", "Kind: RestateCluster", "a.yaml:15: an object needs both apiVersion and kind", 2},
+		{"kind: RestateCluster", "Kind: RestateCluster", "a.yaml:15: this is no Kubernetes object: it needs both apiVersion and kind", 2},
 	} {
 		files := map[string]string{"a.yaml": strings.Replace(deployment+"---\n"+cluster, test.from, test.to, 1)}
 		workspaceWith(t, files).run(test.code, "render a.yaml", test.want)
 	}
+}
+
+func TestWhatKubernetesWouldRefuseInAChildIsAMistake(t *testing.T) {
+	const container, job = "spec.template.spec.containers[0].", "  rollout: {gates: [{name: a, job: {spec: %s}}]}"
+	inContainer := func(fields string) string { return deployment + "          " + fields }
+	inCompute := func(fields string) string { return strings.Replace(cluster, "replicas: 3", fields, 1) }
+	for text, want := range map[string]string{
+		strings.Replace(deployment, "image: greeter:1", "args: []", 1):                 "12: " + container + "image: a container needs an image",
+		strings.Replace(deployment, "greeter:1", "Greeter::1", 1):                      "13: " + container + "image: \"Greeter::1\" is a malformed",
+		strings.Replace(deployment, "name: app", "name: my_app", 1):                    "12: " + container + "name: \"my_app\" is no valid name",
+		inContainer("volumeMounts: [{name: a, mountPath: /a}]"):                        "14: " + container + "volumeMounts[0].name: the pod has no volume",
+		inContainer("resources: {requests: {cpu: 2}, limits: {cpu: 1}}"):               "14: " + container + "resources.requests.cpu: the request of 2 is above",
+		inContainer("resources: {limits: {mem: 1Gi}}"):                                 "14: " + container + "resources.limits.mem: there is no such resource",
+		inContainer("resources: {limits: {memory: 1GB}}"):                              "14: " + container + "resources.limits.memory: quantities must match",
+		inContainer("env: [{name: A}, {name: B, value: 80}]"):                          "14: " + container + "env[1].value: must be of type string, not number. Put it in quotes",
+		inContainer("env: [{name: A, value: a, valueFrom: {}}]"):                       "14: " + container + "env[0].valueFrom: a variable has either",
+		inContainer("ports: [{containerPort: 90800}]"):                                 "14: " + container + "ports[0].containerPort: must be between",
+		inContainer("readinessProbe: {periodSeconds: 1}"):                              "14: " + container + "readinessProbe: a probe needs exactly one",
+		deployment + "      restartPolicy: Never":                                      "14: spec.template.spec.restartPolicy: must be one of [Always]",
+		deployment + "  autoscaling: {maxReplica: 3}":                                  "14: spec.autoscaling.maxReplica: unknown field",
+		deployment + "  autoscaling: {minReplicas: 3, maxReplicas: 2}":                 "14: spec.autoscaling.maxReplicas: must be set",
+		deployment + fmt.Sprintf(job, "{backofLimit: 1}"):                              "14: spec.rollout.gates[0].job.spec.backofLimit: unknown field",
+		deployment + fmt.Sprintf(job, "{template: {spec: {containers: [{name: a}]}}}"): "14: spec.rollout.gates[0].job.spec.template.spec.containers[0].image: a container needs",
+		inCompute("resources: {requests: {memory: 2Gi}, limits: {memory: 1Gi}}"):       "8: spec.compute.resources.requests.memory: the request",
+		inCompute("extraVolumeMounts: [{name: a, mountPath: /a}]"):                     "8: spec.compute.extraVolumeMounts[0].name: the pod has no volume",
+		inCompute("sidecars: [{name: a}]"):                                             "8: spec.compute.sidecars[0].image: a container needs an image",
+	} {
+		line, mistake, _ := strings.Cut(want, ": ")
+		workspaceWith(t, map[string]string{"a.yaml": text}).run(1, "render a.yaml", "a.yaml:"+line+": ", mistake)
+	}
+	workspaceWith(t, map[string]string{"a.yaml": inCompute("sidecars: [{name: a, image: a, volumeMounts: [{name: storage, mountPath: /a}]}]")}).
+		run(0, "render a.yaml")
 }
 
 func TestAMistakeInAKustomizationIsFoundInItsPatch(t *testing.T) {

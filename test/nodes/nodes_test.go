@@ -68,10 +68,10 @@ func TestARollWaitsForRestateThroughABadImageAndACrash(t *testing.T) {
 	c.Contains(c.Await(Failed, meta.UpgradeRefused), "Go to 1.8 first")
 	c.Equal("the pods", c.Pods(), pods)
 
-	c.commit("restarts 3 pods, because the image changed", `spec: {compute: {image: "restatedev/mistyped:1.8.1"}}`)
+	c.commit("restarts 3 pods, because spec.compute.image changed", `spec: {compute: {image: "restatedev/mistyped:1.8.1"}}`)
 	c.Contains(c.Await(Failed, meta.RollStopped), "stops at restate-2", "ErrImagePull")
 	count.awaitWrites()
-	c.commit("because the image changed", `spec: {compute: {image: "restatedev/restate:1.7.12"}}`)
+	c.commit("because spec.compute.image changed", `spec: {compute: {image: "restatedev/restate:1.7.12"}}`)
 	c.AwaitReady()
 	c.Equal("the pods that the bad image never reached", c.Pods()[:2], pods[:2])
 
@@ -176,7 +176,7 @@ func TestAStoppedClusterKeepsItsDataAndAllItsMembers(t *testing.T) {
 	count.awaitWrites()
 
 	restarts := c.watchRestarts()
-	c.commit("restarts 3 pods, because the annotations changed", `spec: {compute: {replicas: 3, restartedAt: now}}`)
+	c.commit("restarts 3 pods, because spec.compute.restartedAt changed", `spec: {compute: {replicas: 3, restartedAt: now}}`)
 	c.AwaitReady()
 	order, most := restarts()
 	c.Equal("the restarts", []int{len(order), most}, []int{3, 1})

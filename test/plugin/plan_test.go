@@ -55,8 +55,8 @@ func TestPlanForetellsWhatHappensToACluster(t *testing.T) {
 	restarts("created with 1 node", `{}`)
 	c.Equal("the pods", len(c.Pods()), 1)
 	c.Equal("whether a tool's label restarts", restarts("Nothing changes", `metadata: {labels: {kustomize.toolkit.fluxcd.io/name: apps}}`), false)
-	c.Equal("whether the config restarts", restarts("restarts 1 pod, because the config changed", `spec: {config: "log-filter = 'warn'"}`), true)
-	c.Equal("whether a label restarts", restarts("restarts 1 pod, because the labels changed", `metadata: {labels: {team: a}}`), true)
+	c.Equal("whether the config restarts", restarts("restarts 1 pod, because spec.config changed", `spec: {config: "log-filter = 'warn'"}`), true)
+	c.Equal("whether a label restarts", restarts("restarts 1 pod, because metadata.labels changed", `metadata: {labels: {team: a}}`), true)
 	c.Equal("whether a Service's annotation restarts",
 		restarts("changes Service restate, and restarts nothing", `spec: {security: {serviceAnnotations: {a: b}}}`), false)
 	c.Equal("the annotation", Get[corev1.Service](c.World, "restate").Annotations["a"], "b")

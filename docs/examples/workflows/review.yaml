@@ -1,4 +1,4 @@
-# Comments on a pull request with what merging it will do, and fails it on a restart or a loss of data.
+# Comments on a pull request with what merging it will do, and fails it on a restart, an outage or a loss of data.
 # The repository variables PLUGIN_URL and PLUGIN_SHA256 name your build of kubectl-restate for linux_amd64.
 name: Review
 on: pull_request
@@ -22,7 +22,7 @@ jobs:
           chmod +x "$RUNNER_TEMP/kubectl-restate"
           echo "$RUNNER_TEMP" >>"$GITHUB_PATH"
       - name: Plan
-        run: kubectl-restate plan "origin/$GITHUB_BASE_REF" apps/production --fail-on restart,data-loss -o markdown >>review.md
+        run: kubectl-restate plan "origin/$GITHUB_BASE_REF" . --fail-on restart,outage,data-loss -o markdown >>review.md
       - name: Compare CRDs
         if: ${{ !cancelled() && hashFiles('crds/**') != '' }}
         run: kubectl-restate crd diff "origin/$GITHUB_BASE_REF" crds -o markdown >>review.md

@@ -269,7 +269,9 @@ func upperBound(s schema) bound {
 func (d differ) numbers(before, after schema) {
 	// What matters is which of the old type's values the new bounds allow.
 	after.Type = before.Type
+	d.keepsAllValues = acceptsAllOf(before, schema{Minimum: after.Minimum, ExclusiveMinimum: after.ExclusiveMinimum})
 	d.bound("minimum", atLeast, lowerBound(before), lowerBound(after))
+	d.keepsAllValues = acceptsAllOf(before, schema{Maximum: after.Maximum, ExclusiveMaximum: after.ExclusiveMaximum})
 	d.bound("maximum", atMost, upperBound(before), upperBound(after))
 }
 

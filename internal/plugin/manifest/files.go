@@ -66,8 +66,11 @@ func (t *Tree) content(path string) content {
 	if isRead {
 		return read
 	}
-	file, err := os.Open(filepath.Clean(path))
-	if read.err = err; err == nil {
+	if path == Stdin {
+		read.data, read.err = readLimited("stdin", t.stdin)
+	} else if file, err := os.Open(filepath.Clean(path)); err != nil {
+		read.err = err
+	} else {
 		read.data, read.err = readLimited(t.Name(path), file)
 		file.Close()
 	}

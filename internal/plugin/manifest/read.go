@@ -65,10 +65,6 @@ func (f *Files) NamedFile() ([]Document, error) {
 	name := f.Name(f.Path)
 	if f.Path == Stdin {
 		name = "stdin"
-		if _, isRead := f.contents[Stdin]; !isRead {
-			data, err := readLimited(name, f.stdin)
-			f.contents[Stdin] = content{data: data, err: err}
-		}
 	}
 	data, err := f.Text(f.Path)
 	if err != nil {

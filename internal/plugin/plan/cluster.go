@@ -112,7 +112,7 @@ func (o *objectPlan) checkChange(before, after *v1.RestateCluster, running, desi
 	was := clusterbuild.ClusterNameOf(running.Spec.Template.Spec)
 	is := clusterbuild.ClusterNameOf(desired.Spec.Template.Spec)
 	if was != is && was != "" && is != "" {
-		message := fmt.Sprintf("spec.clusterName cannot change from %q to %q once the volumes hold data", was, is)
+		message := fmt.Sprintf("spec.clusterName must stay %q once the volumes hold data, and is %q", was, is)
 		if before != nil && conditions.IsReady(before) {
 			return result.Stall(meta.InvalidSpec, "%s", message).Problem()
 		}

@@ -107,7 +107,9 @@ func (c *checker) deployment(d *v1beta1.RestateDeployment) {
 	if raw := d.Spec.Template.Spec.Raw; raw != nil && c.part("spec.template.spec", raw, &template) {
 		c.pod("spec.template.spec", template.PodSpec, d.Spec.Mode() == v1beta1.KnativeMode, corev1.RestartPolicyAlways)
 	}
-	c.labels("spec.template.metadata.labels", d.Spec.Template.Metadata.Labels)
+	if metadata := d.Spec.Template.Metadata; metadata != nil {
+		c.labels("spec.template.metadata.labels", metadata.Labels)
+	}
 
 	var scaling autoscalingv2.HorizontalPodAutoscalerSpec
 	if d.Spec.Autoscaling != nil && c.part("spec.autoscaling", d.Spec.Autoscaling.Raw, &scaling) {

@@ -192,7 +192,7 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 	}
 	for _, problem := range problems {
 		switch {
-		case problem.DependsOnStatus && i.Object["status"] == nil:
+		case problem.DependsOnStatus && old.GetUID() == "":
 			i.Doubts = append(i.Doubts, strings.TrimPrefix(problem.Message, "Invalid value: "))
 		case problem.Unknown || i.Typed == nil || !i.mayBeDueToPlaceholder(problem.Field):
 			i.mistake(problem.Field, problem.Message)
