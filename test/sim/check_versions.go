@@ -144,15 +144,21 @@ func (w *world) checkUnneeded(server *restatemodel.Server, v version, action str
 	}
 }
 
+// deletionState reports whether the operator may be deleting the app's versions, and whether by force.
+func (a *app) deletionState() (deleting, forced bool) {
+	d := a.stored()
+	deleting = d == nil || isGoing(d)
+	mayForce := recently(a.history.forcingAllowedAt) || (d != nil && allowsForcing(d))
+	// A stand-in can still be at work in the moment after a new RestateDeployment has been created.
+	inBackground := deleting || recently(d.CreationTimestamp.Time)
+	forced = (deleting && mayForce) || (inBackground && a.history.background.mayForce)
+	return deleting || (inBackground && a.history.background.isAskedFor), forced
+}
+
 func (w *world) checkDeploymentUnneeded(server *restatemodel.Server, deployment restatemodel.Deployment, action string) {
 	a := w.versionAt(deployment.URL).app
 	d := a.stored()
-	deleting := d == nil || isGoing(d)
-	mayForce := recently(a.history.forcingAllowedAt) || (d != nil && allowsForcing(d))
-	// A stand-in can still be at work in the moment after a new RestateDeployment has been created.
-	inBackground := d == nil || isGoing(d) || recently(d.CreationTimestamp.Time)
-	forced := (deleting && mayForce) || (inBackground && a.history.background.mayForce)
-	deleting = deleting || (inBackground && a.history.background.isAskedFor)
+	deleting, forced := a.deletionState()
 	if forced || w.ledger.writtenOff[deployment.ID] {
 		return
 	}

@@ -65,7 +65,8 @@ func (q *inquiry) checkArgoCD(ctx context.Context) {
 			continue
 		}
 		operation := app.Status.OperationState
-		message := fmt.Sprintf("Argo CD does not apply the newer commit %.12s, because Application %s/%s still syncs %.12s: %s.",
+		message := fmt.Sprintf(
+			"Argo CD does not apply the newer commit %.12s, because Application %s/%s still syncs %.12s: %s.",
 			app.Status.Sync, app.Namespace, app.Name, operation.SyncResult, operation.Message)
 		q.find(CommitHeldBack, message, "argocd app terminate-op %s. So that it does not happen again, "+
 			"put nothing in a later wave of that Application, as docs/gitops.md explains.", app.Name)

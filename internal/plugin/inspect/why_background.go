@@ -35,7 +35,8 @@ func (q *inquiry) explainLeftVersions(ctx context.Context, name string, records 
 	reason := meta.Reason(conditions.GetReason(standIn, meta.ReadyCondition))
 	if reason == meta.DeploymentInUse || reason == meta.DeletionDrainOverdue {
 		lead := client.ObjectKeyFromObject(rollout.LeadRecord(records))
-		next += " Otherwise let their invocations finish, or give them up: " + rollout.PolicyCommand(lead, v1beta1.DeleteForce)
+		next += " Otherwise let their invocations finish, or give them up: " +
+			rollout.PolicyCommand(lead, v1beta1.DeleteForce)
 	}
 	q.find(DrainsInBackground, message, "%s", next)
 	for _, listed := range standIn.Status.Versions {
