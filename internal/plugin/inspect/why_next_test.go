@@ -18,6 +18,7 @@ func TestEachReasonThatKeepsAnObjectFromBeingReadyHasANextStep(t *testing.T) {
 	explainedElsewhere := map[meta.Reason]bool{
 		meta.DeploymentInUse: true, meta.DeploymentDraining: true, meta.DeletionDrainOverdue: true, meta.EnvironmentInUse: true,
 		meta.TargetsInUse: true, meta.Finalizing: true, meta.FinalizeOverdue: true, meta.RightsMissing: true,
+		meta.VersionNotMarked: true,
 	}
 	rows := regexp.MustCompile(`(?m)^\| (.+?) \| (?:Reconciling|Waiting|Stalled)`).FindAllStringSubmatch(string(page), -1)
 	if len(rows) == 0 {
