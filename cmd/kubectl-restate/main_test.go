@@ -32,13 +32,13 @@ func TestMain(m *testing.M) {
 
 // workspace is a folder in which the program runs.
 type workspace struct {
-	*testing.T
+	testing.TB
 	folder, stdin string
 }
 
-func workspaceWith(t *testing.T, files map[string]string) *workspace {
+func workspaceWith(t testing.TB, files map[string]string) *workspace {
 	t.Helper()
-	w := &workspace{T: t, folder: t.TempDir()}
+	w := &workspace{TB: t, folder: t.TempDir()}
 	w.write(files)
 	return w
 }

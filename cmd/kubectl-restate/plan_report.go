@@ -47,7 +47,7 @@ func (r *planReport) summary() string {
 	case r.has(plan.Restart):
 		worst, promise = "Pods restart. ", "No data is lost."
 	case !r.foundOurs:
-		worst = "Found no Restate object. "
+		worst = "Found no Restate object to compare. "
 	case len(r.changes) == 0:
 		promise = "Nothing changes, and nothing restarts."
 	default:

@@ -131,7 +131,7 @@ func TestAFluxRepositoryIsReadFromItsTop(t *testing.T) {
 			"remove RestateDeployment default/greeter: removed once its invocations have finished\nA Restate cluster stops. Its volumes are kept."},
 		"a path that does not exist": {fleet, files{prodApps: flux("apps", "./apps/prod", "")}, "",
 			"clusters/production, Kustomization flux-system/flux-system:\nunknown Kustomization flux-system/apps: not examined, because its path apps/prod does not exist\n" + unexamined},
-		"a repository without our objects": {files{"a.yaml": namespace}, files{"b.yaml": "a: b"}, "", "Found no Restate object."},
+		"a repository without our objects": {files{"a.yaml": namespace}, files{"b.yaml": "a: b"}, "", "Found no Restate object to compare."},
 	})
 }
 
@@ -224,8 +224,8 @@ func TestWhatCannotBeReadIsUnknownIfItChanges(t *testing.T) {
 			"unknown ApplicationSet all: not examined, because what it generates is known only to its controller\n" + unexamined,
 		},
 		"what was broken before": {
-			files{"a.yaml": deployment + "  : ["}, files{"a.yaml": deployment}, "",
-			"unknown File a.yaml: not examined, because before the change, main:a.yaml:13: did not find expected key\nFound no Restate object. " + unexamined,
+			files{"a.yaml": deployment + "  a: b: c"}, files{"a.yaml": deployment}, "",
+			"unknown File a.yaml: not examined, because before the change, main:a.yaml:14: mapping values are not allowed in this context\nFound no Restate object to compare. " + unexamined,
 		},
 	})
 }
@@ -263,7 +263,7 @@ func TestABrokenFileOfOursIsAnError(t *testing.T) {
 	for _, path := range []string{"apps/base/greeter.yaml", "clusters/staging/apps.yaml"} {
 		w := workspaceWith(t, fleet)
 		w.commit()
-		w.write(files{path: fleet[path] + "  : ["})
+		w.write(files{path: with(fleet[path], "spec:", "spec: a: [")})
 		w.run(2, "plan main .", path+":")
 	}
 }

@@ -26,6 +26,7 @@ func TestArgoCD(t *testing.T) {
 	a := startArgoCD(New(t))
 	a.install()
 
+	t.Run("plan reads", compareArgoCDWithPlan)
 	t.Run("with a later wave, and retries", func(t *testing.T) { tell(t, everyday, connectArgoCD("1", retry)) })
 	t.Run("in the last wave, with no patch", func(t *testing.T) {
 		tell(t, cures, connectArgoCD("0", ""))

@@ -37,6 +37,7 @@ func TestFlux(t *testing.T) {
 	}
 	f := startFlux(New(t))
 	f.install()
+	f.compareWithPlan(t)
 	tell(t, everyday, f.connect("{}"))
 	tell(t, cures, f.connect("{"+shardLabel+": patched}"))
 	tell(t, map[string]story{"a suspension by kubectl": suspendWithKubectl}, f.connect("{}"))
@@ -107,7 +108,12 @@ func (f flux) publish(source *unstructured.Unstructured, repository Repository) 
 	w.Helper()
 	commit := repository.Head()
 	file := filepath.Join(f.archives, commit+".tar.gz")
-	repository.Git("archive", "--output", file, commit)
+	// git leaves out what source-controller would, since a .sourceignore is written like a .gitignore.
+	archive := []string{"archive", "--output", file, commit, "--", "."}
+	for path := range strings.FieldsSeq(repository.Git("ls-files", "--cached", "--ignored", "--exclude-per-directory=.sourceignore")) {
+		archive = append(archive, ":!"+path)
+	}
+	repository.Git(archive...)
 	now := time.Now().UTC().Format(time.RFC3339)
 	status := fmt.Appendf(nil, `{"status": {"observedGeneration": 1,
   "conditions": [{"type": "Ready", "status": "True", "reason": "Succeeded", "message": "", "lastTransitionTime": %q}],

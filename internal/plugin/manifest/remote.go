@@ -53,7 +53,7 @@ func (r *recorder) withoutRemote(folder string, data []byte) []byte {
 		return data
 	}
 	// kustomize refuses a kustomization in which nothing is set.
-	k.SortOptions = cmp.Or(k.SortOptions, &types.SortOptions{Order: types.FIFOSortOrder})
+	k.GeneratorOptions = cmp.Or(k.GeneratorOptions, &types.GeneratorOptions{})
 	rest, _ := yaml.Marshal(k) // It was decoded from YAML.
 	return rest
 }
