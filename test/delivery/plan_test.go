@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/restate-gitops/restate-operator/internal/plugin/gitops"
 	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
@@ -136,14 +135,10 @@ func expectPlanReadsWhatIsApplied(w *World, repository Repository) {
 		}
 	}
 	applied := map[string]string{}
-	for _, list := range w.Objects(w.Kubectl("", "get", "configmaps,restatedeployments", "-o", "json")) {
-		w.Must(list.EachListItem(func(item runtime.Object) error {
-			object := item.(*unstructured.Unstructured)
-			if !slices.Contains([]string{"first", "kube-root-ca.crt"}, object.GetName()) {
-				applied[manifest.Document{Unstructured: object}.String()] = essenceOf(object)
-			}
-			return nil
-		}))
+	for _, object := range w.Objects(w.Kubectl("", "get", "configmaps,restatedeployments", "-o", "json")) {
+		if !slices.Contains([]string{"first", "kube-root-ca.crt"}, object.GetName()) {
+			applied[manifest.Document{Unstructured: object}.String()] = essenceOf(object)
+		}
 	}
 	w.Equal("whether anything was applied", len(applied) > 0, true)
 	w.Equal("what plan reads", planned, applied)
