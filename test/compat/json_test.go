@@ -43,7 +43,7 @@ func checkPluginJSON(w *World) {
 	oldCRD := writeFile(w, "old.yaml", fmt.Sprintf(widgets, "size: {type: integer}"))
 	newCRD := writeFile(w, "new.yaml", fmt.Sprintf(widgets, "colour: {type: string}"))
 	w.Kubectl("", "apply", "-f", oldCRD)
-	w.Kubectl("", "wait", "--for=condition=Established", "crd/widgets.example.com")
+	w.Must(AwaitCRDs(w.Context()))
 	w.Kubectl(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: small}, size: 1}`, "apply", "-f", "-")
 
 	for _, test := range []struct {

@@ -49,7 +49,7 @@ func argoConfig(w *World, components string) []*unstructured.Unstructured {
 func startArgoCD(w *World) *argoCD {
 	w.Helper()
 	w.Kubectl("", "create", "-f", bed.Path(".tools/crds/argocd"))
-	w.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+	w.Must(AwaitCRDs(w.Context()))
 	w.Kubectl("", "create", "namespace", argoNamespace)
 	for _, object := range argoConfig(w, "shipped/argocd/config") {
 		w.Create(object)

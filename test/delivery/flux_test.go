@@ -63,7 +63,7 @@ type flux struct {
 func startFlux(w *World) flux {
 	w.Helper()
 	w.Kubectl("", "create", "-f", bed.Path(".tools/crds/kustomize-controller"), "-f", bed.Path(".tools/crds/source-controller"))
-	w.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+	w.Must(AwaitCRDs(w.Context()))
 	w.Kubectl("", "create", "namespace", fluxNamespace)
 	for selector, args := range map[string][]string{"!" + shardLabel: nil, shardLabel + "=patched": patchedArguments(w)} {
 		args = append(args, "--watch-label-selector="+selector, "--metrics-addr=0", "--health-addr=0", "--requeue-dependency=1s", "--concurrent=8")

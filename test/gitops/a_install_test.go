@@ -78,7 +78,7 @@ patches:
 
 	// The deployment comes before its cluster, and both as soon as their CRDs are there.
 	w.Output("kubectl", "apply", "-k", url("crds"))
-	w.Output("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+	w.Must(AwaitCRDs(w.Context()))
 	s := w.Service("greeter")
 	s.Create()
 	w.Must(StartShared(t.Context()))

@@ -21,7 +21,7 @@ func TestFluxsAndArgoCDsManifestsPassTheirCRDs(t *testing.T) {
 			w.Must(client.IgnoreAlreadyExists(Bed.Client.Create(t.Context(), object)))
 		}
 	}
-	w.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+	w.Must(AwaitCRDs(w.Context()))
 	for _, folder := range []string{"flux", "flux/helm", "argocd/applications"} {
 		built := w.Output("kustomize", "build", filepath.Join(dist, "kustomize", folder))
 		w.Contains(built, registry, release)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
@@ -49,7 +51,23 @@ spec:
                   x-kubernetes-validations: [{rule: self == oldSelf, message: spec is immutable}]`,
 		plural, kind.Group, kind.Kind, strings.ToLower(kind.Kind), kind.Version), "apply", "-f", "-")
 	if err == nil {
-		_, err = Bed.Kubectl(ctx, "", "wait", "--for=condition=Established", "crd/"+plural+"."+kind.Group)
+		err = AwaitCRDs(ctx)
 	}
 	return err
+}
+
+// AwaitCRDs waits until every CRD is established. kubectl wait fails on one that has no condition yet.
+func AwaitCRDs(ctx context.Context) error {
+	return bed.Await(ctx, Timeout, func() error {
+		var definitions apiextensionsv1.CustomResourceDefinitionList
+		if err := Bed.Client.List(ctx, &definitions); err != nil {
+			return err
+		}
+		for _, definition := range definitions.Items {
+			if !apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established) {
+				return fmt.Errorf("%s is not established", definition.Name)
+			}
+		}
+		return nil
+	})
 }

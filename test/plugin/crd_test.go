@@ -32,7 +32,7 @@ func newWidgets(t *testing.T, count int) widgets {
 	w.group = w.Name + ".example.com"
 	w.name = "widgets." + w.group
 	w.Kubectl(w.definition("v1", sizeAndColour), "apply", "-f", "-")
-	w.Kubectl("", "wait", "--for=condition=Established", "crd/"+w.name)
+	w.Must(AwaitCRDs(w.Context()))
 	var all []*unstructured.Unstructured
 	for i := range count {
 		all = append(all, w.widget(fmt.Sprint("w", i), fmt.Sprintf("{size: %d}", i)))

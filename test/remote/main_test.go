@@ -133,7 +133,7 @@ spec:
   versions:
     - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, properties: {spec: %s, status: %s}}}}`,
 		r.group(), anything, status), "apply", "-f", "-")
-	r.Kubectl("", "wait", "--for=condition=Established", "crd/stores."+r.group())
+	r.Must(AwaitCRDs(r.Context()))
 }
 
 const anything = `{type: object, x-kubernetes-preserve-unknown-fields: true}`

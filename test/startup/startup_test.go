@@ -55,7 +55,7 @@ func TestEachControllerWaitsForItsOwnCRDsAndRights(t *testing.T) {
 	for _, plural := range []string{"restatedeployments", "restateversions", "restatecloudenvironments"} {
 		w.Kubectl("", "apply", "-f", bed.Path("crd", plural+".yaml"))
 	}
-	w.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+	w.Must(AwaitCRDs(w.Context()))
 	requests := w.Requests()
 	c, s := w.Cluster(), w.Service("greeter")
 	s.Restate = c.Restate
