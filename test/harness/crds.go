@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
@@ -59,15 +57,13 @@ spec:
 // AwaitCRDs waits until every CRD is established. kubectl wait fails on one that has no condition yet.
 func AwaitCRDs(ctx context.Context) error {
 	return bed.Await(ctx, Timeout, func() error {
-		var definitions apiextensionsv1.CustomResourceDefinitionList
-		if err := Bed.Client.List(ctx, &definitions); err != nil {
-			return err
-		}
-		for _, definition := range definitions.Items {
-			if !apihelpers.IsCRDConditionTrue(&definition, apiextensionsv1.Established) {
-				return fmt.Errorf("%s is not established", definition.Name)
+		const columns = `--output=custom-columns=NAME:.metadata.name,IS:.status.conditions[?(@.type=="Established")].status`
+		table, err := Bed.Kubectl(ctx, "", "get", "crds", "--no-headers", columns)
+		for line := range strings.Lines(table) {
+			if !strings.HasSuffix(line, " True\n") {
+				return fmt.Errorf("a CRD is not established: %s", line)
 			}
 		}
-		return nil
+		return err
 	})
 }
