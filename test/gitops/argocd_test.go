@@ -84,6 +84,7 @@ func TestAnAppOfAppsWaitsForEachApplication(t *testing.T) {
 	for status, want := range map[string]string{
 		`{}`:                                     "Progressing",
 		`{status: {health: {status: Degraded}}}`: "Degraded",
+		`{status: {health: {status: Missing}, sync: {status: OutOfSync}}}`: "Progressing",
 		`{status: {health: {status: Healthy}, sync: {status: OutOfSync}}}`: "Progressing",
 		`{status: {health: {status: Healthy}, sync: {status: Synced}}}`:    "Healthy",
 	} {

@@ -5,4 +5,8 @@ local health = status.health or {}
 if health.status == "Healthy" and (status.sync or {}).status ~= "Synced" then
   return { status = "Progressing", message = "Waiting for the Application to sync" }
 end
-return { status = health.status or "Progressing", message = health.message }
+-- Argo CD leaves an Application that is Missing or Unknown out of its parent's health.
+if health.status == nil or health.status == "Missing" or health.status == "Unknown" then
+  return { status = "Progressing", message = health.message or "Waiting for the Application's objects" }
+end
+return { status = health.status, message = health.message }

@@ -164,7 +164,11 @@ data:
     if health.status == "Healthy" and (status.sync or {}).status ~= "Synced" then
       return { status = "Progressing", message = "Waiting for the Application to sync" }
     end
-    return { status = health.status or "Progressing", message = health.message }
+    -- Argo CD leaves an Application that is Missing or Unknown out of its parent's health.
+    if health.status == nil or health.status == "Missing" or health.status == "Unknown" then
+      return { status = "Progressing", message = health.message or "Waiting for the Application's objects" }
+    end
+    return { status = health.status, message = health.message }
   resource.customizations.health.operator.restate.dev_RemoteOperator: |
     -- The verdicts of kstatus, and Suspended. It needs no library.
     local status = obj.status or {}
