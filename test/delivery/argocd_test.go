@@ -119,7 +119,14 @@ func (a *argoCD) install() {
 	repository.Commit(map[string]string{"apps/applications.yaml": addresses.Replace(a.ReadFile(repository.Folder, "apps/applications.yaml"))})
 
 	root := newApplication(a.World, repository, "", `spec: {source: {path: apps}, destination: {namespace: argocd}}`)
-	a.Must(bed.Await(a.Context(), installTimeout, func() error { return root.succeeded(repository.Head()) }))
+	a.Must(bed.Await(a.Context(), installTimeout, func() error {
+		// Argo CD notices that CRDs are established only when it next polls, which takes up to three minutes.
+		crds := application{World: a.World, object: a.Merge(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {namespace: argocd, name: restate-operator-crds}}`)}
+		if !a.Lacks(crds.object) && text(crds.read(), "status", "health", "status") == "Progressing" {
+			crds.notify("")
+		}
+		return root.succeeded(repository.Head())
+	}))
 	s.Greet("v1")
 
 	finished := ""
