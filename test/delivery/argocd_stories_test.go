@@ -141,7 +141,7 @@ func trackByLabel(t *testing.T) {
 	app := newApplication(w, repository, "")
 	listsNamespace := func(want bool) func() error {
 		return func() error {
-			app.notify(commit)
+			app.refresh()
 			resources, _, _ := unstructured.NestedSlice(app.read().Object, "status", "resources")
 			return Differ("whether the Application lists the Namespace", strings.Contains(fmt.Sprint(resources), "kind:Namespace"), want)
 		}

@@ -123,7 +123,7 @@ func (a *argoCD) install() {
 		// Argo CD notices that CRDs are established only when it next polls, which takes up to three minutes.
 		crds := application{World: a.World, object: a.Merge(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {namespace: argocd, name: restate-operator-crds}}`)}
 		if !a.Lacks(crds.object) && text(crds.read(), "status", "health", "status") == "Progressing" {
-			crds.notify("")
+			crds.refresh()
 		}
 		return root.succeeded(repository.Head())
 	}))
@@ -176,9 +176,21 @@ func (a application) later() (path, annotations string) {
 
 const refreshAnnotation = "argocd.argoproj.io/refresh"
 
-func (a application) notify(string) {
+func (a application) refresh() {
 	a.Helper()
 	a.Patch(a.object, `{"metadata": {"annotations": {%q: "normal"}}}`, refreshAnnotation)
+}
+
+// notify asks until Argo CD has seen the commit, since a refresh that is under way removes the next request too.
+func (a application) notify(commit string) {
+	a.Helper()
+	a.Eventually(func() error {
+		err := a.is(commit, nil)
+		if err != nil {
+			a.refresh()
+		}
+		return err
+	})
 }
 
 func (a application) read() *unstructured.Unstructured { return a.Read(a.object.DeepCopy()) }
@@ -207,7 +219,7 @@ func (a application) failed(commit string) error {
 
 func (a application) compareAgain() {
 	a.Helper()
-	a.notify("")
+	a.refresh()
 	a.Eventually(func() error {
 		return Differ("the request to refresh", a.read().GetAnnotations()[refreshAnnotation], "")
 	})

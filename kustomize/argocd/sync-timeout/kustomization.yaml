@@ -1,4 +1,4 @@
-# For the kustomization that installs Argo CD. A sync that waits for a wave then ends after 90 s, and the next commit
+# For the kustomization that installs Argo CD. A sync that waits for a wave then ends after 75 s, and the next commit
 # can be applied. It holds for every Application, and Argo CD does not apply the later waves of a sync that has
 # timed out. Read "When the next commit is the cure" in docs/gitops.md first.
 apiVersion: kustomize.config.k8s.io/v1alpha1
@@ -10,4 +10,4 @@ patches:
       metadata:
         name: argocd-cmd-params-cm
       data:
-        controller.sync.timeout.seconds: "90"
+        controller.sync.timeout.seconds: "75"
