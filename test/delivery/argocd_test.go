@@ -91,11 +91,14 @@ func (a *argoCD) startController(args ...string) {
 		append(args, "--repo-server="+repoAddress, "--commit-server=127.0.0.1:18086", "--metrics-port=18082")...)
 }
 
-// restartWithSyncTimeout passes the controller what its StatefulSet reads from the patched ConfigMap.
+// restartWithSyncTimeout passes the controller what its StatefulSet reads from the patched ConfigMaps.
 func (a *argoCD) restartWithSyncTimeout() {
 	a.Helper()
-	parameters := named(a.World, argoConfig(a.World, "shipped/argocd/sync-timeout"), "argocd-cmd-params-cm")
+	patched := argoConfig(a.World, "shipped/argocd/sync-timeout")
+	parameters, settings := named(a.World, patched, "argocd-cmd-params-cm"), named(a.World, patched, "argocd-cm")
 	a.stopController()
+	a.env = append(a.env, "ARGOCD_RECONCILIATION_TIMEOUT="+text(settings, "data", "timeout.reconciliation"),
+		"ARGOCD_RECONCILIATION_JITTER="+text(settings, "data", "timeout.reconciliation.jitter"))
 	a.startController("--sync-timeout=" + text(parameters, "data", "controller.sync.timeout.seconds"))
 }
 

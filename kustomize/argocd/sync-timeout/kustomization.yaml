@@ -11,3 +11,12 @@ patches:
         name: argocd-cmd-params-cm
       data:
         controller.sync.timeout.seconds: "75"
+  # If the sync before began less than that long ago, Argo CD notices the timeout only when it next polls.
+  - patch: |
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: argocd-cm
+      data:
+        timeout.reconciliation: 30s
+        timeout.reconciliation.jitter: 0s
