@@ -23,6 +23,7 @@ const VersionKind = "RestateVersion"
 // +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.registrations[*].url`,priority=1
 // +kubebuilder:printcolumn:name=Image,type=string,JSONPath=`.spec.workload.template.spec.containers[0].image`
 // +kubebuilder:printcolumn:name=Deleted,type=date,JSONPath=`.spec.deletion.startedAt`
+// +kubebuilder:printcolumn:name=Deletion,type=string,JSONPath=`.status.deletion.progress.phase`
 type RestateVersion struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

@@ -11,7 +11,8 @@ import (
 const DrainFinalizer = "operator.restate.dev/drain"
 
 // BackgroundDeletion marks a version whose RestateDeployment was deleted with deletePolicy: background.
-// It holds that object's spec.restate, by which the version drains.
+// It holds that object's spec.restate, by which the version drains. Changing its deletePolicy on any one record
+// changes how all versions of that deployment go.
 type BackgroundDeletion struct {
 	v1beta1.Restate `json:",inline"`
 

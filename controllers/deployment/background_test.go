@@ -89,11 +89,56 @@ func TestABackgroundDeletionLeavesNothing(t *testing.T) {
 func TestABackgroundDeletionIsSilentWhileItWaits(t *testing.T) {
 	sim.Play(t, func(s *sim.Scene) {
 		deleteInMidDrain(s)
-		before := s.A.Records()
-		s.RestartOperator()
+		expectSilence(s)
+	})
+}
+
+func expectSilence(s *sim.Scene) {
+	s.Helper()
+	before := s.A.Records()
+	s.RestartOperator()
+	s.Wait(10 * time.Minute)
+	if !slices.EqualFunc(before, s.A.Records(), func(a, b *v1alpha1.RestateVersion) bool { return a.ResourceVersion == b.ResourceVersion }) {
+		s.Errorf("the records went from %+v to %+v", before, s.A.Records())
+	}
+}
+
+func TestForcingAParkedDrainIsSilentAndNamesTheWayOut(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.Cluster.Commit()
+		s.A.CommitRegister("{cluster: restate}")
+		deleteInMidDrain(s)
+		s.Cluster.Delete()
+		s.Wait(time.Minute)
+		s.A.SetBackgroundPolicy(v1beta1.DeleteForce)
+		s.Wait(time.Minute)
+		expectSilence(s)
+
+		s.ExpectSaid(meta.DeploymentDraining, `"deletePolicy":"abandon"`)
+		s.A.SetBackgroundPolicy(v1beta1.DeleteAbandon)
+		s.Wait(time.Minute)
+		if left := s.A.Records(); len(left) > 0 {
+			s.Errorf("%d records are left", len(left))
+		}
+	})
+}
+
+func TestTheLatestVersionServesWhileAnotherDrainsAgainstAFormerRestate(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.A.Commit("spec: {restate: {deletePolicy: background}}")
+		s.A.Await(meta.Deployed)
+		s.A.Hold()
+		s.A.CommitImage("app:2")
+		s.A.Await(meta.Deployed)
+		s.A.CommitRegister("{cloud: cloud}")
+		s.A.CommitImage("app:3")
+		s.Wait(5 * time.Minute)
+		latest := s.A.Get().Status.Versions[0].Name
+		s.A.Delete()
 		s.Wait(10 * time.Minute)
-		if !slices.EqualFunc(before, s.A.Records(), func(a, b *v1alpha1.RestateVersion) bool { return a.ResourceVersion == b.ResourceVersion }) {
-			s.Errorf("the records went from %+v to %+v", before, s.A.Records())
+		at := slices.IndexFunc(s.A.Records(), func(record *v1alpha1.RestateVersion) bool { return record.Name == latest })
+		if state := s.A.Records()[at].Status.State; state != v1beta1.VersionDraining {
+			s.Errorf("%s is %s", latest, state)
 		}
 	})
 }

@@ -48,6 +48,9 @@ spec:
     - jsonPath: .spec.deletion.startedAt
       name: Deleted
       type: date
+    - jsonPath: .status.deletion.progress.phase
+      name: Deletion
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:

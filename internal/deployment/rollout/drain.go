@@ -34,12 +34,14 @@ type Drain struct {
 func (d Drain) Decide() []Verdict {
 	var first, last []Verdict
 	history := 0
-	keepsAll := d.Revocable && !d.Forcing && slices.ContainsFunc(d.Versions, d.isInUse)
+	inUse := -1
+	if d.Revocable && !d.Forcing {
+		inUse = slices.IndexFunc(d.Versions, d.isInUse)
+	}
 	for _, v := range d.Versions {
 		verdict := d.decide(v, history < d.HistoryLimit || v.Rejected)
-		if keepsAll && verdict.Action == Remove {
-			verdict = verdict.with(Leave, v.State).heldBy(meta.HeldByHistory, keptForReturn)
-			verdict.Scan = true
+		if inUse >= 0 {
+			verdict = keepForReturn(v, verdict, d.Versions[inUse].Name)
 		}
 		if verdict.State == v1beta1.VersionRetired && d.mayStayRegistered(v) {
 			history++
@@ -53,6 +55,22 @@ func (d Drain) Decide() []Verdict {
 	return append(first, last...)
 }
 
+// keepForReturn puts off the removal of a version until another one, which is in use, has drained.
+func keepForReturn(v OldVersion, verdict Verdict, inUse string) Verdict {
+	// It stays registered meanwhile, so it needs its pods if Restate routes to it.
+	isRouted := len(v.Serves()) > 0 && v.State != v1beta1.VersionRetired
+	switch {
+	case verdict.HeldBy == meta.HeldByOlderVersions, isRouted && verdict.Action == Stop && verdict.HeldBy == "":
+		verdict = verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByOlderVersions, goesAfter, inUse)
+	case verdict.Action == Remove:
+		verdict = verdict.with(Leave, v.State).heldBy(meta.HeldByHistory, keptForReturn)
+	default:
+		return verdict
+	}
+	verdict.Scan = true
+	return verdict
+}
+
 // isInUse reports whether a version keeps its pods for its own sake, and not just until others have gone.
 func (d Drain) isInUse(v OldVersion) bool {
 	verdict := d.decide(v, false)
@@ -61,6 +79,7 @@ func (d Drain) isInUse(v OldVersion) bool {
 
 const (
 	keptForRollback = "Kept for a rollback, within revisionHistoryLimit"
+	goesAfter       = "Has no work, but goes only after %s"
 	keptForReturn   = "Kept until the other versions have drained, in case the RestateDeployment returns"
 )
 
@@ -190,7 +209,7 @@ func shieldsOlderVersions(d Drain, v OldVersion, verdict Verdict) (Verdict, bool
 		if other.Name != v.Name && (needed || d.mayCall(other, v)) {
 			verdict.Scan = d.Deleting
 			return verdict.with(Run, v1beta1.VersionDraining).
-				heldBy(meta.HeldByOlderVersions, "Has no work, but goes only after %s", other.Name), true
+				heldBy(meta.HeldByOlderVersions, goesAfter, other.Name), true
 		}
 	}
 	return verdict, false

@@ -40,8 +40,8 @@ func DecideDeletion(seen Observed) Plan {
 	plan := decideByPolicy(seen, deletion)
 	plan.status = seen.Deployment.Status
 	plan.status.Rollout = nil
-	if seen.InBackground && plan.deletion == nil && plan.versions != nil {
-		// Nothing drains, so no phase may raise an alert.
+	if seen.InBackground && plan.deletion == nil && plan.versions != nil && !deletion.Forcing() {
+		// Nothing drains, so no phase may raise an alert. The phase Forcing stays, or it would be announced again.
 		plan.status.Deletion = nil
 	}
 	return plan

@@ -224,7 +224,7 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 		if listed.State == v1beta1.VersionLatest {
 			version.Message = cmp.Or(version.Message, "Gets new invocations, as "+listed.DeploymentID)
 		}
-		if listed.RemoveAt != nil {
+		if listed.RemoveAt != nil && listed.HeldBy == meta.HeldByDrainDelay {
 			version.Message += ", until " + listed.RemoveAt.UTC().Format(time.RFC3339)
 		}
 		progress := d.Status.Rollout

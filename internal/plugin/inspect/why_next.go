@@ -34,7 +34,7 @@ func (q *inquiry) nextStep(reason meta.Reason) string {
 }
 
 const (
-	followNodes    = "kubectl -n NAMESPACE describe pods shows each node's events."
+	followNodes    = "Do what the message says, or revert the commit. kubectl -n NAMESPACE describe pods says more."
 	followVersion  = "kubectl -n NAMESPACE get pods shows the pods. Restate routes as before meanwhile."
 	followRestate  = "kubectl restate status OBJECT shows what Restate says of each node."
 	followCanary   = "kubectl -n NAMESPACE describe jobs shows the check. The nodes stay as they are until it passes."
@@ -96,10 +96,10 @@ var nextSteps = map[meta.Reason]string{
 	meta.ConfigurationNotReady:     followKnative,
 	meta.RouteNotReady:             followKnative,
 	meta.NoReplicas:                "Set spec.replicas to 1 or more. A version is registered only once it has a pod.",
-	meta.ProgressDeadlineExceeded:  "Fix the pods with a new commit, or revert it.",
+	meta.ProgressDeadlineExceeded:  "Do what the message says, or revert the commit. It goes on once its pods are ready.",
 	meta.AdminCallFailed: "Check that Restate runs, and that a NetworkPolicy admits the operator to its admin port. " +
 		"No version is removed meanwhile.",
-	meta.AdminCallRejected:    "Restate answers, and reports the error in the message. Its log has the details.",
+	meta.AdminCallRejected:    "Correct the cause that the message names. Restate's log has the details.",
 	meta.AdminURLNotAllowed:   "Change spec.restate.register, or have the operator's flags allow that address.",
 	meta.RegistrationRefused:  "Commit what the message asks for, or revert. Restate routes as before meanwhile.",
 	meta.NotLatest:            "Check that all admin nodes of that Restate are alive. They agree within seconds then.",

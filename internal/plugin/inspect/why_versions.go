@@ -94,6 +94,7 @@ func (q *inquiry) checkOldVersions() {
 	if !isDeployment {
 		return
 	}
+	isStopped := d.Spec.DesiredReplicas() == 0 && d.Spec.Mode() == v1beta1.ReplicaSetMode
 	for _, listed := range d.Status.Versions {
 		switch {
 		case listed.HeldBy == meta.AdminCallFailed && len(q.Findings) == 0:
@@ -106,6 +107,8 @@ func (q *inquiry) checkOldVersions() {
 		case listed.PodTrouble != "" && conditions.IsReady(d):
 			q.Notes = append(q.Notes, listed.Name+" serves with fewer pods than it should. "+
 				conditions.GetMessage(d, meta.PodsAvailableCondition))
+		case listed.State == v1beta1.VersionLatest && isStopped:
+			q.Notes = append(q.Notes, "Calls to "+listed.Name+" wait, because spec.replicas is 0.")
 		case listed.State == v1beta1.VersionDraining:
 			q.Notes = append(q.Notes, listed.Name+" drains. "+listed.Message)
 		}
