@@ -121,6 +121,14 @@ func TestAFluxRepositoryIsReadFromItsTop(t *testing.T) {
 			fleet, files{"apps/base/greeter.yaml": deployment2}, "apps/staging",
 			"clusters/staging, Kustomization flux-system/apps:\n" + with(newVersion, "default", "trial") + harmless,
 		},
+		"a folder above such a path": {
+			fleet, files{"apps/production/cluster.yaml": cluster + "  config: a = 1"}, "apps",
+			inProduction + "restart RestateCluster prod: restarts 3 pods, because spec.config changed\nPods restart. No data is lost.",
+		},
+		"a patch that nothing leads to": {
+			join(fleet, files{"apps/dev/kustomization.yaml": "patches: [{path: p.json}]", "apps/dev/p.json": "[]"}), files{"apps/dev/p.json": "[{}]"}, "",
+			"unknown Folder apps/dev: not examined, because nothing that was read leads to it\n" + unexamined,
+		},
 		"a change of the Kustomization alone": {
 			fleet, files{prodApps: flux("apps", "./apps/production", "images: [{name: greeter, newTag: '2'}]")}, "", inProduction + newVersion + harmless,
 		},
@@ -138,7 +146,7 @@ func TestAFluxRepositoryIsReadFromItsTop(t *testing.T) {
 func TestWhatIsPrunedDependsOnTheTool(t *testing.T) {
 	const kept = "update RestateCluster prod: leaves Git, and stays in the cluster as it is, because "
 	const deletes = "data-loss Namespace prod: removed, which deletes the volumes of RestateCluster prod. Keep it in Git, or first merge a commit that " +
-		"annotates it with kustomize.toolkit.fluxcd.io/prune: disabled or argocd.argoproj.io/sync-options: Prune=false,Delete=false\nData or invocations can be lost."
+		"annotates it with kustomize.toolkit.fluxcd.io/prune: disabled, argocd.argoproj.io/sync-options: Prune=false,Delete=false or helm.sh/resource-policy: keep\nData or invocations can be lost."
 	base := files{"apps/cluster.yaml": cluster, "apps/namespace.yaml": namespace, "apps/README": "Apps"}
 	annotated := func(annotation string) files {
 		return files{"apps/namespace.yaml": namespace + "  annotations: {" + annotation + "}"}
@@ -164,7 +172,26 @@ func TestWhatIsPrunedDependsOnTheTool(t *testing.T) {
 			join(base, files{"sync/a.yaml": with(underArgo["sync/a.yaml"], "resources-finalizer", "other")}), files{"sync/a.yaml": ""}, "",
 			byArgo + kept + "deleting Application apps leaves its objects\n" + harmless,
 		},
-		"a move between folders": {base, files{"apps/cluster.yaml": "", "restate/cluster.yaml": cluster}, "", nothing},
+		"a move between files": {base, files{"apps/cluster.yaml": "", "apps/restate.yaml": cluster}, "", nothing},
+		"a move between folders": {base, files{"apps/cluster.yaml": "", "restate/cluster.yaml": cluster}, "",
+			"restate:\nunknown RestateCluster prod: moves here from apps. That deletes it, unless the two are applied together\n" + unexamined},
+		"a Namespace that moves between Kustomizations": {
+			join(base, underFlux), files{"apps/namespace.yaml": "", "infra/n.yaml": namespace, "sync/b.yaml": flux("infra", "infra", "")}, "",
+			"sync, Kustomization flux-system/infra:\nunknown Namespace prod: moves from Kustomization flux-system/apps to Kustomization flux-system/infra, " +
+				"and is deleted if the first prunes it before the second has applied it. Turn pruning off for it in a commit before this one\n" + unexamined,
+		},
+		"pruning that is turned off in the same commit": {
+			join(base, underFlux), join(withoutNamespace, files{"sync/a.yaml": with(underFlux["sync/a.yaml"], "prune: true", "prune: false")}), "", byFlux + deletes,
+		},
+		"a Namespace that another folder defines too": {
+			join(base, files{"staging/n.yaml": namespace}), withoutNamespace, "",
+			"apps:\nunknown Namespace prod: not examined, because only staging defines it now. If that goes to another Kubernetes cluster, " +
+				"the volumes of RestateCluster prod are deleted\n" + unexamined,
+		},
+		"the Namespace of a remote chart": {
+			files{"a.yaml": deployment, "n.yaml": namespace, "r.yaml": "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: r, namespace: prod}}"},
+			files{"n.yaml": ""}, "", "unknown Namespace prod: not examined, because it is removed with all that HelmRelease prod/r has installed in it, which was not read\n" + unexamined,
+		},
 		"a move between Kustomizations": {
 			join(base, underFlux), files{"apps/cluster.yaml": "", "restate/c.yaml": cluster, "sync/b.yaml": flux("restate", "restate", "")}, "",
 			"sync, Kustomization flux-system/restate:\nunknown RestateCluster prod: moves from Kustomization flux-system/apps to Kustomization flux-system/restate, " +
@@ -182,7 +209,7 @@ func TestWhatCannotBeReadIsUnknownIfItChanges(t *testing.T) {
 		return "{apiVersion: v1, kind: Secret, metadata: {name: vars}, sops: {mac: a}, stringData: {TAG: 'ENC[AES256_GCM,data:" + data + ",type:str]'}}"
 	}
 	tagged := files{"apps/a.yaml": with(deployment, "greeter:1", "greeter:${TAG}")}
-	remote := "resources: [a.yaml, 'https://user:password@git.example.com/base?ref=v1']"
+	remote := "resources: [a.yaml, 'https://user:password@git.example.com/base?ref=v1&token=a']"
 	release := "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: pay}, spec: {chartRef: {kind: OCIRepository, name: pay}}}"
 	source := "{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: pay}, spec: {ref: {tag: v1}}}"
 	set := "{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: all}, spec: {generators: []}}"
@@ -195,7 +222,7 @@ func TestWhatCannotBeReadIsUnknownIfItChanges(t *testing.T) {
 		},
 		"a variable in place of a value": {
 			join(fromCluster, files{"apps/a.yaml": cluster}), files{"apps/a.yaml": with(cluster, "replicas: 3", "replicas: ${NODES}")}, "",
-			by + "unknown RestateCluster prod: spec.compute.replicas is ${NODES}, which has no value here (--set gives one)\n" + unexamined,
+			by + "unknown RestateCluster prod: spec.compute.replicas is made from ${NODES}, which has no value here (--set gives one)\n" + unexamined,
 		},
 		"a default that the cluster may override": {
 			join(fromCluster, files{"apps/a.yaml": deployment}), files{"apps/a.yaml": with(deployment, ":1", ":${TAG:=2}")}, "", by + nameless + harmless,
@@ -223,6 +250,24 @@ func TestWhatCannotBeReadIsUnknownIfItChanges(t *testing.T) {
 			files{"a.yaml": deployment}, files{"b.yaml": set}, "",
 			"unknown ApplicationSet all: not examined, because what it generates is known only to its controller\n" + unexamined,
 		},
+		"an input of an ApplicationSet": {
+			files{"a.yaml": deployment, "b.yaml": set, "envs/config.json": "{}"}, files{"envs/config.json": "[]"}, "",
+			"unknown Folder envs: not examined, because nothing that was read leads to it\n" + unexamined,
+		},
+		"a Secret's value beside a variable": {
+			files{"sync/a.yaml": flux("apps", "apps", "postBuild: {substitute: {PASSWORD: hunter2}}"), "apps/a.yaml": deployment},
+			files{"apps/a.yaml": deployment + "          args: ['${PASSWORD}@${HOST}']"}, "",
+			by + "unknown RestateDeployment default/greeter: spec.template.spec.containers[0].args[0] is made from ${HOST}, which has no value here (--set gives one)\n" + unexamined,
+		},
+		"variables from another Secret": {
+			join(fromCluster, tagged), files{"sync/a.yaml": with(fromCluster["sync/a.yaml"], "name: vars", "name: other")}, "",
+			"sync:\nunknown Kustomization flux-system/apps: not examined, because it changes its branch, its repository, or an input that only the cluster has\n" + unexamined,
+		},
+		"a plugin of kustomize beside a change": {
+			files{"kustomization.yaml": "{resources: [a.yaml], generators: [g.yaml]}", "g.yaml": "{apiVersion: viaduct.ai/v1, kind: ksops}", "a.yaml": deployment},
+			files{"a.yaml": deployment2}, "", newVersion + harmless,
+		},
+		"a template that does not change": {files{"a.yaml": deployment, "b.yaml": with(cluster, "name: prod", "{% if a %}")}, files{"a.yaml": deployment2}, "", newVersion + harmless},
 		"what was broken before": {
 			files{"a.yaml": deployment + "  a: b: c"}, files{"a.yaml": deployment}, "",
 			"unknown File a.yaml: not examined, because before the change, main:a.yaml:14: mapping values are not allowed in this context\nFound no Restate object to compare. " + unexamined,
@@ -257,6 +302,13 @@ func TestAnArgoCDRepositoryIsReadFromItsTop(t *testing.T) {
 			files{"b/a.yaml": deployment2}, "", "argocd, Application app:\n" + newVersion + harmless,
 		},
 	})
+}
+
+func TestASubmoduleThatMovesIsUnknown(t *testing.T) {
+	w := workspaceWith(t, files{"a.yaml": deployment})
+	w.commit()
+	w.exec(0, "git", "update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",vendor")
+	w.run(1, "plan main . --fail-on unknown", "Folder vendor: not examined, because it is a git submodule")
 }
 
 func TestABrokenFileOfOursIsAnError(t *testing.T) {

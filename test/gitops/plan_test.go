@@ -11,13 +11,15 @@ import (
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 
-const clusterTemplate = `apiVersion: restate.dev/v1
+const clusterTemplate = `{{ if .Capabilities.APIVersions.Has "restate.dev/v1/RestateCluster" | or .Values.always }}
+apiVersion: restate.dev/v1
 kind: RestateCluster
 metadata:
   name: {{ .Release.Name }}
 spec:
   compute: {image: "restatedev/restate:{{ .Values.tag }}", replicas: {{ .Values.nodes }}}
   storage: {size: 1Gi}
+{{ end }}
 `
 
 func TestPlanRendersTheChartsOfARepository(t *testing.T) {
@@ -30,6 +32,7 @@ func TestPlanRendersTheChartsOfARepository(t *testing.T) {
 	for name, test := range map[string]struct{ file, before, from, to, want string }{
 		"a HelmRelease's values":   {"sync.yaml", helmRelease, "values: {}", "values: {tag: 1.8.2}", restarts},
 		"a value from a ConfigMap": {"sync.yaml", helmRelease, `"3"`, `"0"`, "outage"},
+		"another release":          {"sync.yaml", helmRelease, "values: {}", "storageNamespace: other", "outage"},
 		"a post renderer": {
 			"sync.yaml", helmRelease, "values: {}",
 			`postRenderers: [{kustomize: {patches: [{target: {kind: RestateCluster}, patch: '[{"op": "add", "path": "/spec/config", "value": "a = 1"}]'}]}}]`,
@@ -42,7 +45,7 @@ func TestPlanRendersTheChartsOfARepository(t *testing.T) {
 			"1.8.1", "1.8.2", restarts,
 		},
 		"kustomize's helmCharts": {
-			"kustomization.yaml", "helmCharts: [{name: restate, releaseName: prod, valuesInline: {nodes: 3, tag: 1.8.1}}]", "1.8.1", "1.8.2", restarts,
+			"kustomization.yaml", "helmCharts: [{name: restate, releaseName: prod, valuesInline: {always: true, nodes: 3, tag: 1.8.1}}]", "1.8.1", "1.8.2", restarts,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

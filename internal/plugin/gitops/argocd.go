@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -57,30 +56,31 @@ type directorySettings struct {
 var pinnedRevision = regexp.MustCompile(`^(?:[0-9a-f]{7,40}$|[~^<>=\s]*v?\d+\.[\dx*]|refs/tags/|\*$)`)
 
 // locateSource returns the top of the repository of an Application's source, if that is this one.
-func (env environment) locateSource(source applicationSource) (root string, err error) {
+func (f follower) locateSource(source applicationSource) (root string, err error) {
 	inside := cleanPath(source.Path)
-	root, exists := env.locate(inside)
+	root, exists := f.locate(inside)
 	// Any repository has a top, so that tells nothing, unless the source only lends its files to another.
 	hasPath := exists && (inside != "." || source.Ref != "")
 	switch {
 	case source.Chart != "":
 		return "", fmt.Errorf("the remote chart %s", source.Chart)
-	case !env.isThisRepository(source.RepoURL, hasPath):
+	case !f.isThisRepository(source.RepoURL, hasPath):
 		return "", fmt.Errorf("%s, which is not this repository (--repository says that it is)",
 			manifest.WithoutCredentials(source.RepoURL))
 	case pinnedRevision.MatchString(source.TargetRevision):
 		return "", fmt.Errorf("the revision %s, which is not a branch", source.TargetRevision)
 	case !exists:
 		return "", fmt.Errorf("the path %s, which does not exist", inside)
+	case f.tree.IsInSubmodule(filepath.Join(root, inside)):
+		return "", fmt.Errorf("the path %s, which is in a git submodule", inside)
 	}
 	return root, nil
 }
 
-func (env environment) applyApplication(ctx context.Context, e *entry) error {
+func (f follower) applyApplication(ctx context.Context, e *entry) error {
 	spec, err := specOf[applicationSpec](e.applier)
 	if err != nil {
-		e.err = err
-		return nil
+		return outOfReach("%v", err)
 	}
 	e.destination = cmp.Or(spec.Destination.Name, spec.Destination.Server)
 	if e.destination == "in-cluster" || strings.HasPrefix(e.destination, "https://kubernetes.default.svc") {
@@ -94,31 +94,30 @@ func (env environment) applyApplication(ctx context.Context, e *entry) error {
 
 	var unread []string
 	for _, source := range spec.sources() {
-		root, err := env.locateSource(source)
+		root, err := f.locateSource(source)
+		e.follows = append(e.follows, canonical(source.RepoURL)+" "+strings.TrimPrefix(source.TargetRevision, "HEAD"))
 		switch {
 		case source.Ref != "" && source.Path == "":
 		case err != nil:
 			unread = append(unread, err.Error())
 			// A change of its values is a change of what was not read.
-			_, _ = env.valuesFiles(e, spec, source, "")
+			_, _ = f.valuesFiles(e, spec, source, "")
 		default:
 			e.path = filepath.Join(root, cleanPath(source.Path))
-			if err := env.applySource(ctx, e, spec, source, root); err != nil {
+			if err := f.applySource(ctx, e, spec, source, root); err != nil {
 				return err
 			}
 		}
 	}
-	// With a source missing, its objects would seem to be removed.
 	if len(unread) > 0 && e.path == "" {
-		e.err = errors.New("its source is " + strings.Join(unread, " and "))
-	} else {
-		e.doubts = append(e.doubts, unread...)
+		return outOfReach("its source is %s", strings.Join(unread, " and "))
 	}
+	e.skipped = append(e.skipped, unread...)
 	defaultNamespace(e.objects, spec.Destination.Namespace)
 	return nil
 }
 
-func (env environment) applySource(
+func (f follower) applySource(
 	ctx context.Context, e *entry, spec applicationSpec, source applicationSource, root string,
 ) error {
 	source, err := withOverrides(e, source)
@@ -127,14 +126,13 @@ func (env environment) applySource(
 		return err
 	case source.Plugin != nil:
 		e.files.ReadAll(e.path)
-		e.err = errors.New("a plugin of Argo CD generates its objects")
-		return nil
+		return outOfReach("a plugin of Argo CD generates its objects")
 	case source.Directory != nil:
 		return readDirectory(e, *source.Directory)
 	case source.Helm != nil, source.Kustomize == nil && manifest.IsChart(e.path):
-		return env.applyChart(ctx, e, spec, source, root)
+		return f.applyChart(ctx, e, spec, source, root)
 	case e.files.KustomizationIn(e.path) != "":
-		return env.applyKustomize(e, source.Kustomize)
+		return f.applyKustomize(e, source.Kustomize)
 	}
 	return readDirectory(e, directorySettings{})
 }
@@ -151,12 +149,14 @@ func withOverrides(e *entry, source applicationSource) (applicationSource, error
 		if err == nil {
 			data, err = jsonpatch.MergePatch([]byte(jsonOf(source)), data)
 		}
-		if source = (applicationSource{}); err == nil {
-			err = json.Unmarshal(data, &source)
+		var overridden applicationSource
+		if err == nil {
+			err = json.Unmarshal(data, &overridden)
 		}
 		if err != nil {
 			return source, fmt.Errorf("%s: %w", e.files.Name(path), err)
 		}
+		source = overridden
 	}
 	return source, nil
 }
@@ -174,7 +174,7 @@ func readDirectory(e *entry, settings directorySettings) (err error) {
 		case !isIncluded, matches(settings.Exclude, file):
 		case extension == ".jsonnet", extension == ".libsonnet":
 			_, _ = e.files.Bytes(file) // That notes it for the comparison.
-			e.doubts = append(e.doubts, "its Jsonnet")
+			e.skipped = append(e.skipped, "its Jsonnet")
 		case !slices.Contains([]string{".yaml", ".yml", ".json"}, extension):
 		case e.files.Mentions(file, mayBeRead) && !e.files.Mentions(file, skipMark):
 			objects, readErr := e.files.FoundFile(file)

@@ -3,7 +3,9 @@ package gitops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,7 +15,6 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
-	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
 )
 
 // kustomizeSettings are what an Application changes in a kustomization.
@@ -41,9 +42,9 @@ var buildVariable = regexp.MustCompile(`\$\{?((?:ARGOCD|KUBE)_[A-Z_]+)\}?`)
 // withMarks marks Argo CD's variables as unresolved, since some depend on the commit or the cluster.
 func withMarks(text string) string { return buildVariable.ReplaceAllString(text, unsetMark("$1")) }
 
-func (env environment) applyKustomize(e *entry, settings *kustomizeSettings) error {
+func (f follower) applyKustomize(e *entry, settings *kustomizeSettings) error {
 	if settings == nil {
-		return env.kustomize(e, e.path, nil)
+		return f.kustomize(e, e.path, nil)
 	}
 	path := e.files.KustomizationIn(e.path)
 	data, err := e.files.Text(path)
@@ -72,7 +73,7 @@ func (env environment) applyKustomize(e *entry, settings *kustomizeSettings) err
 		settings.Components = existing(e.path, settings.Components)
 	}
 	k.Components = append(k.Components, settings.Components...)
-	return env.kustomize(e, e.path, map[string]string{filepath.Base(path): jsonOf(k)})
+	return f.kustomize(e, e.path, map[string]string{filepath.Base(path): jsonOf(k)})
 }
 
 // imageParts splits the argument of kustomize edit set image: [OLD=]NAME[:TAG][@DIGEST].
@@ -102,11 +103,11 @@ type helmSettings struct {
 	} `json:"fileParameters"`
 }
 
-func (env environment) applyChart(
+func (f follower) applyChart(
 	ctx context.Context, e *entry, spec applicationSpec, source applicationSource, root string,
 ) error {
 	settings := cmp.Or(source.Helm, &helmSettings{})
-	values, err := env.valuesFiles(e, spec, source, root)
+	values, err := f.valuesFiles(e, spec, source, root)
 	inline := settings.Values
 	if settings.ValuesObject != nil {
 		inline = jsonOf(settings.ValuesObject)
@@ -115,6 +116,8 @@ func (env environment) applyChart(
 		Name:      cmp.Or(settings.ReleaseName, e.applier.GetName()),
 		Namespace: cmp.Or(settings.Namespace, spec.Destination.Namespace),
 		Values:    append(values, inline),
+		// Unlike Helm, Argo CD manages the files in crds/ as it does any others.
+		Flags: []string{"--include-crds"},
 	}
 	for _, parameter := range settings.Parameters {
 		flag := "--set="
@@ -124,30 +127,30 @@ func (env environment) applyChart(
 		use.Flags = append(use.Flags, flag+parameter.Name+"="+escapeCommas(withMarks(parameter.Value)))
 	}
 	for _, parameter := range settings.FileParameters {
-		content, readErr := env.fileOf(e, spec, root, parameter.Path)
+		content, readErr := f.fileOf(e, spec, root, parameter.Path)
 		use.Flags, err = append(use.Flags, "--set-literal="+parameter.Name+"="+content), cmp.Or(err, readErr)
 	}
 	if err != nil {
 		e.files.ReadAll(e.path)
-		e.err = err
-		return nil
+		return outOfReach("%v", err)
 	}
 	e.isInexact = e.isInexact || opaque.MatchString(jsonOf(use))
-	rendered, err := env.renderChart(ctx, e, e.path, use)
-	if rendered == nil {
+	rendered, err := f.renderChart(ctx, e, e.path, use)
+	if err != nil {
 		return err
 	}
-	return env.addRendered(e, e.path, rendered)
+	return f.addRendered(e, e.path, rendered)
 }
 
 // valuesFiles returns the contents of a source's values files. root is "" if the chart is not in this repository.
-func (env environment) valuesFiles(
+func (f follower) valuesFiles(
 	e *entry, spec applicationSpec, source applicationSource, root string,
 ) (all []string, err error) {
 	settings := cmp.Or(source.Helm, &helmSettings{})
 	for _, name := range settings.ValueFiles {
-		values, readErr := env.fileOf(e, spec, root, name)
-		if all = append(all, values); !settings.IgnoreMissingValueFiles || strings.Contains(name, "://") {
+		values, readErr := f.fileOf(e, spec, root, name)
+		all = append(all, values)
+		if !settings.IgnoreMissingValueFiles || !errors.Is(readErr, fs.ErrNotExist) {
 			err = cmp.Or(err, readErr)
 		}
 	}
@@ -155,24 +158,23 @@ func (env environment) valuesFiles(
 }
 
 // fileOf reads a file by its path from the chart, from the top of the repository, or from $NAME of another source.
-func (env environment) fileOf(e *entry, spec applicationSpec, root, name string) (string, error) {
+func (f follower) fileOf(e *entry, spec applicationSpec, root, name string) (string, error) {
 	inside := name
 	for _, other := range spec.sources() {
 		if rest, isFromOther := strings.CutPrefix(name, "$"+other.Ref+"/"); isFromOther {
-			root, _ = env.locateSource(other)
+			root, _ = f.locateSource(other)
 			inside = "/" + rest
 		}
 	}
-	missing := fmt.Errorf("its file %s is not in the repository", manifest.WithoutCredentials(name))
-	if root == "" {
-		return "", missing
+	if root == "" || strings.Contains(name, "://") {
+		return "", fmt.Errorf("its file %s is not in this repository", name)
 	}
 	if !strings.HasPrefix(inside, "/") {
 		inside = relativeTo(root, e.path) + "/" + inside
 	}
 	data, err := e.files.Text(filepath.Join(root, cleanPath(inside)))
 	if err != nil {
-		return "", missing
+		return "", fmt.Errorf("its file %s cannot be read: %w", name, cmp.Or(errors.Unwrap(err), err))
 	}
 	return string(data), nil
 }

@@ -52,11 +52,16 @@ func (r *reader) kustomize(e *entry, folder string, overlay map[string]string) e
 		}
 	}
 	e.add(cached.Built)
+	e.resources = map[string]bool{}
+	for _, resource := range cached.Resources {
+		e.resources[filepath.Join(folder, resource)] = true
+	}
 	return err
 }
 
 func (e *entry) add(built manifest.Built) {
-	e.doubts = append(e.doubts, built.Skipped...)
+	e.skipped = append(e.skipped, built.Skipped...)
+	e.isInexact = e.isInexact || built.IsInexact
 	for _, object := range built.Documents {
 		e.objects = append(e.objects, object.Copy())
 	}

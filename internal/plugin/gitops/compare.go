@@ -59,7 +59,8 @@ func (p pair) compare() Comparison {
 			comparison.Environments = append(comparison.Environments, *environment)
 		}
 	}
-	comparison.Gaps = append(comparison.Gaps, p.unreachedChanges()...)
+	comparison.Gaps = slices.Concat(comparison.Gaps,
+		p.namespaceGaps(environmentOf, matched), p.unreachedChanges(), p.submoduleChanges())
 	return comparison
 }
 
@@ -81,7 +82,7 @@ func (m matching) objectsOf(e *entry) (objects []manifest.Document) {
 		object.Origin.EntryPoint, object.Origin.KeptBecause = e.entryPoint(), m.keptBecause(e, object)
 		object.Origin.IsInexact = object.Origin.IsInexact || e.isInexact
 		if e.isApplier() {
-			object.Origin.Applier = e.applier.String()
+			object.Origin.Applier, object.Origin.Release = e.applier.String(), e.release
 		}
 		conceal(&object)
 		objects = append(objects, object)
@@ -101,12 +102,15 @@ func (p pair) gapOf(t twins, m matching) (Gap, bool) {
 		case twin.err != nil:
 			reasons = append(reasons, twin.err.Error())
 		default:
-			for _, doubt := range twin.doubts {
-				reasons = append(reasons, "it uses "+doubt)
+			for _, skipped := range twin.skipped {
+				reasons = append(reasons, "it uses "+skipped)
 			}
 		}
 	}
 	isUnchanged := t[newSide].digest(p[newSide].root()) == t[oldSide].digest(p[oldSide].root())
+	if len(reasons) == 0 && t[newSide] != nil && t[oldSide] != nil && !slices.Equal(t[newSide].follows, t[oldSide].follows) {
+		isUnchanged, reasons = false, []string{"it changes its branch, its repository, or an input that only the cluster has"}
+	}
 	if len(reasons) == 0 || isUnchanged || (t[newSide] == nil && e.parent.descendsFrom(m.isUnread)) {
 		return Gap{}, false
 	}

@@ -180,24 +180,29 @@ func reachedByAppliers(entries []*entry) map[string]bool {
 	return reached
 }
 
-// isNamedFromOutside reports whether an applier that is not at the tree's path may lead there.
-func (r *reader) isNamedFromOutside() (isNamed bool) {
+// pathsNamedFromOutside returns the folders that Kustomizations and Applications name which are not themselves at
+// the tree's path.
+func (r *reader) pathsNamedFromOutside() (named []string) {
 	tree := r.tree
-	if tree.Root == "" || tree.Path == tree.Root || tree.Folder() != tree.Path {
-		return false
+	if tree.Root == "" || tree.Path == tree.Root || tree.Path == manifest.Stdin {
+		return nil
 	}
-	inside := relativeTo(tree.Root, tree.Path)
 	files := tree.View(nil)
 	enters := func(folder string) bool { return !manifest.IsHidden(folder) && folder != tree.Path }
 	// A folder that cannot be listed is none that the user has named.
 	_ = files.Walk(tree.Root, enters, func(file string) {
-		if isNamed || !manifest.IsManifest(file) || !files.Mentions(file, leads) {
+		if file == tree.Path || !manifest.IsManifest(file) || !files.Mentions(file, leads) {
 			return
 		}
 		objects, _ := files.FoundFile(file)
-		isNamed = slices.ContainsFunc(objects, func(object manifest.Document) bool {
-			return slices.Contains(pathsOf(object), inside)
-		})
+		for _, object := range objects {
+			for _, inside := range pathsOf(object) {
+				// Most that name the top are for a chart, or for another repository.
+				if inside != "." {
+					named = append(named, filepath.Join(tree.Root, inside))
+				}
+			}
+		}
 	})
-	return isNamed
+	return named
 }

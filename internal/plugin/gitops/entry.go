@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -26,14 +27,21 @@ type entry struct {
 
 	objects []manifest.Document
 	files   *manifest.Files
+	// resources are the files that only add objects of their own, and so change nothing that was skipped.
+	resources map[string]bool
+	// follows names the inputs that are not in this revision: the URL and the branch of a source, and the ConfigMaps and
+	// Secrets that only the cluster has.
+	follows []string
+	// release names the Helm release of a HelmRelease. Under a new name, the old one is uninstalled first.
+	release string
 	// settings are what else the objects depend on, such as variables and values.
 	settings []string
 	// prunes is true if an object that leaves the source is deleted, and cascades if all go with the applier.
 	prunes, cascades bool
 	// isInexact is true if an input is not known, so that the tool may apply something else.
 	isInexact bool
-	// doubts name what was left out. The objects are the rest.
-	doubts []string
+	// skipped names what was left out. The objects are the rest.
+	skipped []string
 	// err says why there are no objects. isFatal is true if the user has to correct that.
 	err     error
 	isFatal bool
@@ -66,19 +74,34 @@ func (e *entry) entryPoint() string {
 	return strings.Join(parts, ", ")
 }
 
+// outOfReachError is why something cannot be read from here, although nothing is wrong with it.
+type outOfReachError string
+
+func (e outOfReachError) Error() string { return string(e) }
+
+func outOfReach(format string, args ...any) error {
+	return outOfReachError(fmt.Sprintf(format, args...))
+}
+
 // fail notes why the entry cannot be read. That is an error if it plainly holds something that a plan depends on.
 func (e *entry) fail(err error) {
-	e.err, e.isFatal = err, e.isNamed
-	for path := range e.files.Read {
-		e.isFatal = e.isFatal || e.files.Mentions(path, matters)
+	e.err = err
+	_, isOutOfReach := errors.AsType[outOfReachError](err)
+	// What was left out, such as a remote base or a submodule, may be the cause.
+	if isOutOfReach || len(e.skipped) > 0 || strings.Contains(err.Error(), manifest.ErrNotFetched.Error()) {
+		return
 	}
-	// What was left out, such as a remote base, may be the cause.
-	if len(e.doubts) > 0 || strings.Contains(err.Error(), manifest.ErrNotFetched.Error()) {
-		e.isFatal = false
+	e.isFatal = e.isNamed
+	for path := range e.files.Read {
+		if e.files.IsInSubmodule(path) {
+			e.isFatal = false
+			return
+		}
+		e.isFatal = e.isFatal || e.files.Mentions(path, matters)
 	}
 }
 
-// digest changes with anything that the entry's objects depend on.
+// digest changes with anything that the objects depend on which the entry has not read.
 func (e *entry) digest(base string) string {
 	if e == nil {
 		return ""
@@ -88,7 +111,7 @@ func (e *entry) digest(base string) string {
 		inputs = fmt.Appendln(inputs, e.applier.Object["spec"])
 	}
 	for _, path := range slices.Sorted(maps.Keys(e.files.Read)) {
-		if digest := e.files.Read[path]; digest != "" {
+		if digest := e.files.Read[path]; digest != "" && (e.err != nil || !e.resources[path]) {
 			inputs = fmt.Appendln(inputs, relativeTo(base, path), digest)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
@@ -31,7 +32,7 @@ func (p pair) partition() map[*entry]string {
 		for _, e := range r.entries {
 			isKustomization := e.isApplier() && e.path != "" && groupKind(e.applier) == fluxKustomization
 			isFlux[e.top] = isFlux[e.top] || isKustomization
-			isOneCluster[e.top] = isOneCluster[e.top] || (isKustomization && appliesItself([]*entry{e}))
+			isOneCluster[e.top] = isOneCluster[e.top] || (isKustomization && manifest.IsWithin(e.lineage()[0].path, e.path))
 		}
 	}
 	for depth := 0; ; depth++ {

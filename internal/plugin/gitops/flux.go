@@ -61,16 +61,17 @@ func (s kustomizationSpec) cascades() bool {
 	return !s.Suspend && s.DeletionPolicy != "Orphan" && (s.Prune || !mirrorsPrune)
 }
 
-func (env environment) applyKustomization(e *entry) error {
+func (f follower) applyKustomization(e *entry) error {
 	spec, err := specOf[kustomizationSpec](e.applier)
 	if err != nil {
-		e.err = err
-		return nil
+		return outOfReach("%v", err)
 	}
 	spec.setDestination(e)
 	e.prunes, e.cascades = spec.Prune, spec.cascades()
-	if env.openFluxSource(e, spec.SourceRef, spec.Path) == "" {
-		return nil
+	// A change of the variables counts even if the source cannot be read.
+	variables := f.variablesOf(e, spec.PostBuild)
+	if _, err := f.openFluxSource(e, spec.SourceRef, spec.Path); err != nil {
+		return err
 	}
 
 	name, own, err := findOrGenerateKustomization(e.files, e.path)
@@ -87,12 +88,10 @@ func (env environment) applyKustomization(e *entry) error {
 	if err != nil {
 		return e.applier.Errorf("spec", "%v", err)
 	}
-	if err := env.kustomize(e, e.path, map[string]string{name: generated}); err != nil {
+	if err := f.kustomize(e, e.path, map[string]string{name: generated}); err != nil {
 		return err
 	}
-	if spec.PostBuild != nil {
-		err = env.variablesOf(e, *spec.PostBuild).substituteAll(e)
-	}
+	err = variables.substituteAll(e)
 	spec.addCommonMetadata(e.objects)
 	return err
 }

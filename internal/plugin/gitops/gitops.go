@@ -1,7 +1,13 @@
 // Package gitops reads a repository as Flux and Argo CD do, and says what it could not read.
 //
-// An applier is an object that applies others: a Flux Kustomization, a HelmRelease or an Argo CD Application. Reading
-// begins at the folders that hold appliers and that no applier leads to, and follows each applier from there.
+// These terms are used throughout:
+//
+//   - An applier is an object that applies others: a Flux Kustomization, a HelmRelease or an Argo CD Application.
+//   - A unit is a folder at which reading can begin. Its members are its manifests and kustomizations.
+//   - A top is a unit whose appliers lead into the repository, and that no other unit's appliers lead to.
+//   - An entry is a member or an applier, with the objects that were read from it.
+//
+// Reading begins at the tops, and follows each applier from there. Without a top, it reads every unit.
 package gitops
 
 import (
@@ -60,7 +66,7 @@ func Compare(ctx context.Context, old, updated *manifest.Tree, options Options) 
 		}
 		for _, e := range r.entries {
 			// A commit may well repair what was broken, so on the old side only the named path must be readable.
-			if e.isFatal && (r == sides[0] || e.isNamed) {
+			if e.isFatal && (r == sides[newSide] || e.isNamed) {
 				return Comparison{}, e.err
 			}
 		}
@@ -82,35 +88,50 @@ func (p pair) read(ctx context.Context) {
 func (p pair) readFrom(ctx context.Context, start func(*reader) string) {
 	var units [2][]unit
 	var tops, reached [2]map[string]bool
-	for i, r := range p {
+	for side, r := range p {
 		r.start = start(r)
-		units[i] = r.discover()
-		r.followTops(ctx, units[i])
-		tops[i], reached[i] = r.topNames(), r.reachedUnits(units[i])
+		units[side] = r.discover()
+		r.followTops(ctx, units[side])
+		tops[side], reached[side] = r.topNames(), r.reachedUnits(units[side])
 	}
-	for i, r := range p {
-		other := 1 - i
-		// At the top of a repository that has appliers, nothing else is applied. Below it, the user has named a path.
-		readsAll := len(tops[i])+len(tops[other]) == 0 || r.start != r.root()
-		r.readUnits(ctx, slices.DeleteFunc(units[i], func(u unit) bool {
-			isWanted := tops[other][u.name] || (readsAll && !reached[other][u.name])
-			return !isWanted || tops[i][u.name] || reached[i][u.name]
-		}))
+	hasTops := len(tops[newSide])+len(tops[oldSide]) > 0
+	for side, r := range p {
+		other := newSide + oldSide - side
+		var rest []unit
+		for _, u := range units[side] {
+			switch {
+			case tops[side][u.name], reached[side][u.name]:
+				// It is read already.
+			case tops[other][u.name]:
+				rest = append(rest, u)
+			case reached[other][u.name]:
+				// Its applier is what the commit adds or removes.
+			case !hasTops, r.start != r.root():
+				// Below the top of the repository, the user has named what is to be read.
+				rest = append(rest, u)
+			}
+		}
+		r.readUnits(ctx, rest)
 	}
 }
 
-// readFromOutside is for a path that an applier elsewhere in the repository names. What that applies depends on its
-// variables and patches, so the whole repository is read, and all else is then left out.
+// readFromOutside is for a path into which an applier elsewhere in the repository leads. What that applies depends on
+// its variables and patches, so the whole repository is read, and all else is then left out.
 func (p pair) readFromOutside(ctx context.Context) bool {
-	if !slices.ContainsFunc(p[:], (*reader).isNamedFromOutside) {
-		return false
-	}
-	p.readFrom(ctx, (*reader).root)
+	isLedInto, isBelow := false, false
 	for _, r := range p {
-		r.start = r.tree.Path
-		r.entries = slices.DeleteFunc(r.entries, func(e *entry) bool {
-			return !e.descendsFrom(func(above *entry) bool { return above.isApplier() && above.path == r.tree.Path })
-		})
+		for _, named := range r.pathsNamedFromOutside() {
+			isLedInto = isLedInto || manifest.IsWithin(named, r.tree.Path)
+			isBelow = isBelow || manifest.IsWithin(r.tree.Path, named)
+		}
 	}
-	return len(p[0].entries)+len(p[1].entries) > 0
+	if isLedInto {
+		p.readFrom(ctx, (*reader).root)
+	}
+	for _, r := range p {
+		r.start, r.isBelowAnApplier = r.tree.Path, isBelow
+		isWanted := func(e *entry) bool { return e.isApplier() && manifest.IsWithin(e.path, r.tree.Path) }
+		r.entries = slices.DeleteFunc(r.entries, func(e *entry) bool { return !e.descendsFrom(isWanted) })
+	}
+	return len(p[newSide].entries)+len(p[oldSide].entries) > 0
 }

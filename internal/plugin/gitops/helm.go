@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,7 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/konfig"
 
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
+	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
 // release is one use of a chart.
@@ -26,13 +27,12 @@ type release struct {
 	Values, Flags []string
 }
 
-// renderChart returns what helm template prints. It returns nil, and notes why, if the chart cannot be rendered here.
+// renderChart returns what helm template prints.
 func (r *reader) renderChart(ctx context.Context, e *entry, chart string, use release) ([]byte, error) {
 	key := e.files.ReadAll(chart) + jsonOf(use)
 	e.settings = append(e.settings, jsonOf(use))
 	if !manifest.HasHelm() {
-		e.err = errors.New("there is no helm on PATH to render its chart")
-		return nil, nil
+		return nil, outOfReach("there is no helm on PATH to render its chart")
 	}
 	if cached, exists := r.builds[key]; exists {
 		return cached.rendered, nil
@@ -45,8 +45,7 @@ func (r *reader) renderChart(ctx context.Context, e *entry, chart string, use re
 	err = fmt.Errorf("rendering %s: %w", r.tree.Name(chart), err)
 	// The tool would fetch the dependencies, and has all the values.
 	if strings.Contains(err.Error(), "missing in charts/ directory") || e.isInexact {
-		e.err = err
-		return nil, nil
+		return nil, outOfReach("%v", err)
 	}
 	return nil, err
 }
@@ -58,7 +57,13 @@ func helmTemplate(ctx context.Context, chart string, use release) ([]byte, error
 	}
 	defer os.RemoveAll(scratch)
 	// A chart's schema can refer to URLs, which helm would fetch.
-	args := []string{"template", "--include-crds", "--skip-schema-validation", "--namespace=" + use.Namespace}
+	args := []string{"template", "--skip-schema-validation", "--namespace=" + use.Namespace}
+	// Charts ask whether the cluster has a kind before they use it.
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		if render.IsOurs(kind) {
+			args = append(args, fmt.Sprintf("--api-versions=%s,%[1]s/%s", kind.GroupVersion(), kind.Kind))
+		}
+	}
 	for i, values := range use.Values {
 		file := filepath.Join(scratch, strconv.Itoa(i))
 		if err := os.WriteFile(file, []byte(values), 0o600); err != nil {
@@ -74,7 +79,7 @@ func helmTemplate(ctx context.Context, chart string, use release) ([]byte, error
 	if err != nil {
 		return nil, fmt.Errorf("helm: %s", cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()))
 	}
-	return append(rendered, '\n'), nil
+	return rendered, nil
 }
 
 // addRendered adds the objects of a rendered chart to an entry.
@@ -104,12 +109,13 @@ type releaseSpec struct {
 			IgnoreMissingValuesFiles bool      `json:"ignoreMissingValuesFiles"`
 		} `json:"spec"`
 	} `json:"chart"`
-	ChartRef      reference      `json:"chartRef"`
-	ReleaseName   string         `json:"releaseName"`
-	Suspend       bool           `json:"suspend"`
-	Values        map[string]any `json:"values"`
-	ValuesFrom    []reference    `json:"valuesFrom"`
-	PostRenderers []struct {
+	ChartRef         reference      `json:"chartRef"`
+	ReleaseName      string         `json:"releaseName"`
+	StorageNamespace string         `json:"storageNamespace"`
+	Suspend          bool           `json:"suspend"`
+	Values           map[string]any `json:"values"`
+	ValuesFrom       []reference    `json:"valuesFrom"`
+	PostRenderers    []struct {
 		Kustomize map[string]any `json:"kustomize"`
 	} `json:"postRenderers"`
 }
@@ -117,11 +123,10 @@ type releaseSpec struct {
 func (s releaseSpec) source() reference { return cmp.Or(s.ChartRef, s.Chart.Spec.SourceRef) }
 
 // applyRelease renders a HelmRelease.
-func (env environment) applyRelease(ctx context.Context, e *entry) error {
+func (f follower) applyRelease(ctx context.Context, e *entry) error {
 	spec, err := specOf[releaseSpec](e.applier)
 	if err != nil {
-		e.err = err
-		return nil
+		return outOfReach("%v", err)
 	}
 	spec.setDestination(e)
 	e.prunes, e.cascades = true, !spec.Suspend
@@ -129,29 +134,29 @@ func (env environment) applyRelease(ctx context.Context, e *entry) error {
 		Name:      cmp.Or(spec.ReleaseName, strings.TrimPrefix(spec.TargetNamespace+"-"+e.applier.GetName(), "-")),
 		Namespace: cmp.Or(spec.TargetNamespace, e.applier.GetNamespace()),
 	}
-	env.addValuesFrom(e, &use, spec.ValuesFrom)
+	f.addValuesFrom(e, &use, spec.ValuesFrom)
 	use.Values = append(use.Values, jsonOf(spec.Values))
 	e.settings = append(e.settings, jsonOf(use))
-	root := env.openFluxSource(e, spec.source(), spec.Chart.Spec.Chart)
-	if root == "" {
-		return nil
+	e.release = use.Namespace + "/" + use.Name + " " + cmp.Or(spec.StorageNamespace, e.applier.GetNamespace())
+	root, err := f.openFluxSource(e, spec.source(), spec.Chart.Spec.Chart)
+	if err != nil {
+		return err
 	}
 
 	var fromFiles []string
 	for _, name := range spec.Chart.Spec.ValuesFiles {
 		values, err := e.files.Text(filepath.Join(root, cleanPath(name)))
 		if err != nil && !spec.Chart.Spec.IgnoreMissingValuesFiles {
-			e.err = fmt.Errorf("its values file %s cannot be read", name)
-			return nil
+			return outOfReach("its values file %s cannot be read", name)
 		}
 		fromFiles = append(fromFiles, string(values))
 	}
 	use.Values = append(fromFiles, use.Values...)
-	rendered, err := env.renderChart(ctx, e, e.path, use)
-	if rendered == nil {
+	rendered, err := f.renderChart(ctx, e, e.path, use)
+	if err != nil {
 		return err
 	}
-	if err := env.postRender(e, spec, rendered); err != nil {
+	if err := f.postRender(e, spec, rendered); err != nil {
 		return err
 	}
 	defaultNamespace(e.objects, use.Namespace)
@@ -159,9 +164,9 @@ func (env environment) applyRelease(ctx context.Context, e *entry) error {
 	return nil
 }
 
-func (env environment) addValuesFrom(e *entry, use *release, references []reference) {
+func (f follower) addValuesFrom(e *entry, use *release, references []reference) {
 	for _, from := range references {
-		object, exists := env.lookUp(e.applier, from)
+		object, exists := f.lookUp(e.applier, from)
 		var values string
 		if exists {
 			values = dataOf(object)[cmp.Or(from.ValuesKey, "values.yaml")]
@@ -169,12 +174,13 @@ func (env environment) addValuesFrom(e *entry, use *release, references []refere
 		e.isInexact = e.isInexact || !exists || opaque.MatchString(values)
 		switch {
 		case !exists && from.Optional:
+			e.follows = append(e.follows, from.String())
 		case !exists:
-			e.doubts = append(e.doubts, "the values in "+from.String()+", which is not in the repository")
+			e.skipped = append(e.skipped, "the values in "+from.String()+", which is not in the repository")
 		case from.TargetPath != "":
 			use.Flags = append(use.Flags, "--set="+from.TargetPath+"="+escapeCommas(values))
 		case strings.HasPrefix(values, encryptedPrefix):
-			e.doubts, e.settings = append(e.doubts, "the encrypted values in "+from.String()), append(e.settings, values)
+			e.skipped, e.settings = append(e.skipped, "the encrypted values in "+from.String()), append(e.settings, values)
 		default:
 			use.Values = append(use.Values, values)
 		}
@@ -190,9 +196,9 @@ func escapeCommas(value string) string {
 }
 
 // postRender adds a chart's objects to an entry, under the patches and images of a HelmRelease.
-func (env environment) postRender(e *entry, spec releaseSpec, rendered []byte) error {
+func (f follower) postRender(e *entry, spec releaseSpec, rendered []byte) error {
 	if len(spec.PostRenderers) == 0 {
-		return env.addRendered(e, e.path, rendered)
+		return f.addRendered(e, e.path, rendered)
 	}
 	const input = "helm template"
 	for i, step := range spec.PostRenderers {
@@ -211,5 +217,5 @@ func (env environment) postRender(e *entry, spec releaseSpec, rendered []byte) e
 			rendered = append(rendered, "---\n"+jsonOf(object.Object)+"\n"...)
 		}
 	}
-	return env.addRendered(e, e.path, rendered)
+	return f.addRendered(e, e.path, rendered)
 }

@@ -56,7 +56,8 @@ func (m matching) keptBecause(e *entry, object manifest.Document) string {
 		}
 	}
 	switch {
-	case successor != nil && !successor.prunes:
+	// The applier may act on the commit before it has its own new spec.
+	case successor != nil && !successor.prunes && !e.prunes:
 		return successor.applier.String() + " does not prune"
 	case !isCascade:
 		return ""

@@ -1,7 +1,6 @@
 package gitops
 
 import (
-	"fmt"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -53,10 +52,10 @@ func canonical(url string) string { return urlParts.ReplaceAllString(strings.ToL
 
 // isThisRepository reports whether a URL, which may be unknown, is that of the repository that is being read.
 // hasPath is true if this one has the folder that the applier names.
-func (env environment) isThisRepository(url string, hasPath bool) bool {
-	own := slices.Concat(env.tree.Remotes, env.options.URLs)
+func (f follower) isThisRepository(url string, hasPath bool) bool {
+	own := slices.Concat(f.tree.Remotes, f.options.URLs)
 	bootstrap := render.Key{Kind: "GitRepository", Namespace: bootstrapName, Name: bootstrapName}
-	if source, exists := env.known[bootstrap]; exists {
+	if source, exists := f.known[bootstrap]; exists {
 		own = append(own, text(source, "spec", "url"))
 	}
 	if len(own) == 0 || url == "" {
@@ -69,40 +68,40 @@ func (env environment) isThisRepository(url string, hasPath bool) bool {
 	})
 }
 
-// openFluxSource points an entry at a path of a Flux source. It returns the top of the repository, or "" if the
-// source is something else.
-func (env environment) openFluxSource(e *entry, to reference, inside string) (root string) {
+// openFluxSource points an entry at a path of a Flux source, and returns the top of the repository.
+func (f follower) openFluxSource(e *entry, to reference, inside string) (root string, err error) {
 	var spec struct {
 		URL    string  `json:"url"`
 		Ignore *string `json:"ignore"`
 		Ref    struct {
+			Branch string `json:"branch"`
+			Name   string `json:"name"`
 			Tag    string `json:"tag"`
 			Semver string `json:"semver"`
 			Commit string `json:"commit"`
 		} `json:"ref"`
 	}
-	if source, exists := env.lookUp(e.applier, to); exists {
+	if source, exists := f.lookUp(e.applier, to); exists {
 		e.settings = append(e.settings, jsonOf(source.Object["spec"]))
 		_, _ = source.DecodePart("spec", []byte(jsonOf(source.Object["spec"])), &spec) // Flux ignores a broken one too.
 	}
+	e.follows = append(e.follows, canonical(spec.URL)+" "+spec.Ref.Branch+spec.Ref.Name)
 	inside = cleanPath(inside)
-	root, exists := env.locate(inside)
+	root, exists := f.locate(inside)
 	switch {
-	case to.Kind != "GitRepository" || (to.Name != bootstrapName && !env.isThisRepository(spec.URL, exists && inside != ".")):
-		e.err = fmt.Errorf("its source, %s, is not this repository", to)
-	case spec.Ref.Tag+spec.Ref.Semver+spec.Ref.Commit != "":
-		e.err = fmt.Errorf("its source, %s, follows a tag or a commit, and not the branch", to)
+	case to.Kind != "GitRepository" || (to.Name != bootstrapName && !f.isThisRepository(spec.URL, exists && inside != ".")):
+		return "", outOfReach("its source, %s, is not this repository", to)
+	case spec.Ref.Tag+spec.Ref.Semver+spec.Ref.Commit != "", strings.HasPrefix(spec.Ref.Name, "refs/tags/"):
+		return "", outOfReach("its source, %s, follows a tag or a commit, and not the branch", to)
 	case !exists:
-		e.err = errNoPath(inside)
-	default:
-		e.path = filepath.Join(root, inside)
-		e.files.Hides = env.ignores.of(root, spec.Ignore, true)
-		return root
+		return "", outOfReach("its path %s does not exist", inside)
+	case f.tree.IsInSubmodule(filepath.Join(root, inside)):
+		return "", outOfReach("its path %s is in a git submodule", inside)
 	}
-	return ""
+	e.path = filepath.Join(root, inside)
+	e.files.Hides = f.ignores.of(root, spec.Ignore, true)
+	return root, nil
 }
-
-func errNoPath(inside string) error { return fmt.Errorf("its path %s does not exist", inside) }
 
 // plainView hides what a .sourceignore names, since that shows that Flux applies the folder.
 func (r *reader) plainView() *manifest.Files { return r.tree.View(r.ignores.of(r.root(), nil, false)) }

@@ -31,6 +31,19 @@ func (p pair) unreachedChanges() (gaps []Gap) {
 	return gaps
 }
 
+// submoduleChanges reports the git submodules that point to another commit.
+func (p pair) submoduleChanges() (gaps []Gap) {
+	updated, old := p[newSide].tree.Submodules, p[oldSide].tree.Submodules
+	all := slices.AppendSeq(slices.Collect(maps.Keys(updated)), maps.Keys(old))
+	slices.Sort(all)
+	for _, path := range slices.Compact(all) {
+		if updated[path] != old[path] {
+			gaps = append(gaps, Gap{Kind: FolderKind, Name: path, Why: "it is a git submodule"})
+		}
+	}
+	return gaps
+}
+
 // surveyed is a file that may say what is applied.
 type surveyed struct {
 	digest string
@@ -53,16 +66,21 @@ func (r *reader) survey(hasGenerator bool) map[string]surveyed {
 		}
 	}
 	files := r.plainView()
-	var visit func(folder, chart string)
-	visit = func(folder, chart string) {
+	// inKustomization is true within a kustomization that nothing has read, where any file may be a patch or an input.
+	var visit func(folder, chart string, inKustomization bool)
+	visit = func(folder, chart string, inKustomization bool) {
+		if kustomization := files.KustomizationIn(folder); kustomization != "" {
+			inKustomization = !isRead[kustomization]
+		}
 		if chart == "" && manifest.IsChart(folder) {
 			chart = folder
 		}
 		inner, folders, _ := files.List(folder) // The search has reported what cannot be listed.
 		for _, file := range slices.DeleteFunc(inner, manifest.IsHidden) {
 			isTemplate := slices.Contains([]string{".jsonnet", ".libsonnet", ".cue"}, filepath.Ext(file))
-			isManifest := manifest.IsManifest(file) && (hasGenerator || isRead[file] || files.Mentions(file, looksLikeManifest))
-			if chart == "" && !isTemplate && !isManifest && !manifest.IsKustomization(file) {
+			isManifest := manifest.IsManifest(file) && (hasGenerator || files.Mentions(file, looksLikeManifest))
+			isInput := chart != "" || (inKustomization && filepath.Ext(file) != ".md") || manifest.IsKustomization(file)
+			if !isTemplate && !isManifest && !isInput && !isRead[file] {
 				continue
 			}
 			_, _ = files.Bytes(file)
@@ -75,9 +93,9 @@ func (r *reader) survey(hasGenerator bool) map[string]surveyed {
 			}
 		}
 		for _, below := range slices.DeleteFunc(folders, manifest.IsHidden) {
-			visit(below, chart)
+			visit(below, chart, inKustomization)
 		}
 	}
-	visit(r.start, "")
+	visit(r.start, "", false)
 	return found
 }

@@ -31,18 +31,22 @@ type variables struct {
 	keepsOthers bool
 }
 
-func (env environment) variablesOf(e *entry, spec postBuild) variables {
+func (f follower) variablesOf(e *entry, spec *postBuild) variables {
+	if spec == nil {
+		return variables{isOff: true}
+	}
 	v := variables{values: map[string]string{}}
-	maps.Copy(v.values, env.options.Variables)
+	maps.Copy(v.values, f.options.Variables)
 	for _, from := range spec.SubstituteFrom {
 		from.Namespace = ""
-		object, exists := env.lookUp(e.applier, from)
-		v.isIncomplete = v.isIncomplete || !exists
+		object, exists := f.lookUp(e.applier, from)
 		if exists {
-			v.set(dataOf(object), env.options.Variables)
+			v.set(dataOf(object), f.options.Variables)
+		} else {
+			v.isIncomplete, e.follows = true, append(e.follows, from.String())
 		}
 	}
-	v.set(spec.Substitute, env.options.Variables)
+	v.set(spec.Substitute, f.options.Variables)
 	v.isOff = len(v.values) == 0 && !v.isIncomplete && spec.Strategy != "Always"
 	e.settings = append(e.settings, jsonOf(v.values))
 	return v

@@ -28,6 +28,8 @@ type Origin struct {
 	EntryPoint string
 	// Applier names the Flux Kustomization, the HelmRelease or the Application that applies it, if any.
 	Applier string
+	// Release names its Helm release, if a HelmRelease applies it.
+	Release string
 	// KeptBecause says why it would stay in the cluster if it left Git, or is "" if it would be pruned.
 	KeptBecause string
 	// Opaque holds the fields whose value is encrypted or has an unresolved variable, with their text. The

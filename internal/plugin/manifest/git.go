@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -47,6 +48,30 @@ func repositoryAt(ctx context.Context, folder string) (top string, remotes []str
 	return withoutLinks(filepath.FromSlash(top)), remotes
 }
 
+var gitlink = regexp.MustCompile(`^160000 (\w+) \d\t(.*)$`)
+
+// submodulesIn reads the submodules from git's index.
+func submodulesIn(ctx context.Context, top string, env []string) map[string]string {
+	staged, _ := git(ctx, top, env, "ls-files", "-z", "--stage") // The same repository has just answered.
+	submodules := map[string]string{}
+	for line := range strings.SplitSeq(staged, "\x00") {
+		if match := gitlink.FindStringSubmatch(line); match != nil {
+			submodules[match[2]] = match[1]
+		}
+	}
+	return submodules
+}
+
+// IsInSubmodule reports whether a path is a git submodule, or lies in one.
+func (t *Tree) IsInSubmodule(path string) bool {
+	for submodule := range t.Submodules {
+		if IsWithin(path, filepath.Join(t.Root, submodule)) {
+			return true
+		}
+	}
+	return false
+}
+
 // findRepository is for a path on disk. Beside a revision, it hides what a commit would not hold.
 func (t *Tree) findRepository(ctx context.Context, besideRevision bool) {
 	folder := t.Folder()
@@ -63,7 +88,10 @@ func (t *Tree) findRepository(ctx context.Context, besideRevision bool) {
 	}
 	// If that fails, the files count as added, which hides no change.
 	ignored, _ := git(ctx, t.Root, nil, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-	t.gitIgnored = map[string]bool{}
+	t.gitIgnored, t.Submodules = map[string]bool{}, submodulesIn(ctx, t.Root, nil)
+	for submodule := range t.Submodules {
+		ignored += "\x00" + submodule
+	}
 	for name := range strings.SplitSeq(ignored, "\x00") {
 		if path := filepath.Join(t.Root, name); !IsWithin(t.Path, path) {
 			t.gitIgnored[path] = true
@@ -94,6 +122,7 @@ func (t *Tree) checkOut(ctx context.Context) error {
 			return err
 		}
 	}
+	t.Submodules = submodulesIn(ctx, top, env)
 	t.Root, t.Ceiling, t.Remotes, t.Path = root, root, remotes, withoutLinks(filepath.Join(root, inside))
 	return nil
 }

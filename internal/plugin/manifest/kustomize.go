@@ -28,8 +28,12 @@ type Build struct {
 // Built is the output of a build.
 type Built struct {
 	Documents []Document
-	// Skipped names the remote bases and the charts that were left out.
+	// Skipped names the remote bases, the charts and the plugins that were left out.
 	Skipped []string
+	// IsInexact is true if something was left out that can change the other objects.
+	IsInexact bool
+	// Resources are the files that kustomizations list as resources, by their path from the built folder.
+	Resources []string
 	// HasCharts is true if helm has read files too.
 	HasCharts bool
 }
@@ -42,7 +46,7 @@ func (f *Files) Kustomize(folder string, build Build) (Built, error) {
 	}
 	resources, err := r.run()
 	if err != nil {
-		message := strings.ReplaceAll(err.Error(), cmp.Or(f.Root, workingDirectory())+separatorText, "")
+		message := strings.ReplaceAll(WithoutCredentials(err.Error()), cmp.Or(f.Root, workingDirectory())+separatorText, "")
 		return r.built, cmp.Or(r.parseErr, fmt.Errorf("building %s: %s", f.Name(folder), message))
 	}
 	for _, resource := range resources.Resources() {

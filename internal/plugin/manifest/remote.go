@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
@@ -28,7 +29,10 @@ var ErrNotFetched = errors.New("nothing is fetched without --fetch")
 
 var remoteBase = regexp.MustCompile(`^(?:[a-z+]+:(?://|:)|[\w.-]+@[\w.-]+[:/]|github\.com[:/])`)
 
-// withoutRemote leaves out of a kustomization what would have to be fetched, so that the rest can be built.
+// pluginConfig matches the configuration of a program that kustomize would run, such as KSOPS.
+var pluginConfig = regexp.MustCompile(`config\.k(?:ubernetes|8s)\.io/function|kind:\s*ksops`)
+
+// withoutRemote leaves out of a kustomization what would have to be fetched or run, so that the rest can be built.
 func (r *recorder) withoutRemote(folder string, data []byte) []byte {
 	var k types.Kustomization
 	if k.Unmarshal(data) != nil {
@@ -43,7 +47,21 @@ func (r *recorder) withoutRemote(folder string, data []byte) []byte {
 		r.built.Skipped = append(r.built.Skipped, "the remote base "+WithoutCredentials(resource))
 		return true
 	}
-	k.Resources, k.Components = slices.DeleteFunc(k.Resources, isRemote), slices.DeleteFunc(k.Components, isRemote)
+	isPlugin := func(name string) bool {
+		if !r.files.Mentions(filepath.Join(folder, name), pluginConfig) {
+			return false
+		}
+		r.built.Skipped = append(r.built.Skipped, "the kustomize plugin of "+name)
+		return true
+	}
+	k.Resources, k.Generators = slices.DeleteFunc(k.Resources, isRemote), slices.DeleteFunc(k.Generators, isPlugin)
+	changers := len(k.Components) + len(k.Transformers)
+	k.Components, k.Transformers = slices.DeleteFunc(k.Components, isRemote), slices.DeleteFunc(k.Transformers, isPlugin)
+	r.built.IsInexact = r.built.IsInexact || len(k.Components)+len(k.Transformers) < changers
+	for _, resource := range k.Resources {
+		relative, _ := filepath.Rel(r.folder, filepath.Join(folder, resource)) // Both are absolute.
+		r.built.Resources = append(r.built.Resources, relative)
+	}
 
 	home := cmp.Or(cmp.Or(k.HelmGlobals, &types.HelmGlobals{}).ChartHome, types.HelmDefaultHome)
 	k.HelmCharts = slices.DeleteFunc(k.HelmCharts, func(chart types.HelmChart) bool {
@@ -77,10 +95,20 @@ func (r *recorder) canRender(home string, chart types.HelmChart) bool {
 	return false
 }
 
-var credentials = regexp.MustCompile(`//[^/@\s]*@`)
+var (
+	userInfo  = regexp.MustCompile(`//[^/@\s]*@`)
+	parameter = regexp.MustCompile(`[?&][\w.-]+=[^&\s"';]*`)
+)
 
-// WithoutCredentials removes the user and the password from each URL in a text.
-func WithoutCredentials(text string) string { return credentials.ReplaceAllString(text, "//") }
+// WithoutCredentials removes the user, the password and all parameters but the revision from each URL in a text.
+func WithoutCredentials(text string) string {
+	return parameter.ReplaceAllStringFunc(userInfo.ReplaceAllString(text, "//"), func(found string) string {
+		if strings.HasPrefix(found[1:], "ref=") {
+			return found
+		}
+		return ""
+	})
+}
 
 // forbidFetching keeps kustomize off the network, until restore is called. It has no option for that, and
 // takes a URL in place of any file.

@@ -26,6 +26,8 @@ type Tree struct {
 	Ceiling string
 	// Remotes are the URLs of the git repository.
 	Remotes []string
+	// Submodules holds the commit of each git submodule, by its path from Root. A revision has none of their files.
+	Submodules map[string]string
 
 	revision string
 	// scratch is the temporary folder into which the revision is checked out.
@@ -88,7 +90,7 @@ func areCopies(a, b *Tree) {
 			a.Ceiling, b.Ceiling = filepath.Dir(a.Ceiling), filepath.Dir(b.Ceiling)
 		}
 	}
-	a.Root, b.Root = "", ""
+	a.Root, b.Root, a.Submodules, b.Submodules = "", "", nil, nil
 }
 
 // Empty returns a tree that lacks the same path.

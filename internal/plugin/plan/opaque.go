@@ -2,6 +2,7 @@ package plan
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -9,11 +10,14 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
+var variable = regexp.MustCompile(`\$\{\w+\}`)
+
 func describeOpaque(text string) string {
 	if strings.Contains(text, "ENC[") {
 		return "encrypted"
 	}
-	return text + ", which has no value here (--set gives one)"
+	// The rest of the text may come from a Secret.
+	return "made from " + list(variable.FindAllString(text, -1)) + ", which has no value here (--set gives one)"
 }
 
 // opaqueChanges describes the opaque values that differ between two items, either of which may be nil.

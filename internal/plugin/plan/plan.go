@@ -103,9 +103,7 @@ func (p *Planner) Plan(ctx context.Context) ([]Change, error) {
 		switch {
 		case updated == nil && p.keeps(key):
 		case key.Kind == render.NamespaceKind, key.Kind == render.CRDKind:
-			if p.isPruned(key) {
-				o.containerRemoval()
-			}
+			o.container(old, updated)
 		case !render.IsOurs(all[key].GroupVersionKind()):
 		case updated == nil:
 			o.removal(old)

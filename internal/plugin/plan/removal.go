@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -80,44 +81,80 @@ func (p *Planner) isPruned(key render.Key) bool {
 }
 
 const howToKeep = "Keep it in Git, or first merge a commit that annotates it with " +
-	"kustomize.toolkit.fluxcd.io/prune: disabled or argocd.argoproj.io/sync-options: Prune=false,Delete=false"
+	"kustomize.toolkit.fluxcd.io/prune: disabled, argocd.argoproj.io/sync-options: Prune=false,Delete=false " +
+	"or helm.sh/resource-policy: keep"
 
-// containerRemoval reports a Namespace or a CRD whose deletion takes the operator's objects with it.
-func (o *objectPlan) containerRemoval() {
-	if o.key.Kind == render.CRDKind {
-		if strings.HasSuffix(o.key.Name, "."+v1.GroupVersion.Group) {
-			o.add(DataLoss, "removed, which deletes every object of that kind. %s", howToKeep)
-		}
+// container reports a Namespace or a CRD whose deletion would take the operator's objects with it.
+func (o *objectPlan) container(old, updated *render.Item) {
+	if old == nil || old.Origin.KeptBecause != "" {
 		return
 	}
-	var hasCluster bool
+	if updated != nil && updated.Origin.EntryPoint == old.Origin.EntryPoint && !isReinstalled(old, updated) {
+		return
+	}
+	harm := o.harmOfDeletion()
+	switch name := old.Origin.Opaque["metadata.name"]; {
+	case updated == nil && harm == "" && name != "":
+		o.add(Unknown, "removed with all that is in it. Its name is %s", describeOpaque(name))
+	case harm == "":
+	case updated == nil:
+		o.add(DataLoss, "removed, which %s", harm)
+	case isReinstalled(old, updated):
+		o.add(DataLoss, "removed with its Helm release, which %s", harm)
+	default:
+		o.move(old, updated)
+	}
+}
+
+// harmOfDeletion says what deleting the Namespace or the CRD does to the operator's objects, or gives "".
+func (o *objectPlan) harmOfDeletion() string {
+	if o.key.Kind == render.CRDKind {
+		if !strings.HasSuffix(o.key.Name, "."+v1.GroupVersion.Group) {
+			return ""
+		}
+		return "deletes every object of that kind. " + howToKeep
+	}
 	var deployments []string
 	// A repository may keep its Namespaces apart from what runs in them.
 	for _, set := range slices.Concat([]render.Set{o.Old}, o.Neighbours) {
 		if set[o.key] != nil && set[o.key] != o.Old[o.key] {
 			continue
 		}
+		if set[render.Key{Kind: v1.ClusterKind, Name: o.key.Name}] != nil {
+			return "deletes the volumes of RestateCluster " + o.key.Name + ". " + howToKeep
+		}
 		for key := range set {
-			hasCluster = hasCluster || key == render.Key{Kind: v1.ClusterKind, Name: o.key.Name}
 			if key.Kind == v1beta1.DeploymentKind && key.Namespace == o.key.Name {
 				deployments = append(deployments, key.Name)
 			}
 		}
 	}
-	slices.Sort(deployments)
-	if hasCluster {
-		o.add(DataLoss, "removed, which deletes the volumes of RestateCluster %s. %s", o.key.Name, howToKeep)
-	} else if len(deployments) > 0 {
-		o.add(DataLoss, "removed, which stops %s at once and strands unfinished invocations. "+
-			"Remove the Namespace in a later commit, after the drain", list(slices.Compact(deployments)))
+	if len(deployments) == 0 {
+		return ""
 	}
+	slices.Sort(deployments)
+	return "stops " + list(slices.Compact(deployments)) + " at once and strands unfinished invocations. " +
+		"Remove the Namespace in a later commit, after the drain"
 }
 
-// move reports an object that another applier takes over. Which of the two acts first is up to the tool.
+// isReinstalled reports whether a HelmRelease changes its release's name, and so uninstalls the old release first.
+func isReinstalled(old, updated *render.Item) bool {
+	was, is := old.Origin, updated.Origin
+	return was.Applier == is.Applier && was.Release != is.Release && was.KeptBecause == ""
+}
+
+// move reports an object that something else applies from now on.
 func (o *objectPlan) move(old, updated *render.Item) {
-	was, is := old.Origin.Applier, updated.Origin.Applier
-	if was != "" && is != "" && was != is && old.Origin.KeptBecause == "" {
+	switch was, is := old.Origin, updated.Origin; {
+	case was.KeptBecause != "", o.Live != nil:
+	case isReinstalled(old, updated):
+		o.add(Update, "is deleted and made again, because its Helm release gets another name or namespace")
+		o.removal(old)
+	case was.Applier != "" && is.Applier != "" && was.Applier != is.Applier:
 		o.add(Unknown, "moves from %s to %s, and is deleted if the first prunes it before the second has applied it. "+
-			"Turn pruning off for it in a commit before this one", was, is)
+			"Turn pruning off for it in a commit before this one", was.Applier, is.Applier)
+	case was.Applier == is.Applier && was.EntryPoint != is.EntryPoint:
+		o.add(Unknown, "moves here from %s. That deletes it, unless the two are applied together",
+			cmp.Or(was.EntryPoint, "the top folder"))
 	}
 }
