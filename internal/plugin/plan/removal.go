@@ -89,7 +89,8 @@ func (o *objectPlan) container(old, updated *render.Item) {
 	if old == nil || old.Origin.KeptBecause != "" {
 		return
 	}
-	if updated != nil && updated.Origin.EntryPoint == old.Origin.EntryPoint && !isReinstalled(old, updated) {
+	// Package gitops reports a move between folders, since several of them may define the same Namespace.
+	if updated != nil && updated.Origin.Applier == old.Origin.Applier && !isReinstalled(old, updated) {
 		return
 	}
 	harm := o.harmOfDeletion()
