@@ -37,10 +37,12 @@ func (o *objectPlan) removal(old *render.Item) {
 }
 
 func (o *objectPlan) clusterRemoval(c *v1.RestateCluster) {
-	switch namespace := (render.Key{Kind: render.NamespaceKind, Name: c.Name}); {
+	namespace := render.Key{Kind: render.NamespaceKind, Name: c.Name}
+	was, is := o.Old[namespace], o.New[namespace]
+	switch {
 	case o.before.Cluster(c).DeletionPolicy() == v1.Delete:
 		o.add(DataLoss, "removed, and its volumes are deleted")
-	case o.isPruned(namespace):
+	case o.isPruned(namespace), was != nil && is != nil && isReinstalled(was, is):
 		o.add(Remove, "removed with its Namespace")
 	default:
 		o.add(Remove, "removed, volumes kept")
