@@ -43,7 +43,8 @@ func (r *reader) kustomize(e *entry, folder string, overlay map[string]string) e
 	if !exists || cached.HasCharts || !cached.isCurrent(e.files, folder) {
 		files := e.files.View(e.files.Hides)
 		cached = cachedBuild{inputs: map[string]string{}}
-		cached.Built, err = files.Kustomize(folder, manifest.Build{Overlay: overlay, Keeps: isRead, Fetches: r.options.Fetches})
+		build := manifest.Build{Overlay: overlay, Keeps: isRead, Fetches: r.options.Fetches}
+		cached.Built, err = files.Kustomize(folder, build)
 		for path, digest := range files.Read {
 			cached.inputs[relativeTo(folder, path)], e.files.Read[path] = digest, digest
 		}

@@ -108,7 +108,8 @@ func (p pair) gapOf(t twins, m matching) (Gap, bool) {
 		}
 	}
 	isUnchanged := t[newSide].digest(p[newSide].root()) == t[oldSide].digest(p[oldSide].root())
-	if len(reasons) == 0 && t[newSide] != nil && t[oldSide] != nil && !slices.Equal(t[newSide].follows, t[oldSide].follows) {
+	isOnBothSides := t[newSide] != nil && t[oldSide] != nil
+	if len(reasons) == 0 && isOnBothSides && !slices.Equal(t[newSide].follows, t[oldSide].follows) {
 		isUnchanged, reasons = false, []string{"it changes its branch, its repository, or an input that only the cluster has"}
 	}
 	if len(reasons) == 0 || isUnchanged || (t[newSide] == nil && e.parent.descendsFrom(m.isUnread)) {
@@ -118,7 +119,8 @@ func (p pair) gapOf(t twins, m matching) (Gap, bool) {
 	why := readable(manifest.WithoutCredentials(strings.Join(slices.Compact(reasons), "; ")))
 	if e.isApplier() {
 		key := identity(e.applier)
-		return Gap{EntryPoint: e.parent.entryPoint(), Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Why: why}, true
+		entryPoint := e.parent.entryPoint()
+		return Gap{EntryPoint: entryPoint, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Why: why}, true
 	}
 	r := p[slices.Index(t[:], e)]
 	gap := Gap{Kind: FolderKind, Name: relativeTo(r.root(), e.path), Why: why}

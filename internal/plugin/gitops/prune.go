@@ -35,7 +35,9 @@ func (p protection) isOn(object manifest.Document) bool {
 	if p.applier == fluxKustomization {
 		values = append(values, object.GetLabels()[p.key])
 	}
-	return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(strings.TrimSpace(value), p.value) })
+	return slices.ContainsFunc(values, func(value string) bool {
+		return strings.EqualFold(strings.TrimSpace(value), p.value)
+	})
 }
 
 // Protection says why a tool would not prune an object, as far as the object itself shows, or gives "".

@@ -88,8 +88,9 @@ func (f follower) openFluxSource(e *entry, to reference, inside string) (root st
 	e.follows = append(e.follows, canonical(spec.URL)+" "+spec.Ref.Branch+spec.Ref.Name)
 	inside = cleanPath(inside)
 	root, exists := f.locate(inside)
+	isOwn := to.Name == bootstrapName || f.isThisRepository(spec.URL, exists && inside != ".")
 	switch {
-	case to.Kind != "GitRepository" || (to.Name != bootstrapName && !f.isThisRepository(spec.URL, exists && inside != ".")):
+	case to.Kind != "GitRepository" || !isOwn:
 		return "", outOfReach("its source, %s, is not this repository", to)
 	case spec.Ref.Tag+spec.Ref.Semver+spec.Ref.Commit != "", strings.HasPrefix(spec.Ref.Name, "refs/tags/"):
 		return "", outOfReach("its source, %s, follows a tag or a commit, and not the branch", to)

@@ -72,7 +72,7 @@ func (t *Tree) content(path string) content {
 		read.err = err
 	} else {
 		read.data, read.err = readLimited(t.Name(path), file)
-		file.Close()
+		_ = file.Close() // It was only read.
 	}
 	t.contents[path] = read
 	return read

@@ -117,12 +117,12 @@ func forbidFetching() (restore func()) {
 	transport := http.DefaultTransport
 	allowed, wasSet := os.LookupEnv(protocols)
 	http.DefaultTransport = refusal{}
-	os.Setenv(protocols, "none")
+	_ = os.Setenv(protocols, "none") // It fails only for a malformed name.
 	return func() {
 		http.DefaultTransport = transport
-		os.Unsetenv(protocols)
+		_ = os.Unsetenv(protocols)
 		if wasSet {
-			os.Setenv(protocols, allowed)
+			_ = os.Setenv(protocols, allowed)
 		}
 	}
 }

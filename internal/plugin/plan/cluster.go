@@ -57,9 +57,10 @@ func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateClust
 		// The operator restarts all the nodes before it drains and removes any of them.
 		pods = was
 	}
-	cause := o.causeOfRestart(&running.Spec.Template, &desired.Spec.Template, func(c client.Object) corev1.PodTemplateSpec {
+	templateOf := func(c client.Object) corev1.PodTemplateSpec {
 		return o.after.Cluster(c.(*v1.RestateCluster)).StatefulSet().Spec.Template
-	})
+	}
+	cause := o.causeOfRestart(&running.Spec.Template, &desired.Spec.Template, templateOf)
 	if cause != "" && pods > 0 {
 		o.restart(before, running, pods, cause)
 	}

@@ -37,11 +37,12 @@ func (o *objectPlan) deployment(ctx context.Context, before, after *v1beta1.Rest
 		named += " " + next.Name
 	}
 	if before == nil {
-		if exists {
+		switch {
+		case exists:
 			o.add(Create, "created, and adopts the running %s", next.Name)
-		} else if isExact {
+		case isExact:
 			o.add(Create, "created as %s%s", named, describeGates(after, next.Name))
-		} else {
+		default:
 			o.add(Create, "created%s", describeGates(after, next.Name))
 		}
 		return nil

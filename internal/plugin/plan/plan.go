@@ -218,12 +218,10 @@ func (o *objectPlan) quietChanges(old, updated *render.Item) {
 	}
 	slices.Sort(touched)
 	d, isDeployment := updated.Typed.(*v1beta1.RestateDeployment)
-	if len(touched) > 0 && isDeployment && !o.after.KnowsVersionName(d) {
-		// The names of its children have the version's name in them.
-		o.add(Update, "changes settings, and restarts nothing")
-	} else if len(touched) > 0 {
+	// The names of a deployment's children have the version's name in them.
+	if len(touched) > 0 && (!isDeployment || o.after.KnowsVersionName(d)) {
 		o.add(Update, "changes %s, and restarts nothing", list(touched))
-	} else if !sameSpec(old, updated) {
+	} else if len(touched) > 0 || !sameSpec(old, updated) {
 		o.add(Update, "changes settings, and restarts nothing")
 	}
 }

@@ -45,7 +45,8 @@ func (i *Item) mayBeDueToPlaceholder(field string) bool {
 
 // Pinned returns the ConfigMaps and Secrets whose content is part of a deployment's version.
 func (r Renderer) Pinned(d *v1beta1.RestateDeployment) []deploymentbuild.Reference {
-	return slices.DeleteFunc(deploymentbuild.References(d.Spec.Template.Spec.Raw), func(to deploymentbuild.Reference) bool {
+	references := deploymentbuild.References(d.Spec.Template.Spec.Raw)
+	return slices.DeleteFunc(references, func(to deploymentbuild.Reference) bool {
 		return !d.Spec.Rollout.SnapshotConfig || (to.Kind == deploymentbuild.SecretKind && !r.Settings.SnapshotSecrets)
 	})
 }
