@@ -25,6 +25,8 @@ type release struct {
 	Name, Namespace string
 	// Values are YAML texts, of which later ones win. Flags come after them.
 	Values, Flags []string
+	// Missing names the values that cannot be read.
+	Missing []string
 }
 
 // renderChart returns what helm template prints.
@@ -33,6 +35,10 @@ func (r *reader) renderChart(ctx context.Context, e *entry, chart string, use re
 	e.settings = append(e.settings, jsonOf(use))
 	if !manifest.HasHelm() {
 		return nil, outOfReach("there is no helm on PATH to render its chart")
+	}
+	// The chart's defaults would take the place of those values, and a plan would judge what is never applied.
+	if len(use.Missing) > 0 {
+		return nil, outOfReach("it uses %s", strings.Join(use.Missing, " and "))
 	}
 	if cached, exists := r.builds[key]; exists {
 		return cached.rendered, nil
@@ -176,11 +182,12 @@ func (f follower) addValuesFrom(e *entry, use *release, references []reference) 
 		case !exists && from.Optional:
 			e.follows = append(e.follows, from.String())
 		case !exists:
-			e.skipped = append(e.skipped, "the values in "+from.String()+", which is not in the repository")
+			use.Missing = append(use.Missing, "the values in "+from.String()+", which is not in the repository")
 		case from.TargetPath != "":
 			use.Flags = append(use.Flags, "--set="+from.TargetPath+"="+escapeCommas(values))
 		case strings.HasPrefix(values, encryptedPrefix):
-			e.skipped, e.settings = append(e.skipped, "the encrypted values in "+from.String()), append(e.settings, values)
+			use.Missing = append(use.Missing, "the encrypted values in "+from.String())
+			e.settings = append(e.settings, values)
 		default:
 			use.Values = append(use.Values, values)
 		}
