@@ -22,10 +22,14 @@ type planReport struct {
 // addGaps also puts the changes in the order of their entry points.
 func (r *planReport) addGaps(gaps []gitops.Gap) {
 	for _, gap := range gaps {
-		r.changes = append(r.changes, plan.Change{
+		change := plan.Change{
 			Key:    render.Key{Kind: gap.Kind, Namespace: gap.Namespace, Name: gap.Name},
 			Effect: plan.Unknown, Message: "not examined, because " + gap.Why, EntryPoint: gap.EntryPoint,
-		})
+		}
+		if gap.IsBroken {
+			change.Effect, change.Message = plan.Invalid, "cannot be applied any more: "+gap.Why
+		}
+		r.changes = append(r.changes, change)
 	}
 	slices.SortStableFunc(r.changes, func(a, b plan.Change) int { return cmp.Compare(a.EntryPoint, b.EntryPoint) })
 }

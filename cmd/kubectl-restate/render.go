@@ -53,7 +53,11 @@ func renderCommand(k *connection) *cobra.Command {
 		}
 		for _, gap := range read.Gaps {
 			key := render.Key{Kind: gap.Kind, Namespace: gap.Namespace, Name: gap.Name}
-			cmd.PrintErrln(oneLine("warning: " + key.String() + " was not examined, because " + gap.Why))
+			place := strings.TrimPrefix(gap.EntryPoint+": "+key.String(), ": ")
+			cmd.PrintErrln(oneLine("warning: " + place + " was not examined, because " + gap.Why))
+		}
+		if len(read.Environments) > 1 {
+			cmd.PrintErrln("warning: this is the output of several environments. Name the path of one to see only that")
 		}
 		var children []*unstructured.Unstructured
 		var mistakes []string

@@ -127,18 +127,20 @@ func TestAFluxRepositoryIsReadFromItsTop(t *testing.T) {
 		},
 		"a patch that nothing leads to": {
 			join(fleet, files{"apps/dev/kustomization.yaml": "patches: [{path: p.json}]", "apps/dev/p.json": "[]"}), files{"apps/dev/p.json": "[{}]"}, "",
-			"unknown Folder apps/dev: not examined, because nothing that was read leads to it\n" + unexamined,
+			"unknown Folder apps/dev: not examined, because nothing that was read leads to p.json\n" + unexamined,
 		},
 		"a change of the Kustomization alone": {
 			fleet, files{prodApps: flux("apps", "./apps/production", "images: [{name: greeter, newTag: '2'}]")}, "", inProduction + newVersion + harmless,
 		},
-		"a folder that nothing leads to": {fleet, files{"apps/dev/a.yaml": cluster}, "", "unknown Folder apps/dev: not examined, because nothing that was read leads to it\n" + unexamined},
+		"a folder that nothing leads to": {fleet, files{"apps/dev/a.yaml": cluster}, "", "unknown Folder apps/dev: not examined, because nothing that was read leads to a.yaml\n" + unexamined},
 		"a chart that nothing installs": {fleet, files{"charts/web/values.yaml": "a: b"}, "",
 			"unknown Folder charts/web: not examined, because it is a chart that nothing which was read installs. Pipe helm template into this command\n" + unexamined},
 		"a Kustomization that is removed": {fleet, files{prodApps: ""}, "", inProduction + "remove RestateCluster prod: removed, volumes kept\n" + stops +
 			"remove RestateDeployment default/greeter: removed once its invocations have finished\nA Restate cluster stops. Its volumes are kept."},
-		"a path that does not exist": {fleet, files{prodApps: flux("apps", "./apps/prod", "")}, "",
-			"clusters/production, Kustomization flux-system/flux-system:\nunknown Kustomization flux-system/apps: not examined, because its path apps/prod does not exist\n" + unexamined},
+		"a base with a variable": {
+			join(fleet, files{prodApps: flux("apps", "./apps/production", "postBuild: {substitute: {N: '2'}}"), "apps/base/greeter.yaml": deployment + "  replicas: ${N}"}),
+			files{"apps/base/greeter.yaml": deployment2 + "  replicas: ${N}"}, "apps/base", with(newVersion, " greeter-HASH", "") + harmless,
+		},
 		"a repository without our objects": {files{"a.yaml": namespace}, files{"b.yaml": "a: b"}, "", "Found no Restate object to compare."},
 	})
 }
@@ -252,7 +254,7 @@ func TestWhatCannotBeReadIsUnknownIfItChanges(t *testing.T) {
 		},
 		"an input of an ApplicationSet": {
 			files{"a.yaml": deployment, "b.yaml": set, "envs/config.json": "{}"}, files{"envs/config.json": "[]"}, "",
-			"unknown Folder envs: not examined, because nothing that was read leads to it\n" + unexamined,
+			"unknown Folder envs: not examined, because nothing that was read leads to config.json\n" + unexamined,
 		},
 		"a Secret's value beside a variable": {
 			files{"sync/a.yaml": flux("apps", "apps", "postBuild: {substitute: {PASSWORD: hunter2}}"), "apps/a.yaml": deployment},
@@ -309,6 +311,19 @@ func TestASubmoduleThatMovesIsUnknown(t *testing.T) {
 	w.commit()
 	w.exec(0, "git", "update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",vendor")
 	w.run(1, "plan main . --fail-on unknown", "Folder vendor: not examined, because it is a git submodule")
+}
+
+func TestACommitThatTheToolCannotApplyIsInvalid(t *testing.T) {
+	for want, commit := range map[string]files{
+		"its path apps/prod: file does not exist":                      {"clusters/production/apps.yaml": flux("apps", "./apps/prod", "")},
+		"cannot be applied any more: building apps/staging":            {"apps/staging/kustomization.yaml": "resources: [../bases]"},
+		"this operator has no RestateDeployment in restate.io/v1beta1": {"apps/base/greeter.yaml": with(deployment, "restate.dev", "restate.io")},
+	} {
+		w := workspaceWith(t, fleet)
+		w.commit()
+		w.write(commit)
+		w.run(1, "plan main .", want)
+	}
 }
 
 func TestABrokenFileOfOursIsAnError(t *testing.T) {

@@ -22,7 +22,7 @@ jobs:
           chmod +x "$RUNNER_TEMP/kubectl-restate"
           echo "$RUNNER_TEMP" >>"$GITHUB_PATH"
       - name: Plan
-        run: kubectl-restate plan "origin/$GITHUB_BASE_REF" . --fail-on restart,outage,data-loss -o markdown >>review.md
+        run: kubectl-restate plan "origin/$GITHUB_BASE_REF" . --fail-on restart,outage,data-loss -o markdown >>review.md 2>&1
       - name: Compare CRDs
         if: ${{ !cancelled() && hashFiles('crds/**') != '' }}
         run: kubectl-restate crd diff "origin/$GITHUB_BASE_REF" crds -o markdown >>review.md

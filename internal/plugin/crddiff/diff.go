@@ -70,6 +70,9 @@ func Definitions(documents []manifest.Document) (map[string]*CRD, error) {
 			return nil, document.Errorf(unknown[0], "unknown field")
 		}
 		apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&definition.Spec)
+		if StorageVersion(definition.Spec) == "" {
+			return nil, document.Errorf("spec.versions", "one version must have storage: true")
+		}
 		other := definitions[definition.Name]
 		if other != nil && !equality.Semantic.DeepEqual(other.Spec, definition.Spec) {
 			return nil, document.Errorf("metadata.name", "it is defined twice, differently. Name a narrower path")

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -70,7 +72,7 @@ func (f follower) locateSource(source applicationSource) (root string, err error
 	case pinnedRevision.MatchString(source.TargetRevision):
 		return "", fmt.Errorf("the revision %s, which is not a branch", source.TargetRevision)
 	case !exists:
-		return "", fmt.Errorf("the path %s, which does not exist", inside)
+		return "", errNoPath(inside)
 	case f.tree.IsInSubmodule(filepath.Join(root, inside)):
 		return "", fmt.Errorf("the path %s, which is in a git submodule", inside)
 	}
@@ -98,6 +100,8 @@ func (f follower) applyApplication(ctx context.Context, e *entry) error {
 		e.follows = append(e.follows, canonical(source.RepoURL)+" "+strings.TrimPrefix(source.TargetRevision, "HEAD"))
 		switch {
 		case source.Ref != "" && source.Path == "":
+		case errors.Is(err, fs.ErrNotExist):
+			return err
 		case err != nil:
 			unread = append(unread, err.Error())
 			// A change of its values is a change of what was not read.

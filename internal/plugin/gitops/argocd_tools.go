@@ -130,6 +130,9 @@ func (f follower) applyChart(
 		content, readErr := f.fileOf(e, spec, root, parameter.Path)
 		use.Flags, err = append(use.Flags, "--set-literal="+parameter.Name+"="+content), cmp.Or(err, readErr)
 	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if err != nil {
 		e.files.ReadAll(e.path)
 		return outOfReach("%v", err)

@@ -119,8 +119,11 @@ func (p pair) gapOf(t twins, m matching) (Gap, bool) {
 	why := readable(manifest.WithoutCredentials(strings.Join(slices.Compact(reasons), "; ")))
 	if e.isApplier() {
 		key := identity(e.applier)
-		entryPoint := e.parent.entryPoint()
-		return Gap{EntryPoint: entryPoint, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Why: why}, true
+		isOurs := func(object manifest.Document) bool { return render.IsOurs(object.GroupVersionKind()) }
+		return Gap{
+			EntryPoint: e.parent.entryPoint(), Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Why: why,
+			IsBroken: isOnBothSides && e.isBroken && slices.ContainsFunc(t[oldSide].objects, isOurs),
+		}, true
 	}
 	r := p[slices.Index(t[:], e)]
 	gap := Gap{Kind: FolderKind, Name: relativeTo(r.root(), e.path), Why: why}

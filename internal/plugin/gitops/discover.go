@@ -180,9 +180,8 @@ func reachedByAppliers(entries []*entry) map[string]bool {
 	return reached
 }
 
-// pathsNamedFromOutside returns the folders that Kustomizations and Applications name which are not themselves at
-// the tree's path.
-func (r *reader) pathsNamedFromOutside() (named []string) {
+// appliersOutside returns the appliers in the repository that are not at the tree's path, as they are written.
+func (r *reader) appliersOutside() (found []manifest.Document) {
 	tree := r.tree
 	if tree.Root == "" || tree.Path == tree.Root || tree.Path == manifest.Stdin {
 		return nil
@@ -191,18 +190,18 @@ func (r *reader) pathsNamedFromOutside() (named []string) {
 	enters := func(folder string) bool { return !manifest.IsHidden(folder) && folder != tree.Path }
 	// A folder that cannot be listed is none that the user has named.
 	_ = files.Walk(tree.Root, enters, func(file string) {
-		if file == tree.Path || !manifest.IsManifest(file) || !files.Mentions(file, leads) {
-			return
-		}
-		objects, _ := files.FoundFile(file)
-		for _, object := range objects {
-			for _, inside := range pathsOf(object) {
-				// Most that name the top are for a chart, or for another repository.
-				if inside != "." {
-					named = append(named, filepath.Join(tree.Root, inside))
-				}
-			}
+		if file != tree.Path && manifest.IsManifest(file) && files.Mentions(file, matters) {
+			objects, _ := files.FoundFile(file)
+			found = append(found, slices.DeleteFunc(objects, func(o manifest.Document) bool { return !isApplier(o) })...)
 		}
 	})
-	return named
+	return found
+}
+
+// leadsIntoPath reports whether an applier names the tree's path, or a folder below it.
+func (r *reader) leadsIntoPath(applier manifest.Document) bool {
+	paths := append(pathsOf(applier), cleanPath(text(applier, "spec", "chart", "spec", "chart")))
+	return slices.ContainsFunc(paths, func(inside string) bool {
+		return manifest.IsWithin(filepath.Join(r.tree.Root, inside), r.tree.Path)
+	})
 }

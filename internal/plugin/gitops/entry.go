@@ -42,9 +42,10 @@ type entry struct {
 	isInexact bool
 	// skipped names what was left out. The objects are the rest.
 	skipped []string
-	// err says why there are no objects. isFatal is true if the user has to correct that.
-	err     error
-	isFatal bool
+	// err says why there are no objects. isBroken is true if the tool would fail too, and isFatal if the entry plainly
+	// holds something that a plan depends on.
+	err               error
+	isBroken, isFatal bool
 }
 
 func (e *entry) isApplier() bool { return e.parent != nil }
@@ -83,7 +84,7 @@ func outOfReach(format string, args ...any) error {
 	return outOfReachError(fmt.Sprintf(format, args...))
 }
 
-// fail notes why the entry cannot be read. That is an error if it plainly holds something that a plan depends on.
+// fail notes why the entry cannot be read.
 func (e *entry) fail(err error) {
 	e.err = err
 	_, isOutOfReach := errors.AsType[outOfReachError](err)
@@ -91,10 +92,10 @@ func (e *entry) fail(err error) {
 	if isOutOfReach || len(e.skipped) > 0 || strings.Contains(err.Error(), manifest.ErrNotFetched.Error()) {
 		return
 	}
-	e.isFatal = e.isNamed
+	e.isBroken, e.isFatal = true, e.isNamed
 	for path := range e.files.Read {
 		if e.files.IsInSubmodule(path) {
-			e.isFatal = false
+			e.isBroken, e.isFatal = false, false
 			return
 		}
 		e.isFatal = e.isFatal || e.files.Mentions(path, matters)

@@ -38,6 +38,8 @@ type Gap struct {
 	EntryPoint            string
 	Kind, Namespace, Name string
 	Why                   string
+	// IsBroken is true if it has applied objects of the operator's, and the tool now fails on it.
+	IsBroken bool
 }
 
 // FolderKind is the kind of a gap that is no object.
@@ -118,18 +120,18 @@ func (p pair) readFrom(ctx context.Context, start func(*reader) string) {
 // readFromOutside is for a path into which an applier elsewhere in the repository leads. What that applies depends on
 // its variables and patches, so the whole repository is read, and all else is then left out.
 func (p pair) readFromOutside(ctx context.Context) bool {
-	isLedInto, isBelow := false, false
+	var outside []manifest.Document
+	isLedInto := false
 	for _, r := range p {
-		for _, named := range r.pathsNamedFromOutside() {
-			isLedInto = isLedInto || manifest.IsWithin(named, r.tree.Path)
-			isBelow = isBelow || manifest.IsWithin(r.tree.Path, named)
+		for _, applier := range r.appliersOutside() {
+			outside, isLedInto = append(outside, applier), isLedInto || r.leadsIntoPath(applier)
 		}
 	}
 	if isLedInto {
 		p.readFrom(ctx, (*reader).root)
 	}
 	for _, r := range p {
-		r.start, r.isBelowAnApplier = r.tree.Path, isBelow
+		r.start, r.outside = r.tree.Path, outside
 		isWanted := func(e *entry) bool { return e.isApplier() && manifest.IsWithin(e.path, r.tree.Path) }
 		r.entries = slices.DeleteFunc(r.entries, func(e *entry) bool { return !e.descendsFrom(isWanted) })
 	}

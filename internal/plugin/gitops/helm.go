@@ -153,7 +153,7 @@ func (f follower) applyRelease(ctx context.Context, e *entry) error {
 	for _, name := range spec.Chart.Spec.ValuesFiles {
 		values, err := e.files.Text(filepath.Join(root, cleanPath(name)))
 		if err != nil && !spec.Chart.Spec.IgnoreMissingValuesFiles {
-			return outOfReach("its values file %s cannot be read", name)
+			return fmt.Errorf("its values file %s cannot be read", name)
 		}
 		fromFiles = append(fromFiles, string(values))
 	}

@@ -35,7 +35,7 @@ var (
 	// matters finds the objects without which a plan would be wrong.
 	matters = manifest.Groups(manifest.OurGroups + `|(?:kustomize|helm)\.toolkit\.fluxcd\.io|argoproj\.io`)
 	// mayBeRead finds the files that can hold an object for which isRead is true.
-	mayBeRead         = regexp.MustCompile(`restate\.dev|fluxcd\.|argoproj\.io|ConfigMap|Secret|Namespace|ENC\[`)
+	mayBeRead         = regexp.MustCompile(`Restate|restate\.dev|fluxcd\.|argoproj\.io|ConfigMap|Secret|Namespace|ENC\[`)
 	looksLikeTemplate = regexp.MustCompile(`\{\{|\{%|<%`)
 	// looksLikeManifest tells manifests, also broken ones and templates, from the YAML and JSON of other programs.
 	looksLikeManifest = regexp.MustCompile(`(?s)\bapiVersion\b.*\bkind\b|\bkind\b.*\bapiVersion\b`)

@@ -21,8 +21,9 @@ type reader struct {
 	// start is where the search for units begins.
 	start   string
 	entries []*entry
-	// isBelowAnApplier is true if the start is only a part of what an applier names, whose settings are not read.
-	isBelowAnApplier bool
+	// outside holds the appliers elsewhere in the repository. If none names the start, it may be a part of what one
+	// applies, such as a base.
+	outside []manifest.Document
 	// err is that of the search.
 	err error
 }
@@ -102,7 +103,9 @@ func (r *reader) readUnits(ctx context.Context, units []unit) {
 // readMember returns nil for a file that is no manifest.
 func (r *reader) readMember(u unit, member string) *entry {
 	e := &entry{top: u.name, path: member, files: r.plainView(), prunes: true, cascades: true}
-	e.isInexact = r.isBelowAnApplier
+	e.isInexact = slices.ContainsFunc(r.outside, func(applier manifest.Document) bool {
+		return groupKind(applier) != helmRelease
+	})
 	e.isNamed = member == r.tree.Path || member == r.tree.Folder()
 	var err error
 	switch {
@@ -122,9 +125,13 @@ func (r *reader) readMember(u unit, member string) *entry {
 	e.objects = slices.DeleteFunc(e.objects, func(object manifest.Document) bool {
 		return !isRead(object.GetAPIVersion(), object.GetKind())
 	})
-	if err == nil && len(r.options.Variables) > 0 {
-		// The user knows of a Flux Kustomization that is not in the input.
-		err = variables{values: r.options.Variables, keepsOthers: true}.substituteAll(e)
+	hasVariables := slices.ContainsFunc(r.outside, func(applier manifest.Document) bool {
+		_, exists, _ := unstructured.NestedFieldNoCopy(applier.Object, "spec", "postBuild")
+		return exists
+	})
+	// With --set, the user knows of a Flux Kustomization that is not in the input.
+	if err == nil && (hasVariables || len(r.options.Variables) > 0) {
+		err = variables{values: r.options.Variables, keepsOthers: !hasVariables}.substituteAll(e)
 	}
 	if err != nil {
 		e.fail(err)

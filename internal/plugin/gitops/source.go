@@ -1,6 +1,8 @@
 package gitops
 
 import (
+	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -95,7 +97,7 @@ func (f follower) openFluxSource(e *entry, to reference, inside string) (root st
 	case spec.Ref.Tag+spec.Ref.Semver+spec.Ref.Commit != "", strings.HasPrefix(spec.Ref.Name, "refs/tags/"):
 		return "", outOfReach("its source, %s, follows a tag or a commit, and not the branch", to)
 	case !exists:
-		return "", outOfReach("its path %s does not exist", inside)
+		return "", errNoPath(inside)
 	case f.tree.IsInSubmodule(filepath.Join(root, inside)):
 		return "", outOfReach("its path %s is in a git submodule", inside)
 	}
@@ -103,6 +105,8 @@ func (f follower) openFluxSource(e *entry, to reference, inside string) (root st
 	e.files.Hides = f.ignores.of(root, spec.Ignore, true)
 	return root, nil
 }
+
+func errNoPath(inside string) error { return fmt.Errorf("its path %s: %w", inside, fs.ErrNotExist) }
 
 // plainView hides what a .sourceignore names, since that shows that Flux applies the folder.
 func (r *reader) plainView() *manifest.Files { return r.tree.View(r.ignores.of(r.root(), nil, false)) }

@@ -22,7 +22,7 @@ func (p pair) unreachedChanges() (gaps []Gap) {
 			file = old[name]
 		}
 		if !file.isRead && updated[name].digest != old[name].digest {
-			reasons[file.folder] = file.why
+			reasons[file.folder] = max(reasons[file.folder], file.why)
 		}
 	}
 	for _, folder := range slices.Sorted(maps.Keys(reasons)) {
@@ -84,7 +84,7 @@ func (r *reader) survey(hasGenerator bool) map[string]surveyed {
 				continue
 			}
 			_, _ = files.Bytes(file)
-			why := "nothing that was read leads to it"
+			why := "nothing that was read leads to " + filepath.Base(file)
 			if chart != "" {
 				why = "it is a chart that nothing which was read installs. Pipe helm template into this command"
 			}

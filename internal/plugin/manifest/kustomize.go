@@ -47,6 +47,7 @@ func (f *Files) Kustomize(folder string, build Build) (Built, error) {
 	resources, err := r.run()
 	if err != nil {
 		message := strings.ReplaceAll(WithoutCredentials(err.Error()), cmp.Or(f.Root, workingDirectory())+separatorText, "")
+		message = firstAttempt.ReplaceAllString(message, "")
 		return r.built, cmp.Or(r.parseErr, fmt.Errorf("building %s: %s", f.Name(folder), message))
 	}
 	for _, resource := range resources.Resources() {
@@ -103,8 +104,10 @@ func (r *recorder) run() (_ resmap.ResMap, err error) {
 }
 
 var (
-	ourKinds = regexp.MustCompile(`Restate[A-Z]|RemoteOperator`)
-	anchor   = regexp.MustCompile(`[\s\[{,]&[^\s&]`)
+	// firstAttempt matches what kustomize says of reading a folder as a file, which it always tries first.
+	firstAttempt = regexp.MustCompile(`accumulating resources: accumulation err='.*?is a directory': (?:recursed )?`)
+	ourKinds     = regexp.MustCompile(`Restate[A-Z]|RemoteOperator`)
+	anchor       = regexp.MustCompile(`[\s\[{,]&[^\s&]`)
 )
 
 func (r *recorder) ReadFile(path string) ([]byte, error) {

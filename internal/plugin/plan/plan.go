@@ -150,6 +150,9 @@ func (o *objectPlan) object(ctx context.Context, old, updated *render.Item) erro
 		before = old.Typed
 		defer o.move(old, updated)
 	}
+	if old != nil && len(old.Mistakes) > 0 {
+		o.add(Note, "it was invalid before, so the cluster may have an earlier spec. Check with --live")
+	}
 	if meta.Suspended(updated.Typed) {
 		if before == nil || !meta.Suspended(before) || !sameSpec(old, updated) {
 			o.add(Update, "suspended, so nothing happens until it is resumed")

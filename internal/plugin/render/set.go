@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
@@ -89,7 +90,10 @@ func IsOurs(kind schema.GroupVersionKind) bool {
 	if kind.Group == v1alpha1.GroupVersion.Group {
 		return kind.Kind != v1alpha1.VersionKind
 	}
-	return kind.Group == v1.GroupVersion.Group
+	// A mistyped group is then reported, and the object not taken for another program's.
+	isMistyped := strings.Contains(kind.Group, "restate") &&
+		slices.Contains([]string{v1.ClusterKind, v1beta1.DeploymentKind, v1beta1.CloudEnvironmentKind}, kind.Kind)
+	return kind.Group == v1.GroupVersion.Group || isMistyped
 }
 
 // The kinds whose deletion takes the operator's objects with it.
