@@ -103,7 +103,12 @@ func (r *reader) readUnits(ctx context.Context, units []unit) {
 // readMember returns nil for a file that is no manifest.
 func (r *reader) readMember(u unit, member string) *entry {
 	e := &entry{top: u.name, path: member, files: r.plainView(), prunes: true, cascades: true}
-	e.isInexact = slices.ContainsFunc(r.outside, func(applier manifest.Document) bool {
+	// What has appliers of its own is where a tool starts, and no part of something else.
+	var outside []manifest.Document
+	if len(r.outside) > 0 && !r.mayLead(member) {
+		outside = r.outside
+	}
+	e.isInexact = slices.ContainsFunc(outside, func(applier manifest.Document) bool {
 		return groupKind(applier) != helmRelease
 	})
 	e.isNamed = member == r.tree.Path || member == r.tree.Folder()
@@ -125,7 +130,7 @@ func (r *reader) readMember(u unit, member string) *entry {
 	e.objects = slices.DeleteFunc(e.objects, func(object manifest.Document) bool {
 		return !isRead(object.GetAPIVersion(), object.GetKind())
 	})
-	hasVariables := slices.ContainsFunc(r.outside, func(applier manifest.Document) bool {
+	hasVariables := slices.ContainsFunc(outside, func(applier manifest.Document) bool {
 		_, exists, _ := unstructured.NestedFieldNoCopy(applier.Object, "spec", "postBuild")
 		return exists
 	})
