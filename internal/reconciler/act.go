@@ -10,8 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // Act carries out actions in order, up to the first that fails. It calls own for each action that
@@ -37,6 +39,8 @@ func (r *Request[T]) act(
 	switch a := next.(type) {
 	case action.Confirm:
 		return r.Confirm(ctx)
+	case action.ConfirmExists:
+		return r.confirmExists(ctx, a.Object)
 	case action.Create:
 		return r.Writer.Create(ctx, a.Object)
 	case action.Apply:
@@ -61,6 +65,16 @@ func (r *Request[T]) act(
 		return nil
 	}
 	return own(ctx, next)
+}
+
+func (r *Request[T]) confirmExists(ctx context.Context, observed client.Object) error {
+	live := &metav1.PartialObjectMetadata{}
+	live.SetGroupVersionKind(scheme.KindOf(observed))
+	err := client.IgnoreNotFound(r.API.Get(ctx, client.ObjectKeyFromObject(observed), live))
+	if err == nil && live.UID != observed.GetUID() {
+		return result.Outdated(observed.GetName())
+	}
+	return err
 }
 
 func (r *Request[T]) apply(ctx context.Context, a action.Apply) error {

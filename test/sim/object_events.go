@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -25,7 +27,7 @@ func objectEvents() []eventKind {
 		deleting("Service", "Route", "Job", "HorizontalPodAutoscaler"),
 		deleting("ConfigMap"),
 		onApp(1, fixed("a person scales each ReplicaSet to 0", (*app).scaleToZero)),
-		onApp(1, fixed("its records are restored from a backup", func(a *app) { a.restoreObjects(a.namespace, recordKind) })),
+		onApp(1, fixed("its records are restored from a backup", (*app).restoreRecords)),
 		onApp(1, fixed("its namespace is restored from a backup", func(a *app) { a.restoreObjects(a.namespace, "") })),
 	}
 }
@@ -33,11 +35,23 @@ func objectEvents() []eventKind {
 func kindOf(object client.Object) string { return scheme.KindOf(object).Kind }
 
 func (a *app) deleteAll(kinds []string) {
+	// Nothing writes the records of a suspended deployment again, and docs/operator.md says what that costs.
+	if d := a.stored(); d != nil && meta.Suspended(d) && slices.Contains(kinds, recordKind) {
+		return
+	}
 	for _, object := range a.api.All(a.namespace) {
 		if slices.Contains(kinds, kindOf(object)) {
 			a.api.Delete(kubemodel.User, object, "")
 		}
 	}
+}
+
+func (a *app) restoreRecords() {
+	// Without a RestateDeployment, replacing a record loses its copies of config, as docs/deletion.md says.
+	if a.stored() == nil && slices.ContainsFunc(a.records(), build.HasCopies) {
+		return
+	}
+	a.restoreObjects(a.namespace, recordKind)
 }
 
 func (a *app) scaleToZero() {

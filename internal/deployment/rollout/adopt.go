@@ -91,6 +91,10 @@ func adoptCopies(v Version) action.List {
 		lacksOne := slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
 			return !kube.IsOwnedBy(config, owner.UID)
 		})
+		// A restored copy would be collected for good if it got the owners from before the restore.
+		if len(config.GetOwnerReferences()) == 0 && v.Stored != nil {
+			patches = append(patches, action.ConfirmExists{Object: v.Stored})
+		}
 		if lacksOne {
 			patches = append(patches, action.Adopt(config, owners)...)
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -86,6 +87,12 @@ func decideIncumbent(seen Observed, current currentPlan) incumbentPlan {
 		return incumbentPlan{routingPlan{Version: v}}
 	}
 
+	// Restate has lost it before it had passed, and with it the invocations to judge it by.
+	if open := OpenAnalysis(seen, v); open != nil && open.StartedAt != nil {
+		t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) {
+			record.Status.Analysis = newAnalysis(open.Previous, seen.Now)
+		})
+	}
 	plan := decideRegistration(seen, t, routing, ForUpkeep)
 	if plan.result.Failed() {
 		plan.warnings = []warning{{plan.result.Reason, plan.result.Message}}

@@ -30,6 +30,9 @@ type List []Action
 // anything that cannot be undone, because a cache can lag behind writes that this process did not make.
 type Confirm struct{}
 
+// ConfirmExists asks the API server whether a child still exists, and has not been replaced.
+type ConfirmExists struct{ Object kube.Object }
+
 // Create creates a child.
 type Create struct{ Object kube.Object }
 
@@ -135,6 +138,9 @@ func EnsureAnnotations(live kube.Object, manager string, annotations map[string]
 
 // Describe implements Action.
 func (Confirm) Describe() string { return "confirm" }
+
+// Describe implements Action.
+func (a ConfirmExists) Describe() string { return "confirm " + kube.Describe(a.Object) }
 
 // Describe implements Action.
 func (a Create) Describe() string { return "create " + kube.Describe(a.Object) }
