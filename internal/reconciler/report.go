@@ -122,13 +122,14 @@ func (r *Reconciler[T]) writeStatus(ctx context.Context, request *Request[T]) er
 		return r.standIns.WriteStandInStatus(ctx, request)
 	}
 	status := statusOf(request.Object)
-	if !equality.Semantic.DeepEqual(status, statusOf(request.Stored)) {
+	if request.memory.statusInDoubt || !equality.Semantic.DeepEqual(status, statusOf(request.Stored)) {
 		patch, err := statusPatch(request.Object.GetUID(), status)
 		if err != nil {
 			return err
 		}
 		reply := r.newReply(request.Key)
 		err = r.shared.Client.Status().Patch(ctx, reply, patch, client.FieldOwner(meta.Operator))
+		request.memory.statusInDoubt = err != nil
 		if err != nil {
 			return err
 		}

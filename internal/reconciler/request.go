@@ -72,6 +72,9 @@ type memory struct {
 	warnings          sets.Set[string]
 	deletionAnnounced bool
 	rustOperator      rustOperatorDetector
+	// statusInDoubt is true after a write of status that got no reply. The cache may not show it yet, and its event
+	// will start no reconcile.
+	statusInDoubt bool
 }
 
 func (r *Reconciler[T]) newRequest(stored T, isStandIn bool) *Request[T] {

@@ -98,7 +98,10 @@ func run(t *testing.T, seed uint64, events story, trace func(string)) (failure *
 }
 
 func report(t *testing.T, seed uint64, events story, failure *Failure) {
-	events = slices.DeleteFunc(events, func(e event) bool { return e.at > failure.At })
+	// The faults stop after the last event, so the first one after the failure stays.
+	if next := slices.IndexFunc(events, func(e event) bool { return e.at > failure.At }); next >= 0 {
+		events = events[:next+1]
+	}
 	if *shrinking {
 		events = shrink(events, func(candidate story) bool {
 			again, _ := run(t, seed, candidate, nil)
