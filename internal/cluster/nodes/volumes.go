@@ -65,7 +65,9 @@ func (s State) neededNodes() int32 {
 	// A stopped cluster starts with all its members, and shrinks from there.
 	var needed int32
 	for _, v := range s.Volumes {
-		if !v.Terminating && (v.Membership == Member || v.Membership == Draining) {
+		// A node may have joined while no survey could show that.
+		mayBeMember := v.Membership == "" && v.Version != ""
+		if !v.Terminating && (v.Membership == Member || v.Membership == Draining || mayBeMember) {
 			needed = max(needed, v.Ordinal+1)
 		}
 	}

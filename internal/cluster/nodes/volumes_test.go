@@ -33,7 +33,10 @@ func TestAllowedNodes(t *testing.T) {
 			given(wanting(1), unprovisioned, broken(2), func(s *State) { s.Volumes[0].Inherited = true }), 3,
 		},
 		"a stopped cluster starts with all its members": {given(wanting(1), atZero), 3},
-		"but not with its retired ones":                 {given(wanting(1), atZero, marked(2, Retired)), 2},
+		"and with one that has run unseen": {
+			given(wanting(1), atZero, marked(2, ""), func(s *State) { s.Volumes[2].Version = "1.8.1" }), 3,
+		},
+		"but not with its retired ones": {given(wanting(1), atZero, marked(2, Retired)), 2},
 	} {
 		if got := stateWith(test.traits...).AllowedNodes(); got != test.want {
 			t.Errorf("%s: got %d, want %d", name, got, test.want)
