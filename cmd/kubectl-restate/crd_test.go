@@ -165,4 +165,4 @@ func TestOurCRDsBreakNothingThatWorkedWithTheRustOperator(t *testing.T) {
 
 // stricter matches the checks that we add. Kubernetes refuses such quantities and claims in a pod, and
 // only the operator writes conditions.
-var stricter = regexp.MustCompile(`^status\.conditions\[\]\.\w+: (?:a maxLength|the pattern|the minLength|only|the field is now required)|: the pattern .*KMGTPE|resources\.claims: the list type`)
+var stricter = regexp.MustCompile(`^status\.conditions\[\]\.\w+: (?:a maxLength|the pattern|a minLength|only|the field is now required)|: the pattern .*KMGTPE|resources\.claims: the list type`)

@@ -75,6 +75,7 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	collectLessOften()
 	load := o.fromFiles
 	if o.live {
 		load = o.fromCluster

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +29,9 @@ func repositoryFlags(cmd *cobra.Command) *gitops.Options {
 	flags.BoolVar(&options.Fetches, "fetch", false, "Let kustomize fetch remote bases")
 	return options
 }
+
+// collectLessOften trades memory for time. kustomize makes so much garbage that collecting it is a third of a build.
+func collectLessOften() { debug.SetGCPercent(400) }
 
 // readRepository reads a path, or a git revision.
 func readRepository(cmd *cobra.Command, argument string, options gitops.Options) (gitops.Comparison, error) {
