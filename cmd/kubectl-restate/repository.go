@@ -30,7 +30,7 @@ func repositoryFlags(cmd *cobra.Command) *gitops.Options {
 	return options
 }
 
-// collectLessOften trades memory for time. kustomize makes so much garbage that collecting it is a third of a build.
+// collectLessOften trades memory for time. kustomize makes much garbage, and this saves a fifth of a large plan.
 func collectLessOften() { debug.SetGCPercent(400) }
 
 // readRepository reads a path, or a git revision.
