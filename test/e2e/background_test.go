@@ -25,6 +25,7 @@ func TestAnOverdueBackgroundDrainShowsUntilItIsForced(t *testing.T) {
 	s.Greet("v2")
 
 	s.Kubectl("", "patch", "restateversion", v1, "--type=merge", `--patch={"spec":{"deletion":{"deletePolicy":"force"}}}`)
+	s.Eventually(func() error { return Differ("the records", s.Kubectl("", "get", "restateversions", "-o", "name"), "") })
 	expectNothingLeft(s)
 	s.AwaitEvent(meta.ForcedDeletion, v1+" (1 pinned")
 	s.Eventually(func() error {
