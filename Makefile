@@ -46,7 +46,7 @@ lint: ## Run go vet and the linters for Go, shell, Python, Lua and workflows
 	@hack/fetch linters
 	go vet ./...
 	$(TOOLS)/linters/bin/golangci-lint run
-	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run
+	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run internal/cluster/build/*.sh
 	$(TOOLS)/python/bin/ruff check --no-cache docs && $(TOOLS)/python/bin/ruff format --no-cache --check docs
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy-cache docs/examples/webapp
 	cd hack/generate/lua && $(CURDIR)/$(TOOLS)/linters/bin/selene --no-summary .

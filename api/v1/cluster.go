@@ -55,6 +55,10 @@ type RestateClusterSpec struct {
 	// The pods that run Restate. A change of anything but replicas restarts them.
 	Compute Compute `json:"compute"`
 
+	// The containers that the operator runs itself: its Jobs, and the init container that joins trusted CAs.
+	// +nullable
+	Helpers Helpers `json:"helpers,omitempty,omitzero"`
+
 	// The volume of each node.
 	Storage Storage `json:"storage"`
 

@@ -19,7 +19,7 @@ type Compute struct {
 	// +nullable
 	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
 
-	// Secrets in the cluster's namespace for pulling images. Canary Jobs use them too.
+	// Secrets in the cluster's namespace for pulling images. The operator's Jobs use them too.
 	// +nullable
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 
@@ -61,15 +61,15 @@ type Compute struct {
 	// +nullable
 	DNSConfig *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
 
-	// Labels that a node must have to run the pods and the canary Jobs.
+	// Labels that a node must have to run the pods and the operator's Jobs.
 	// +mapType=atomic
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 
-	// The pods' scheduling constraints.
+	// The pods' scheduling constraints. The operator's Jobs get its nodeAffinity.
 	// +nullable
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 
-	// Taints that the pods and the canary Jobs tolerate.
+	// Taints that the pods and the operator's Jobs tolerate.
 	// +nullable
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
@@ -77,7 +77,7 @@ type Compute struct {
 	// +nullable
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 
-	// The pods' PriorityClass.
+	// The PriorityClass of the pods and the operator's Jobs.
 	// +nullable
 	PriorityClassName string `json:"priorityClassName,omitempty"`
 
@@ -96,4 +96,19 @@ type Compute struct {
 	// Extra mounts of the Restate container.
 	// +nullable
 	ExtraVolumeMounts []corev1.VolumeMount `json:"extraVolumeMounts,omitempty"`
+}
+
+// Helpers fits the operator's own containers to a namespace that has a quota, a mesh or other policies.
+type Helpers struct {
+	// CPU and memory of each of these containers. With security.trustedCaCerts, a change restarts the nodes.
+	// +nullable
+	Resources corev1.ResourceRequirements `json:"resources,omitempty,omitzero"`
+
+	// Extra labels of the Jobs and their pods, which do not get compute.labels.
+	// +nullable
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Extra annotations of the Jobs and their pods, which do not get compute.annotations.
+	// +nullable
+	Annotations map[string]string `json:"annotations,omitempty"`
 }

@@ -52,7 +52,8 @@ type Security struct {
 	// +nullable
 	AWSPodSecurityGroups []string `json:"awsPodSecurityGroups,omitempty"`
 
-	// Not supported. A cluster that sets it is Stalled and its children are left alone.
+	// Gives the pods an Azure managed identity that may use the blobs under the cluster's name. It needs the
+	// operator's --azure-wi-* flags and Azure Service Operator. A change restarts the pods.
 	// +nullable
 	AzureWorkloadIdentity bool `json:"azureWorkloadIdentity,omitempty"`
 
@@ -60,10 +61,27 @@ type Security struct {
 	// +nullable
 	RestrictedPods bool `json:"restrictedPods,omitempty"`
 
+	// Leaves the user and group ids of the pods to the platform, as OpenShift requires. A change restarts the pods.
+	// +nullable
+	PlatformUserIDs bool `json:"platformUserIds,omitempty"`
+
+	// How the operator and its Jobs call the node port while the mode in config's table [tls] is prefer or require.
+	// The nodes then also advertise https addresses, which restarts them.
+	// +nullable
+	NodePortTLS *NodePortTLS `json:"nodePortTls,omitempty"`
+
 	// Changes which public addresses the pods may reach: it excludes the shared range 100.64.0.0/10, and adds
 	// public IPv6 addresses.
 	// +nullable
 	StrictPublicEgress bool `json:"strictPublicEgress,omitempty"`
+}
+
+// NodePortTLS names a client certificate for the node port.
+type NodePortTLS struct {
+	// A Secret in the cluster's namespace with the keys tls.crt and tls.key, and with ca.crt for the authority that
+	// has signed the nodes' certificates. The operator needs permission to list and watch that Secret.
+	// +kubebuilder:validation:MinLength=1
+	SecretName string `json:"secretName"`
 }
 
 // NetworkPeers says who may reach each port. A nil list admits nobody, and an empty one everybody.

@@ -124,6 +124,14 @@ type Tunnel struct {
 	// +nullable
 	Resources *corev1.ResourceRequirements `json:"resources,omitempty"`
 
+	// Makes the pods meet the Pod Security level restricted.
+	// +nullable
+	RestrictedPods bool `json:"restrictedPods,omitempty"`
+
+	// Leaves the user and group ids of the pods to the platform, as OpenShift requires.
+	// +nullable
+	PlatformUserIDs bool `json:"platformUserIds,omitempty"`
+
 	// The pods' DNS policy. Defaults to ClusterFirst.
 	// +nullable
 	DNSPolicy corev1.DNSPolicy `json:"dnsPolicy,omitempty"`

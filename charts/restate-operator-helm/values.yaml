@@ -21,6 +21,15 @@ imagePullSecrets: []
 awsPodIdentityAssociationCluster: null
 # Turns on GCP Workload Identity.
 gcpWorkloadIdentity: null
+# The GKE cluster's pool, PROJECT.svc.id.goog, if Google service accounts come from other projects.
+gcpWorkloadIdentityPool: null
+# Turns on Azure Workload Identity. Set all of identityResourceGroupId, location, oidcIssuer, storageContainerId and
+# roleDefinitionId, which are explained with the operator's --azure-wi flags.
+azureWorkloadIdentity: null
+# With false, the operator leaves NetworkPolicies alone, and gets no permission on them.
+manageNetworkPolicies: true
+# The same for SecretProviderClasses.
+manageSecretProviderClasses: true
 # Turns on the kind RemoteOperator.
 remoteOperators: false
 # Lets the operator read and create Secrets wherever it acts, so that spec.rollout.snapshotConfig copies them too.
@@ -56,7 +65,7 @@ tolerations: []
 topologySpreadConstraints: []
 strategy:
   type: RollingUpdate
-  # The old pod may be an operator that honours no lease.
+  # The old pod is told to stop before the new one is made. It can still run for its grace period.
   rollingUpdate:
     maxSurge: 0
     maxUnavailable: 1

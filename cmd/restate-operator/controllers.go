@@ -28,7 +28,9 @@ func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]
 			})
 		},
 		v1beta1.CloudEnvironmentKind: func(ctx context.Context) error {
-			return cloudenv.Start(ctx, shared, cloudenv.Settings{DefaultImage: o.TunnelImage})
+			return cloudenv.Start(ctx, shared, cloudenv.Settings{
+				DefaultImage: o.TunnelImage, WithoutNetworkPolicies: !o.ManageNetworkPolicies,
+			})
 		},
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
 			return deployment.Start(ctx, shared, deployment.Settings{
@@ -44,7 +46,10 @@ func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]
 			})
 		},
 	}
-	scope := preflight.Scope{Namespace: o.Namespace, Watched: o.watched, LeaderElect: o.leaderElect}
+	scope := preflight.Scope{
+		Namespace: o.Namespace, Watched: o.watched, LeaderElect: o.leaderElect,
+		WithoutNetworkPolicies: !o.ManageNetworkPolicies,
+	}
 	var controllers []preflight.Controller
 	for _, kind := range kinds {
 		if !o.runs(kind) {

@@ -102,7 +102,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 	}
 	slices.Sort(o.watched)
 	o.watched = slices.Compact(o.watched)
-	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseFeatureGates(featureGates), o.check())
+	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseFeatureGates(featureGates), o.check(), o.CheckIdentities())
 }
 
 func (o *options) parseAllowedURLs(patterns []string) error {

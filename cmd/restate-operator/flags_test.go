@@ -42,7 +42,7 @@ func TestAFlagBeatsItsVariable(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	for _, args := range []string{
 		"--workers=0", "--log-format=xml", "--controllers=Pod", "--feature-gates=Other=true", "--allowed-admin-urls=restate",
-		"--default-storage-deletion-policy=Keep",
+		"--default-storage-deletion-policy=Keep", "--gcp-workload-identity-pool=project",
 	} {
 		flag, _, _ := strings.Cut(args, "=")
 		if _, err := parsed(args); !strings.Contains(fmt.Sprint(err), flag) {
@@ -51,6 +51,29 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 	if _, err := parsed("", "GCP_WORKLOAD_IDENTITY=maybe"); !strings.Contains(fmt.Sprint(err), "$GCP_WORKLOAD_IDENTITY") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheAzureFlagsComeWholeAndWellFormed(t *testing.T) {
+	const group = "/subscriptions/0-a/resourcegroups/g"
+	good := []string{
+		"--azure-wi-identity-resource-group-id=" + group,
+		"--azure-wi-location=westeurope",
+		"--azure-wi-oidc-issuer=https://issuer.example/a/",
+		"--azure-wi-storage-container-id=" + group + "/providers/Microsoft.Storage/storageAccounts/a1/blobServices/default/containers/c-1",
+		"--azure-wi-role-definition-id=/subscriptions/0-a/providers/Microsoft.Authorization/roleDefinitions/00000000-0000-0000-0000-00000000000A",
+	}
+	all := strings.Join(good, " ")
+	if o, err := parsed(all); err != nil || !o.Cluster().Azure.Enabled() {
+		t.Fatalf("got %+v, %v", o.Azure, err)
+	}
+	for _, setting := range good {
+		flag, _, _ := strings.Cut(setting, "=")
+		for value, want := range map[string]string{"": "set " + flag + " too", "no/good": flag + ` is "no/good", and must be`} {
+			if _, err := parsed(all + " " + flag + "=" + value); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("%s=%s gives %v", flag, value, err)
+			}
+		}
 	}
 }
 

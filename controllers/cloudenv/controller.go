@@ -20,7 +20,8 @@ import (
 
 // Settings are the operator's flags that this controller needs.
 type Settings struct {
-	DefaultImage string
+	DefaultImage           string
+	WithoutNetworkPolicies bool
 }
 
 type controller struct {
@@ -32,7 +33,10 @@ type controller struct {
 type request = reconciler.Request[*v1beta1.RestateCloudEnvironment]
 
 func (c *controller) builder(r *request) build.Builder {
-	return build.Builder{Environment: r.Object, Namespace: c.shared.Namespace, DefaultImage: c.settings.DefaultImage}
+	return build.Builder{
+		Environment: r.Object, Namespace: c.shared.Namespace,
+		DefaultImage: c.settings.DefaultImage, WithoutNetworkPolicies: c.settings.WithoutNetworkPolicies,
+	}
 }
 
 // Reconcile runs the tunnel. The environment is ready when it has a token and the tunnel's pods are available.

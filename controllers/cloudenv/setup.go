@@ -26,14 +26,14 @@ import (
 // +kubebuilder:rbac:roleName=cloudenv-home,groups="",resources=secrets,verbs=list;watch
 // +kubebuilder:rbac:roleName=cloudenv-home,groups="",resources=services,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=cloudenv-home,groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:roleName=cloudenv-home,groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:roleName=cloudenv-policies-home,groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=cloudenv-home,groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;patch;delete
 
 // Start runs the controller until ctx ends.
 func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) error {
 	r := reconciler.New(ctx, shared, &v1beta1.RestateCloudEnvironment{}, v1beta1.CloudEnvironmentFinalizer)
 	var sources []cache.Source
-	for _, kind := range childKinds() {
+	for _, kind := range settings.childKinds() {
 		sources = append(sources, cache.Source{
 			Object: kind, Namespaces: []string{shared.Namespace}, Parent: environmentOf,
 			Selector: labels.SelectorFromSet(labels.Set{meta.NameLabel: build.AppName}),
@@ -43,10 +43,12 @@ func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) er
 	return r.Start(ctx, c, cache.Source{}, sources...)
 }
 
-func childKinds() []client.Object {
-	return []client.Object{
-		&appsv1.Deployment{}, &corev1.Service{}, &networkingv1.NetworkPolicy{}, &policyv1.PodDisruptionBudget{},
+func (s Settings) childKinds() []client.Object {
+	kinds := []client.Object{&appsv1.Deployment{}, &corev1.Service{}, &policyv1.PodDisruptionBudget{}}
+	if s.WithoutNetworkPolicies {
+		return kinds
 	}
+	return append(kinds, &networkingv1.NetworkPolicy{})
 }
 
 func environmentOf(child client.Object) (types.NamespacedName, bool) {

@@ -21,19 +21,24 @@ import (
 // ensureTunnel blocks until the tunnel is available.
 func (c *controller) ensureTunnel(ctx context.Context, r *request, token string) result.Result {
 	builder := c.builder(r)
+	if refusal := builder.Check(); refusal.Blocks() {
+		return refusal
+	}
 	desired := builder.Deployment()
 	live := cache.Get[appsv1.Deployment](r.Cache, desired.Namespace, desired.Name)
 	builder.FollowToken(desired, live, token)
-	adoption := adoptRestored(r, live, desired)
+	adoption := c.adoptRestored(r, live, desired)
 	if len(adoption) > 0 {
 		// The reconcile ends here, because the applies below must see the new owners in the cache.
 		return result.First(result.Of(r.Act(ctx, adoption, nil)), result.KeepStatus())
 	}
 
 	// The policy and the budget come before the pods that they protect.
-	policy, wantsPolicy := builder.NetworkPolicy()
-	if err := ensureOptional(ctx, r, policy, wantsPolicy); err != nil {
-		return result.Of(err)
+	if !c.settings.WithoutNetworkPolicies {
+		policy, wantsPolicy := builder.NetworkPolicy()
+		if err := ensureOptional(ctx, r, policy, wantsPolicy); err != nil {
+			return result.Of(err)
+		}
 	}
 	budget, wantsBudget := builder.DisruptionBudget()
 	if err := ensureOptional(ctx, r, budget, wantsBudget); err != nil {
@@ -74,13 +79,13 @@ func isOurs(r *request, live client.Object) bool {
 }
 
 // adoptRestored returns the patches for the children that have come back from a backup. live may be nil.
-func adoptRestored(r *request, live, desired *appsv1.Deployment) action.List {
+func (c *controller) adoptRestored(r *request, live, desired *appsv1.Deployment) action.List {
 	var digest string
 	if live != nil {
 		digest = live.Annotations[meta.TemplateDigestAnnotation]
 	}
 	var patches action.List
-	for _, kind := range childKinds() {
+	for _, kind := range c.settings.childKinds() {
 		for _, child := range r.Cache.Find(scheme.KindOf(kind), cache.ParentIndex, r.Key.String()) {
 			if !kube.IsRestored(child, r.Object, digest != "") {
 				continue

@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,17 +26,19 @@ import (
 type Settings struct {
 	build.Settings
 	ClusterDNS string
-	DialNode   func(address string) node.Client
+	// DialNode gets no TLS configuration for a port that is called in plain text.
+	DialNode func(address string, config *tls.Config) node.Client
 }
 
 type request = reconciler.Request[*v1.RestateCluster]
 
 // controller holds what lasts between reconciles. None of it is needed after a crash.
 type controller struct {
-	settings Settings
-	sources  sources
-	secrets  *cache.Secrets
-	memories reconciler.Memories[memory]
+	settings   Settings
+	sources    sources
+	secrets    *cache.Secrets
+	configMaps *cache.ConfigMaps
+	memories   reconciler.Memories[memory]
 }
 
 // Reconcile brings the children and the nodes one step closer to the spec.
@@ -45,9 +48,11 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	if err != nil {
 		return result.Of(err)
 	}
-	seen, err = reader.observeRest(ctx, seen)
+	dial := dialer{settings: c.settings, builder: seen.Builder()}
+	dial.tls, seen.ClientCertificateErr = reader.clientCertificate(ctx, seen.Builder())
+	seen, err = reader.observeRest(ctx, seen, func(pod string) node.Reader { return dial.node(pod) })
 	if err != nil {
-		return c.actAndReport(ctx, r, seen, decide.OnlyProtection(seen, err))
+		return c.actAndReport(ctx, r, dial, seen, decide.OnlyProtection(seen, err))
 	}
 	memory.startGeneration(r.Object.Generation)
 	seen.Steady = memory.steadyFor(seen.Nodes.Progress(), r.Now)
@@ -58,11 +63,11 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	for plan.Question != nil {
 		seen.Answers, err = reader.answer(ctx, seen, plan.Question)
 		if err != nil {
-			return c.actAndReport(ctx, r, seen, decide.OnlyProtection(seen, err))
+			return c.actAndReport(ctx, r, dial, seen, decide.OnlyProtection(seen, err))
 		}
 		plan = decide.Reconcile(seen)
 	}
-	res := c.actAndReport(ctx, r, seen, plan)
+	res := c.actAndReport(ctx, r, dial, seen, plan)
 	if !res.Blocks() {
 		// Whatever goes wrong next, getting back to here is progress.
 		memory.milestones = nil
@@ -81,13 +86,14 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 	if err != nil {
 		return result.Of(err)
 	}
-	return c.actAndReport(ctx, r, seen, decide.Deletion(seen))
+	// A deletion calls no node.
+	return c.actAndReport(ctx, r, dialer{}, seen, decide.Deletion(seen))
 }
 
 func (c *controller) actAndReport(
-	ctx context.Context, r *request, seen decide.Observed, plan decide.Plan,
+	ctx context.Context, r *request, dial dialer, seen decide.Observed, plan decide.Plan,
 ) result.Result {
-	failures := actor{request: r, dial: c.dialer(r.Key.Name), memory: c.memories.Of(r.Key)}.carryOut(ctx, plan)
+	failures := actor{request: r, dial: dial.node, memory: c.memories.Of(r.Key)}.carryOut(ctx, plan)
 	summary := decide.Report(seen, plan, failures)
 	r.Object.Status = summary.Status
 	return summary.Result
@@ -101,23 +107,16 @@ func (c *controller) ReportSuspended(r *request) {
 	}
 }
 
-// Forget ends the object's watches of Secrets, and drops its clocks.
+// Forget ends the object's watches of Secrets and ConfigMaps, and drops its clocks.
 func (c *controller) Forget(key types.NamespacedName) {
 	c.secrets.Release(key)
+	c.configMaps.Release(key)
 	c.memories.Forget(key)
 }
 
 func (c *controller) newReader(r *request) reader {
-	dial := c.dialer(r.Key.Name)
 	return reader{
-		Reader: r.Reader, settings: c.settings.Settings, sources: c.sources, secrets: c.secrets.Lease(r.Key),
-		dial: func(pod string) node.Reader { return dial(pod) },
-	}
-}
-
-// dialer returns the function that gives the client of one of a cluster's pods.
-func (c *controller) dialer(cluster string) func(pod string) node.Client {
-	return func(pod string) node.Client {
-		return c.settings.DialNode(build.NodeAddress(cluster, pod, c.settings.ClusterDNS))
+		Reader: r.Reader, settings: c.settings.Settings, sources: c.sources,
+		secrets: c.secrets.Lease(r.Key), configMaps: c.configMaps.Lease(r.Key),
 	}
 }

@@ -20,16 +20,15 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
-	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
 // reader observes one RestateCluster. None of its fields can write to Kubernetes or to Restate.
 type reader struct {
 	reconciler.Reader
-	settings build.Settings
-	sources  sources
-	secrets  *cache.SecretLease
-	dial     func(pod string) node.Reader
+	settings   build.Settings
+	sources    sources
+	secrets    *cache.SecretLease
+	configMaps *cache.ConfigMapLease
 }
 
 func (r reader) newObservation(cluster *v1.RestateCluster, now time.Time) decide.Observed {
@@ -47,7 +46,7 @@ func (r reader) observeData(ctx context.Context, cluster *v1.RestateCluster, now
 	return seen, err
 }
 
-func (r reader) observeRest(ctx context.Context, seen decide.Observed) (decide.Observed, error) {
+func (r reader) observeRest(ctx context.Context, seen decide.Observed, dial readDialer) (decide.Observed, error) {
 	seen, err := r.withChildren(ctx, seen)
 	if err != nil {
 		return seen, err
@@ -58,8 +57,12 @@ func (r reader) observeRest(ctx context.Context, seen decide.Observed) (decide.O
 		}
 	}
 	seen.TrustedCAs, seen.TrustedCAsErr = r.trustedCAs(ctx, seen.Cluster)
+	if seen.Azure, err = r.azureObjects(ctx, seen); err != nil {
+		return seen, err
+	}
 	r.secrets.ReleaseUnread()
-	return r.withNodes(ctx, seen)
+	r.configMaps.ReleaseUnread()
+	return r.withNodes(ctx, seen, dial)
 }
 
 // observeDeletion reads the namespace and the claims from the API server, since a deletion gets no second chance.
@@ -87,7 +90,7 @@ func (r reader) observeDeletion(
 
 func (r reader) withChildren(ctx context.Context, seen decide.Observed) (decide.Observed, error) {
 	key := client.ObjectKeyFromObject(seen.Cluster).String()
-	for _, kind := range childKinds() {
+	for _, kind := range childKinds(r.settings) {
 		seen.Children = append(seen.Children, r.Cache.Find(scheme.KindOf(kind), cache.ParentIndex, key)...)
 	}
 	seen.Unavailable = map[schema.GroupVersionKind]error{}
@@ -110,20 +113,50 @@ func (r reader) trustedCAs(ctx context.Context, cluster *v1.RestateCluster) ([]*
 	}
 	var secrets []*corev1.Secret
 	for _, certificate := range security.TrustedCACerts {
-		name := types.NamespacedName{Namespace: cluster.Name, Name: certificate.SecretName}
-		secret, err := r.secrets.Get(ctx, name)
-		switch {
-		case apierrors.IsForbidden(err):
-			return nil, result.Invalid(meta.FeatureNotEnabled,
-				"spec.security.restartOnTrustedCaChange needs the operator's permission to list and watch Secret %s. "+
-					"Grant it, or remove the field", name).RecheckAfter(cache.RecheckInterval)
-		case err != nil:
+		secret, err := r.secret(ctx, cluster.Name, certificate.SecretName, "spec.security.restartOnTrustedCaChange")
+		if err != nil {
 			return nil, err
-		case secret == nil:
-			return nil, result.Missing(meta.SecretNotFound,
-				"Secret %s does not exist. Create it, or correct spec.security.trustedCaCerts", name)
 		}
 		secrets = append(secrets, secret)
 	}
 	return secrets, nil
+}
+
+// secret reads a Secret that a field needs. The shipped roles let the operator read none in a cluster's namespace.
+func (r reader) secret(ctx context.Context, namespace, name, field string) (*corev1.Secret, error) {
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	secret, err := r.secrets.Get(ctx, key)
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, result.Invalid(meta.FeatureNotEnabled,
+			"%s needs the operator's permission to list and watch Secret %s. Grant it, or remove the field",
+			field, key).RecheckAfter(cache.RecheckInterval)
+	case err == nil && secret == nil:
+		return nil, result.Missing(meta.SecretNotFound,
+			"Secret %s does not exist, and %s needs it. Create it, or correct its name in spec.security", key, field)
+	}
+	return secret, err
+}
+
+func (r reader) azureObjects(ctx context.Context, seen decide.Observed) (decide.AzureObjects, error) {
+	var objects decide.AzureObjects
+	if !seen.Cluster.Spec.Security.AzureWorkloadIdentity || !r.settings.Azure.Enabled() {
+		return objects, nil
+	}
+	for _, child := range seen.Builder().AzureChildren() {
+		if seen.Unavailable[child.GroupVersionKind()] != nil {
+			continue
+		}
+		live, err := r.Current(ctx, child)
+		if err != nil {
+			return objects, err
+		}
+		if live != nil {
+			objects.Named = append(objects.Named, live)
+		}
+	}
+	var err error
+	exported := types.NamespacedName{Namespace: seen.Cluster.Name, Name: build.AzureConfigMap}
+	objects.Exported, err = r.configMaps.Get(ctx, exported)
+	return objects, err
 }

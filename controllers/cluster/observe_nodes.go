@@ -8,13 +8,17 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
+	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
 // surveyAttempts is how many nodes are asked for a survey before a reconcile does without one.
 const surveyAttempts = 2
 
+// readDialer gives the client of a node's pod, with which nothing can be changed.
+type readDialer func(pod string) node.Reader
+
 // withNodes adds what Kubernetes says of each node, and what Restate does if the nodes may be asked.
-func (r reader) withNodes(ctx context.Context, seen decide.Observed) (_ decide.Observed, err error) {
+func (r reader) withNodes(ctx context.Context, seen decide.Observed, dial readDialer) (_ decide.Observed, err error) {
 	live := seen.StatefulSet
 	if live == nil || *live.Spec.Replicas == 0 {
 		return seen, nil
@@ -25,13 +29,13 @@ func (r reader) withNodes(ctx context.Context, seen decide.Observed) (_ decide.O
 			return seen, err
 		}
 	}
-	if seen.Builder().Surveyed() {
-		seen.Nodes = r.withSurvey(ctx, r.withHealth(ctx, decide.DescribePods(seen)))
+	if seen.Builder().Surveyed() && seen.ClientCertificateErr == nil {
+		seen.Nodes = dial.withSurvey(ctx, dial.withHealth(ctx, decide.DescribePods(seen)))
 	}
 	return seen, nil
 }
 
-func (r reader) withHealth(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
+func (dial readDialer) withHealth(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
 	cluster.Pods = slices.Clone(cluster.Pods)
 	var asking sync.WaitGroup
 	for i, pod := range cluster.Pods {
@@ -39,7 +43,7 @@ func (r reader) withHealth(ctx context.Context, cluster nodes.Cluster) nodes.Clu
 			continue
 		}
 		asking.Go(func() {
-			health, err := r.dial(pod.Name).Health(ctx)
+			health, err := dial(pod.Name).Health(ctx)
 			if err != nil {
 				cluster.Pods[i].HealthErr = err
 				return
@@ -52,7 +56,7 @@ func (r reader) withHealth(ctx context.Context, cluster nodes.Cluster) nodes.Clu
 }
 
 // withSurvey takes the first survey that a member gives. Those that are ready are asked first.
-func (r reader) withSurvey(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
+func (dial readDialer) withSurvey(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
 	var ready, others []string
 	for _, pod := range cluster.Pods {
 		if pod.HasJoined() && pod.Ready {
@@ -63,7 +67,7 @@ func (r reader) withSurvey(ctx context.Context, cluster nodes.Cluster) nodes.Clu
 	}
 	members := slices.Concat(ready, others)
 	for _, name := range members[:min(len(members), surveyAttempts)] {
-		cluster.Survey, cluster.SurveyErr = r.dial(name).Survey(ctx)
+		cluster.Survey, cluster.SurveyErr = dial(name).Survey(ctx)
 		if cluster.SurveyErr == nil {
 			cluster.SurveyedBy = name
 			break

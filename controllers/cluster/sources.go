@@ -19,16 +19,26 @@ import (
 )
 
 // childKinds returns an empty object of each kind that a cluster owns, and that every API server has.
-func childKinds() []client.Object {
-	return []client.Object{
+func childKinds(settings build.Settings) []client.Object {
+	kinds := []client.Object{
 		&appsv1.StatefulSet{}, &batchv1.Job{}, &corev1.ConfigMap{}, &corev1.Service{}, &corev1.ServiceAccount{},
-		&networkingv1.NetworkPolicy{}, &policyv1.PodDisruptionBudget{},
+		&policyv1.PodDisruptionBudget{},
 	}
+	if settings.WithoutNetworkPolicies {
+		return kinds
+	}
+	return append(kinds, &networkingv1.NetworkPolicy{})
 }
 
 // optionalKinds are watched from whenever they are installed.
 func optionalKinds(settings build.Settings) []schema.GroupVersionKind {
-	kinds := []schema.GroupVersionKind{build.SecretProviderClassKind, build.SecurityGroupPolicyKind}
+	kinds := []schema.GroupVersionKind{build.SecurityGroupPolicyKind}
+	if !settings.WithoutSecretProviderClasses {
+		kinds = append(kinds, build.SecretProviderClassKind)
+	}
+	if settings.Azure.Enabled() {
+		kinds = append(kinds, build.AzureKinds...)
+	}
 	if settings.EKSCluster != "" {
 		kinds = append(kinds, build.PodIdentityAssociationKind)
 	}
@@ -47,8 +57,8 @@ type sources struct {
 // managesNamespaces is false for an operator that is confined to some, which others must then provide.
 func (s sources) managesNamespaces() bool { return len(s.watched) == 0 }
 
-func (s sources) all() []cache.Source {
-	kinds := append(childKinds(), &corev1.PersistentVolumeClaim{})
+func (s sources) all(settings build.Settings) []cache.Source {
+	kinds := append(childKinds(settings), &corev1.PersistentVolumeClaim{})
 	if s.managesNamespaces() {
 		kinds = append(kinds, &corev1.Namespace{})
 	}
@@ -60,7 +70,7 @@ func (s sources) all() []cache.Source {
 }
 
 func (s sources) children(empty client.Object) cache.Source {
-	names := []string{v1.ChildName, build.AWSCanaryName, build.GCPCanaryName, build.ControlName}
+	names := append([]string{v1.ChildName}, build.JobNames...)
 	named, _ := labels.NewRequirement(meta.NameLabel, selection.In, names) // The names are valid.
 	selector := labels.NewSelector().Add(*named)
 	source := cache.Source{Object: empty, Namespaces: s.watched, Selector: selector, Parent: clusterOf}

@@ -23,7 +23,7 @@ import (
 // +kubebuilder:rbac:roleName=deployment,groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=deployment,groups=batch,resources=jobs,verbs=list;watch;create;delete
 // +kubebuilder:rbac:roleName=deployment,groups="",resources=configmaps,verbs=get;list;watch;create;patch
-// +kubebuilder:rbac:roleName=secrets,groups="",resources=secrets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:roleName=secrets,groups="",resources=secrets,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=deployment,groups="",resources=pods;persistentvolumeclaims,verbs=list
 // +kubebuilder:rbac:roleName=deployment,groups="",resources=namespaces,verbs=get
 // +kubebuilder:rbac:roleName=deployment-global,groups=restate.dev,resources=restateclusters;restatecloudenvironments,verbs=get;list;watch

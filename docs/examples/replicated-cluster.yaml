@@ -12,5 +12,28 @@ spec:
   compute:
     image: docker.restate.dev/restatedev/restate:1.8
     replicas: 3
+    resources:
+      requests:
+        cpu: "2"
+        memory: 8Gi
+      limits:
+        memory: 8Gi
+    env:
+      # Restate does not size this by the limit. Leave room for its other memory.
+      - name: RESTATE_ROCKSDB_TOTAL_MEMORY_SIZE
+        value: 4GiB
+    topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: DoNotSchedule
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: restate
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: restate
   storage:
     size: 20Gi

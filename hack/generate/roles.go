@@ -18,9 +18,9 @@ var (
 	// globalSets are about cluster-scoped kinds.
 	globalSets = []string{"cluster-global", "cloudenv-global", "deployment-global", "events"}
 	// watchedSets are needed in each namespace that the operator acts in.
-	watchedSets = []string{"cluster", "cloudenv", "deployment", "optional", "diagnosis"}
+	watchedSets = []string{"cluster", "cluster-policies", "adoption", "cloudenv", "deployment", "optional", "diagnosis"}
 	// operatorNamespaceSets are needed in the operator's own namespace.
-	operatorNamespaceSets = []string{"cloudenv-home", "deployment-home", "leases", "diagnosis"}
+	operatorNamespaceSets = []string{"cloudenv-home", "cloudenv-policies-home", "deployment-home", "leases", "diagnosis"}
 )
 
 type ruleSets map[string][]rbacv1.PolicyRule
@@ -51,6 +51,7 @@ func roles(_ string, out files) error {
 		"home":       named.merge(operatorNamespaceSets...),
 		"aws":        named.merge("aws"),
 		"gcp":        named.merge("gcp"),
+		"azure":      named.merge("azure"),
 		"secrets":    named.merge("secrets"),
 		"remote":     named.merge("remote-global"),
 	}
@@ -64,6 +65,7 @@ func roles(_ string, out files) error {
 		},
 		"kustomize/components/aws/role.yaml":               {role("ClusterRole", "-aws", granted["aws"])},
 		"kustomize/components/gcp/role.yaml":               {role("ClusterRole", "-gcp", granted["gcp"])},
+		"kustomize/components/azure/role.yaml":             {role("ClusterRole", "-azure", granted["azure"])},
 		"kustomize/components/remote-operators/role.yaml":  {role("ClusterRole", "-remote", granted["remote"])},
 		"kustomize/components/snapshot-secrets/role.yaml":  {role("ClusterRole", "-secrets", granted["secrets"])},
 		"kustomize/components/namespaced/role.yaml":        {role("ClusterRole", "-namespaced", granted["watched"])},

@@ -11,6 +11,9 @@ type Facts struct {
 	// Lagging is true while Restate answers, but does not show this object's last write.
 	Lagging bool
 
+	// ServerVersion is empty if Restate does not tell it.
+	ServerVersion Version
+
 	// ID is set if Restate knows the target, and URL is where it calls it.
 	ID, URL string
 	// Routes says where each service that the target offers is routed.

@@ -14,6 +14,8 @@ type Deployment struct {
 
 // Routing is what Restate knows, and where it sends new invocations.
 type Routing struct {
+	// Version is that of the node that has answered.
+	Version Version
 	// Deployments are by id.
 	Deployments map[string]Deployment
 	// Latest is the deployment id of each service.

@@ -13,16 +13,19 @@ import (
 
 // Children are the flags that shape what the operator builds.
 type Children struct {
-	Namespace             string
-	LabelName, LabelValue string
-	EKSCluster            string
-	GCPWorkloadIdentity   bool
-	TunnelImage           string
-	CanaryImage           string
-	ClusterDNS            string
-	DeletionPolicy        string
-	SnapshotSecrets       bool
-	Uninherited           inherit.Excluded
+	Namespace                                          string
+	LabelName, LabelValue                              string
+	EKSCluster                                         string
+	GCPWorkloadIdentity                                bool
+	GCPPool                                            string
+	Azure                                              build.AzureSettings
+	TunnelImage                                        string
+	CanaryImage                                        string
+	ClusterDNS                                         string
+	DeletionPolicy                                     string
+	SnapshotSecrets                                    bool
+	ManageNetworkPolicies, ManageSecretProviderClasses bool
+	Uninherited                                        inherit.Excluded
 }
 
 // AddFlags declares the flags.
@@ -36,12 +39,21 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 		"Name of the EKS cluster. Turns on AWS Pod Identity")
 	flags.BoolVar(&c.GCPWorkloadIdentity, "gcp-workload-identity", false,
 		"Bind Google service accounts through Config Connector")
+	flags.StringVar(&c.GCPPool, "gcp-workload-identity-pool", "",
+		"The GKE cluster's pool, PROJECT.svc.id.goog. Defaults to that of each Google service account's project")
+	for _, flag := range c.azureFlags() {
+		flags.StringVar(flag.value, flag.name, "", flag.usage+": "+flag.shape)
+	}
+	flags.BoolVar(&c.ManageNetworkPolicies, "manage-network-policies", true,
+		"With false, the operator never reads or writes a NetworkPolicy, and needs no permission to")
+	flags.BoolVar(&c.ManageSecretProviderClasses, "manage-secret-provider-classes", true,
+		"With false, the operator never reads or writes a SecretProviderClass, and needs no permission to")
 
 	// These three defaults end up in pod templates and registered URLs. Changing one restarts pods, or
 	// registers versions again, when the operator is upgraded.
 	flags.StringVar(&c.TunnelImage, "tunnel-client-default-image",
 		"ghcr.io/restatedev/restate-cloud-tunnel-client:0.6.0", "Image of tunnels that name none")
-	flags.StringVar(&c.CanaryImage, "canary-image", "alpine:3.21",
+	flags.StringVar(&c.CanaryImage, "canary-image", build.DefaultCanaryImage,
 		"Image of canary Jobs, and of the container that joins trusted CAs")
 	flags.StringVar(&c.ClusterDNS, "cluster-dns", "cluster.local", "DNS suffix of the Kubernetes cluster")
 
@@ -60,7 +72,12 @@ func (c *Children) Cluster() build.Settings {
 		CanaryImage:           c.CanaryImage,
 		EKSCluster:            c.EKSCluster,
 		GCPWorkloadIdentity:   c.GCPWorkloadIdentity,
+		GCPPool:               c.GCPPool,
+		Azure:                 c.Azure,
 		DefaultDeletionPolicy: v1.DeletionPolicy(c.DeletionPolicy),
+
+		WithoutNetworkPolicies:       !c.ManageNetworkPolicies,
+		WithoutSecretProviderClasses: !c.ManageSecretProviderClasses,
 	}
 	if c.LabelName != "" && c.LabelValue != "" {
 		settings.OperatorLabels = map[string]string{c.LabelName: c.LabelValue}

@@ -1028,6 +1028,11 @@ spec:
                     description: Labels that a node must have to run the pods.
                     type: object
                     x-kubernetes-map-type: atomic
+                  platformUserIds:
+                    description: Leaves the user and group ids of the pods to the
+                      platform, as OpenShift requires.
+                    nullable: true
+                    type: boolean
                   podDisruptionBudget:
                     description: Adds a PodDisruptionBudget that lets one pod be evicted
                       at a time.
@@ -1243,6 +1248,10 @@ spec:
                           More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
                         type: object
                     type: object
+                  restrictedPods:
+                    description: Makes the pods meet the Pod Security level restricted.
+                    nullable: true
+                    type: boolean
                   tolerations:
                     description: Taints that the pods tolerate.
                     items:

@@ -12,7 +12,7 @@ spec:
       app: restate-operator
   strategy:
     type: RollingUpdate
-    # The old pod may be an operator that honours no lease.
+    # The old pod is told to stop before the new one is made. It can still run for its grace period.
     rollingUpdate:
       maxSurge: 0
       maxUnavailable: 1

@@ -2,9 +2,9 @@
 
 // Package bed is a real local Kubernetes cluster that needs no container engine.
 //
-// The control plane is etcd, kube-apiserver and kube-controller-manager. The node, the Services and
-// DNS are this package: each pod is a set of local processes with its own address. Everything runs
-// inside the private namespaces that Main makes.
+// The control plane is etcd, kube-apiserver and kube-controller-manager. The node, the Services, DNS and
+// NetworkPolicies are this package: each pod is a set of local processes with its own address. Everything
+// runs inside the private namespaces that Main makes.
 package bed
 
 import (
@@ -39,6 +39,8 @@ type Bed struct {
 	hollow  bool
 	control *envtest.Environment
 	cache   cache.Cache
+	// enforcer is nil in a hollow bed.
+	enforcer *enforcer
 	// processes holds the last *os.Process of each pod by UID, and held the channel that its restarts wait for.
 	processes, held sync.Map
 

@@ -66,6 +66,7 @@ func (b *Bed) startControlPlane(crds []string) error {
 		Set("audit-policy-file", b.file("audit-policy.yaml")).
 		Set("audit-log-path", b.file("audit.log")).
 		Set("audit-log-maxsize", "0").
+		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
 		Disable("disable-admission-plugins")
 	if b.Config, err = b.control.Start(); err != nil {
 		return err

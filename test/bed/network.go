@@ -3,9 +3,11 @@
 package bed
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,6 +15,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"github.com/restate-gitops/restate-operator/test/netpolicy"
 )
 
 const (
@@ -45,11 +49,12 @@ func (b *Bed) startNetwork() error {
 		netlink.LinkAdd(bridge),
 		netlink.AddrAdd(bridge, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(NodeAddress), Mask: podMask}}),
 		netlink.LinkSetUp(bridge),
+		routeLoopback(bridgeName),
 		// Every Service address is local, so that a proxy can listen on it.
 		netlink.RouteAdd(&netlink.Route{
 			LinkIndex: loopback.Attrs().Index, Dst: services, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Table: unix.RT_TABLE_LOCAL,
 		}),
-		b.cover("/etc/resolv.conf", resolvConf("default")),
+		b.cover("/etc/resolv.conf", resolvConf("default", nil)),
 		b.cover("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 	)
 }
@@ -63,25 +68,33 @@ func (b *Bed) cover(path, content string) error {
 	return errors.Join(os.WriteFile(replacement, []byte(content), 0o644), unix.Mount(replacement, path, "", unix.MS_BIND, ""))
 }
 
-func resolvConf(namespace string) string {
-	return fmt.Sprintf("nameserver %s\nsearch %s.svc.%s svc.%[3]s %[3]s\noptions ndots:5\n", NodeAddress, namespace, clusterDNS)
+// AddOutsideAddress gives the bed an address that belongs to no pod and no node, for a test's server. Unlike
+// NodeAddress, a pod reaches it only as far as NetworkPolicies allow.
+func (b *Bed) AddOutsideAddress(ctx context.Context, address string) error {
+	host := netpolicy.Host(address)
+	b.enforce(ctx, func(e *enforcer) { e.others[host.Address] = host })
+	bridge, err := netlink.LinkByName(bridgeName)
+	if err != nil {
+		return err
+	}
+	return netlink.AddrReplace(bridge, &netlink.Addr{IPNet: netlink.NewIPNet(host.Address.AsSlice())})
 }
 
 // newPodNetwork makes a network namespace on the bridge. It lasts while the file is open or a process uses it.
-func (b *Bed) newPodNetwork() (*os.File, net.IP, error) {
+func (b *Bed) newPodNetwork() (*os.File, netip.Addr, error) {
 	b.mu.Lock()
 	b.addresses++
 	number := b.addresses + 1
 	b.mu.Unlock()
-	address := net.IPv4(10, 244, byte(number>>8), byte(number))
+	address := netip.AddrFrom4([4]byte{10, 244, byte(number >> 8), byte(number)})
 
 	namespace, err := newNetworkNamespace()
 	if err != nil {
-		return nil, nil, err
+		return nil, address, err
 	}
 	file := os.NewFile(uintptr(namespace), "network")
-	if err := connect(namespace, fmt.Sprintf("pod%d", number), address); err != nil {
-		return nil, nil, errors.Join(err, file.Close())
+	if err := connect(namespace, fmt.Sprintf("pod%d", number), address.AsSlice()); err != nil {
+		return nil, address, errors.Join(err, file.Close())
 	}
 	return file, address, nil
 }
@@ -108,12 +121,36 @@ func excursion(away func() error) error {
 	return errors.Join(away(), netns.Set(home))
 }
 
+// within runs a function in a pod's network. A process that it starts stays there.
+func within(network *os.File, run func() error) error {
+	return excursion(func() error {
+		if err := netns.Set(netns.NsHandle(network.Fd())); err != nil {
+			return err
+		}
+		return run()
+	})
+}
+
+// routeLoopback lets packets for 127.0.0.1 cross a link. The setting belongs to the caller's network namespace.
+func routeLoopback(link string) error {
+	return os.WriteFile(filepath.Join("/proc/sys/net/ipv4/conf", link, "route_localnet"), []byte("1"), 0)
+}
+
+// shareLoopback makes 127.0.0.1 mean the bed's own loopback address, where the API server and tests listen. Call it
+// within a pod's network.
+func shareLoopback() error {
+	loopback, err := netlink.LinkByName("lo")
+	if err != nil {
+		return err
+	}
+	own := &netlink.Addr{IPNet: &net.IPNet{IP: net.IPv4(127, 0, 0, 1), Mask: net.CIDRMask(8, 32)}}
+	return errors.Join(netlink.AddrDel(loopback, own), routeLoopback("eth0"))
+}
+
 // offerAPIServer serves the API server on a pod's own loopback address, which its certificate names.
 func (b *Bed) offerAPIServer(network *os.File) (listener net.Listener, err error) {
-	err = excursion(func() (err error) {
-		if err = netns.Set(netns.NsHandle(network.Fd())); err == nil {
-			listener, err = net.Listen("tcp", "127.0.0.1:"+apiServerPort)
-		}
+	err = within(network, func() (err error) {
+		listener, err = net.Listen("tcp", "127.0.0.1:"+apiServerPort)
 		return err
 	})
 	if err == nil {

@@ -5,6 +5,7 @@ package bed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"reflect"
 	"time"
@@ -23,6 +24,11 @@ func (b *Bed) startNode(ctx context.Context) (err error) {
 	if b.cache, err = cache.New(b.Config, cache.Options{Scheme: b.Client.Scheme()}); err != nil {
 		return err
 	}
+	if !b.hollow {
+		if err := b.startEnforcing(ctx); err != nil {
+			return fmt.Errorf("enforcing NetworkPolicies, which needs a kernel with nftables for bridges: %w", err)
+		}
+	}
 	isDefault := map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
 	err = errors.Join(
 		b.Client.Create(ctx, &storagev1.StorageClass{
@@ -33,6 +39,7 @@ func (b *Bed) startNode(ctx context.Context) (err error) {
 		runForEach(ctx, b, &corev1.Service{}, b.serve, restartIfChanged),
 		runForEach(ctx, b, &corev1.PersistentVolumeClaim{}, b.bind, restartIfResized),
 		b.startDNS(ctx),
+		b.serveNodeAPI(ctx),
 	)
 	if err != nil {
 		return err

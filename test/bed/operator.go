@@ -10,11 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -27,6 +29,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/restate-gitops/restate-operator/test/netpolicy"
 )
 
 // OperatorNamespace is also the name of the operator's ServiceAccount.
@@ -83,8 +87,8 @@ type OperatorOptions struct {
 	Server string
 }
 
-// StartOperator starts the operator under its ServiceAccount, with nothing in its environment but
-// KUBECONFIG, OPERATOR_NAMESPACE and what the options add.
+// StartOperator starts the operator under its ServiceAccount. Its environment has only KUBECONFIG, the namespace
+// and the label of the shipped Deployment, and what the options add.
 func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Operator, error) {
 	token, err := b.Token(ctx, OperatorNamespace, OperatorNamespace)
 	if err != nil {
@@ -92,7 +96,7 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 	}
 	b.mu.Lock()
 	b.operators++
-	name, port := fmt.Sprintf("operator-%d", b.operators), 8080+b.operators
+	name, port := fmt.Sprintf("operator-%d", b.operators), strconv.Itoa(8080+b.operators)
 	b.mu.Unlock()
 	kubeconfig := b.file(name + ".kubeconfig")
 	err = clientcmd.WriteToFile(clientcmdapi.Config{
@@ -105,21 +109,43 @@ func (b *Bed) StartOperator(ctx context.Context, options OperatorOptions) (*Oper
 		return nil, err
 	}
 
-	o := &Operator{address: fmt.Sprintf("127.0.0.1:%d", port), logFile: b.file(name + ".log"), exited: make(chan struct{})}
+	o := &Operator{logFile: b.file(name + ".log"), exited: make(chan struct{})}
 	program := cmp.Or(options.Program, Program("restate-operator"))
-	o.command = exec.Command(program, append([]string{"--listen-address", o.address}, options.Args...)...)
+	o.command = exec.Command(program, append([]string{"--listen-address", ":" + port}, options.Args...)...)
 	if len(options.Command) > 0 {
-		o.address, o.command = "127.0.0.1:8080", exec.Command(options.Command[0], options.Command[1:]...)
+		port, o.command = "8080", exec.Command(options.Command[0], options.Command[1:]...)
 	}
-	o.command.Env = append([]string{"KUBECONFIG=" + kubeconfig, "OPERATOR_NAMESPACE=" + OperatorNamespace}, options.Env...)
-	if err := spawn(o.command, o.logFile); err != nil {
+	o.command.Env = append([]string{
+		"KUBECONFIG=" + kubeconfig, "OPERATOR_NAMESPACE=" + OperatorNamespace,
+		"OPERATOR_LABEL_NAME=app", "OPERATOR_LABEL_VALUE=" + OperatorNamespace,
+	}, options.Env...)
+	ip, err := b.spawnAsPod(ctx, o.command, o.logFile)
+	if err != nil {
 		return nil, err
 	}
+	o.address = net.JoinHostPort(ip, port)
 	go func() {
 		_ = o.command.Wait() // Stop returns the exit code.
 		close(o.exited)
 	}()
 	return o, nil
+}
+
+// spawnAsPod gives an operator an address of its own, which NetworkPolicies take for that of its pod. A hollow bed
+// has no policies, and spares the benchmark that detour.
+func (b *Bed) spawnAsPod(ctx context.Context, command *exec.Cmd, logFile string) (address string, err error) {
+	if b.hollow {
+		return "127.0.0.1", spawn(command, logFile)
+	}
+	network, ip, err := b.newPodNetwork()
+	if err != nil {
+		return "", err
+	}
+	defer network.Close()
+	pod := netpolicy.Pod(OperatorNamespace, map[string]string{"app": OperatorNamespace})
+	pod.Address = ip
+	b.enforce(ctx, func(e *enforcer) { e.others[ip] = pod })
+	return ip.String(), within(network, func() error { return errors.Join(shareLoopback(), spawn(command, logFile)) })
 }
 
 // Token returns a token of a ServiceAccount.

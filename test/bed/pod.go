@@ -47,7 +47,7 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 	}
 	lasting := context.WithoutCancel(ctx)
 	persist(ctx, func() error {
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID}, Target: corev1.ObjectReference{Name: "bed"}}
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID}, Target: corev1.ObjectReference{Name: nodeName}}
 		return b.Client.SubResource("binding").Create(lasting, object, binding)
 	})
 	defer persist(lasting, func() error {
@@ -60,6 +60,8 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 		return
 	}
 	defer network.Close()
+	b.enforce(ctx, func(e *enforcer) { e.addresses[object.UID] = ip })
+	defer b.enforce(ctx, func(e *enforcer) { delete(e.addresses, object.UID) })
 	api, err := b.offerAPIServer(network)
 	if err != nil {
 		report(err)

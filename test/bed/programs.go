@@ -104,6 +104,8 @@ func defaultImages() map[string]Image {
 	}
 	return map[string]Image{
 		"restate":                     restate(RestateServer()),
+		"restate:1.5.3":               restate(restateServer("1.5")),
+		"restate:1.6.2":               restate(restateServer("1.6")),
 		"restate:1.7.12":              restate(restateServer("1.7")),
 		"restate:1.8.1":               restate(restateServer("1.8")),
 		"minio":                       {Tools: "minio"},

@@ -82,7 +82,7 @@ func (p *pod) mounts(ctx context.Context, c corev1.Container) ([]container.Mount
 			mounts = append(mounts, container.Mount{Source: path, Target: path, ReadOnly: true})
 		}
 	}
-	network := map[string]string{"resolv.conf": resolvConf(p.Namespace), "hosts": "127.0.0.1 localhost\n" + p.ip + " " + p.Name + "\n"}
+	network := map[string]string{"resolv.conf": resolvConf(p.Namespace, p.Spec.DNSConfig), "hosts": "127.0.0.1 localhost\n" + p.ip + " " + p.Name + "\n"}
 	if err := writeFiles(p.file("etc"), network); err != nil {
 		return nil, err
 	}

@@ -222,7 +222,7 @@ func TestAClusterThatCannotWorkStallsAndKeepsItsChildren(t *testing.T) {
 	generation := c.Nodes().Generation
 
 	c.Change(`spec: {security: {azureWorkloadIdentity: true}, compute: {image: other}}`)
-	c.Await(Failed, meta.Unsupported)
+	c.Contains(c.Await(Failed, meta.FeatureNotEnabled), "--azure-wi")
 	c.Change(`spec: {security: {azureWorkloadIdentity: null, restartOnTrustedCaChange: true, trustedCaCerts: [{secretName: ca, key: pem}]}}`)
 	c.Contains(c.Await(Failed, meta.FeatureNotEnabled), "Secret")
 	c.Equal("the StatefulSet's generation", c.Nodes().Generation, generation)

@@ -187,7 +187,7 @@ func TestANamespaceThatHoldsDeploymentsAndTheirClusterFinishes(t *testing.T) {
 	} {
 		s := c.Service(name)
 		s.Restate = c.Restate
-		s.Create("spec: {restate: {register: " + register + "}}")
+		s.Create("spec: {restate: {register: "+register+"}}", `spec: {template: {metadata: {labels: {allow.restate.dev/`+c.Name+`: "true"}}}}`)
 		s.AwaitReady()
 		s.Hold()
 	}

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 			return err
 		}
 		Operator, err = Bed.StartOperator(ctx, bed.OperatorOptions{Env: []string{
-			"OPERATOR_LABEL_NAME=app", "OPERATOR_LABEL_VALUE=restate-operator", "SSL_CERT_FILE=" + cloudCAFile(),
+			"SSL_CERT_FILE=" + cloudCAFile(),
 			"AWS_POD_IDENTITY_ASSOCIATION_CLUSTER=eks", "GCP_WORKLOAD_IDENTITY=true",
 		}})
 		if err != nil {

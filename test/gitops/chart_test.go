@@ -42,6 +42,8 @@ func essence(w *World, text string) map[string]map[string]any {
 	return all
 }
 
+const azureValues = "{identityResourceGroupId: v-group, location: v-location, oidcIssuer: v-issuer, storageContainerId: v-container, roleDefinitionId: v-role}"
+
 func TestTheChartAndKustomizeGiveTheSameObjects(t *testing.T) {
 	const production = "installCrds: false\nreplicaCount: 2\nalerts: true\ndashboard: true\nserviceMonitor: {enabled: true}\nnetworkPolicy: {enabled: true}\n"
 	for folder, test := range map[string]struct {
@@ -54,6 +56,8 @@ func TestTheChartAndKustomizeGiveTheSameObjects(t *testing.T) {
 		"overlays/production": {values: production},
 		"overlays/gke":        {production + "gcpWorkloadIdentity: true", "^Deployment/"},
 		"overlays/eks":        {production + "awsPodIdentityAssociationCluster: eks", "^Deployment/|/restate-operator-aws-"},
+		"overlays/aks":        {production + "azureWorkloadIdentity: " + azureValues, "^Deployment/|/restate-operator-azure-"},
+		"overlays/openshift":  {values: production + "podSecurityContext: {fsGroup: null}\nsecurityContext: {runAsUser: null, runAsGroup: null}"},
 		"overlays/namespaced": {"{installCrds: false, watchNamespaces: [default, restate]}", "^Deployment/|/restate-operator-namespaces-"},
 	} {
 		t.Run(folder, func(t *testing.T) {
@@ -148,6 +152,28 @@ dashboard: true`)
 	_, err := w.TryOutput(Bed.Folder, "helm", "template", chart(), "--set", "replicaCount=many")
 	w.Contains(fmt.Sprint(err), "replicaCount")
 	w.Output("helm", "lint", "--strict", chart(), filepath.Join(dist, "restate-operator-crds-"+release+".tgz"))
+}
+
+func TestTheValuesOfIdentitiesComeWhole(t *testing.T) {
+	w := Bare(t)
+	w.Contains(template(w, chart(), "{installCrds: false, gcpWorkloadIdentityPool: v-pool, azureWorkloadIdentity: "+azureValues+"}"),
+		"v-pool", "v-group", "v-location", "v-issuer", "v-container", "v-role")
+	_, err := w.TryOutput(Bed.Folder, "helm", "template", chart(), "--set", "azureWorkloadIdentity.location=westeurope")
+	w.Contains(fmt.Sprint(err), "Set azureWorkloadIdentity.identityResourceGroupId too")
+}
+
+func TestAKindThatIsNotManagedIsNotGranted(t *testing.T) {
+	w := Bare(t)
+	for value, resource := range map[string]string{"manageNetworkPolicies": "networkpolicies", "manageSecretProviderClasses": "secretproviderclasses"} {
+		for _, scope := range []string{"[]", "[shop]"} {
+			grants := func(managed bool) bool {
+				rendered := template(w, chart(), fmt.Sprintf("{installCrds: false, watchNamespaces: %s, %s: %t}", scope, value, managed))
+				w.Equal("whether a variable turns it off", strings.Contains(rendered, "name: MANAGE_"), !managed)
+				return strings.Contains(rendered, resource)
+			}
+			w.Equal("whether "+resource+" are granted with true and with false", []bool{grants(true), grants(false)}, []bool{true, false})
+		}
+	}
 }
 
 func TestTheReferenceValuesWork(t *testing.T) {

@@ -22,9 +22,13 @@ import (
 // Unscheduled is a patch that keeps a cluster's pods from running, for tests that need no Restate.
 const Unscheduled = `spec: {compute: {nodeSelector: {bed: none}}}`
 
-// StartShared starts the shared cluster, from the manual's example.
+// StartShared starts the shared cluster, from the manual's example. It may call Knative's gateway too.
 func StartShared(ctx context.Context) error {
 	if _, err := Bed.Kubectl(ctx, "", "apply", "-f", bed.Path("docs", "examples", "cluster.yaml")); err != nil {
+		return err
+	}
+	const toKnative = `{"spec":{"security":{"networkEgressRules":[{"to":[{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"` + KnativeGateway + `"}}}]}]}}}`
+	if _, err := Bed.Kubectl(ctx, "", "patch", "restatecluster/"+string(Shared), "--type=merge", "--patch", toKnative); err != nil {
 		return err
 	}
 	_, err := Bed.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+Timeout.String(), "restatecluster/"+string(Shared))

@@ -17,7 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/restate-gitops/restate-operator/test/bed"
 )
+
+// KnativeGateway is the namespace of the gateway that every Route leads to.
+const KnativeGateway = "kourier-system"
 
 // KnativeMode is the patch that makes a RestateDeployment run on Knative.
 const KnativeMode = `spec: {deploymentMode: knative, knative: {}, selector: null}`
@@ -53,7 +58,7 @@ func (w *World) Lacks(object *unstructured.Unstructured) bool {
 }
 
 // RunKnative stands in for Knative's controllers in the test's namespace. Each generation of a
-// Configuration gets a Revision with one real pod, and its Route a Service.
+// Configuration gets a Revision with one real pod, and its Route a Service that leads to the gateway.
 func (w *World) RunKnative() {
 	go wait.UntilWithContext(w.Context(), func(ctx context.Context) {
 		configurations := &unstructured.UnstructuredList{}
@@ -89,7 +94,7 @@ func (w *World) serveKnative(ctx context.Context, configuration *unstructured.Un
 		},
 	}
 	front := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: name, OwnerReferences: owners},
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Name, Name: name, OwnerReferences: owners, Annotations: map[string]string{bed.GatewayAnnotation: KnativeGateway}},
 		Spec:       corev1.ServiceSpec{Selector: selector, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(9080)}}},
 	}
 	for _, child := range []client.Object{revision, pods, front} {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/test/bed"
 )
 
@@ -44,9 +45,10 @@ func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 
 // Proxy stands before a real admin API, under a path prefix. It counts calls and injects faults.
 type Proxy struct {
-	URL    string
-	world  *World
-	server *httptest.Server
+	URL     string
+	world   *World
+	restate bed.Restate
+	server  *httptest.Server
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -61,7 +63,7 @@ func (w *World) Proxy(restate bed.Restate) *Proxy {
 	w.Must(err)
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.ErrorLog = log.New(io.Discard, "", 0)
-	p := &Proxy{world: w, counts: map[string]int{}, faults: map[string]Fault{}}
+	p := &Proxy{world: w, restate: restate, counts: map[string]int{}, faults: map[string]Fault{}}
 	p.server = httptest.NewServer(http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call := r.Method + " /" + strings.Split(r.URL.Path, "/")[1]
 		p.mu.Lock()
@@ -79,9 +81,11 @@ func (w *World) Proxy(restate bed.Restate) *Proxy {
 	return p
 }
 
-// Use returns the patch that makes a RestateDeployment register through the proxy.
+// Use returns the patch that makes a RestateDeployment register through the proxy. The operator does not know
+// which cluster a URL leads to, so the pods need the label by which that may call them.
 func (p *Proxy) Use() string {
-	return fmt.Sprintf(`spec: {restate: {register: {cluster: null, url: %q}}}`, p.URL)
+	return fmt.Sprintf(`spec: {restate: {register: {cluster: null, url: %q}}, template: {metadata: {labels: {%s: "true"}}}}`,
+		p.URL, meta.AllowLabelPrefix+string(p.restate))
 }
 
 // Inject sets the fault of a call.

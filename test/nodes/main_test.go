@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -28,7 +27,7 @@ import (
 
 func TestMain(m *testing.M) {
 	Main(m, []string{bed.Path("crd")}, func(ctx context.Context) error {
-		return errors.Join(Bed.InstallRBAC(ctx), startOperator(ctx))
+		return errors.Join(Bed.InstallRBAC(ctx), StartGovernance(ctx), startOperator(ctx))
 	})
 }
 
@@ -61,7 +60,7 @@ func (c *cluster) commit(verdict, format string, args ...any) {
 	c.Helper()
 	c.patches = append(c.patches, fmt.Sprintf(format, args...))
 	manifest := c.YAML(c.Manifest(c.patches...))
-	planned, _ := c.TryPlugin(manifest, "plan", "--live", "-", "--prune=false", "--operator-label-name=")
+	planned, _ := c.TryPlugin(manifest, "plan", "--live", "-", "--prune=false")
 	c.Contains(planned, verdict)
 	c.Kubectl(manifest, "apply", "--server-side", "-f", "-")
 }
@@ -77,7 +76,7 @@ type counter struct {
 
 func (c *cluster) startCounting() *counter {
 	c.Helper()
-	s := c.Service("counter")
+	s := New(c.T).Service("counter")
 	s.Restate = c.Restate
 	s.Create(s.Image("greeter:1", "OBJECTS=Counter"), `spec: {restate: {deletePolicy: abandon}}`)
 	s.AwaitReady()
@@ -187,36 +186,4 @@ func (c *cluster) watchRestarts() func() (order []string, most int) {
 		<-done
 		return order, most
 	}
-}
-
-// startSnapshotStore runs MinIO, and returns the patch that uses it.
-func (c *cluster) startSnapshotStore() string {
-	c.Helper()
-	c.Kubectl(`
-{apiVersion: v1, kind: Secret, metadata: {name: s3}, stringData: {AWS_ACCESS_KEY_ID: restate, AWS_SECRET_ACCESS_KEY: not-a-secret}}
----
-{apiVersion: v1, kind: Service, metadata: {name: s3}, spec: {selector: {app: s3}, ports: [{port: 9000}]}}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: s3}
-spec:
-  selector: {matchLabels: {app: s3}}
-  template:
-    metadata: {labels: {app: s3}}
-    spec:
-      containers:
-        - name: minio
-          image: minio
-          command: [sh, -c, mkdir -p /data/snapshots && exec minio server /data]
-          env:
-            - {name: MINIO_ROOT_USER, value: restate}
-            - {name: MINIO_ROOT_PASSWORD, value: not-a-secret}
-            - {name: MINIO_UPDATE, value: "off"}
-            - {name: HOME, value: /data}
-          volumeMounts: [{name: data, mountPath: /data}]
-          readinessProbe: {httpGet: {path: /minio/health/cluster, port: 9000}}
-      volumes: [{name: data, emptyDir: {}}]`, "apply", "-f", "-")
-	Await(c.World, "s3", func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas == 1 })
-	return `spec: {cluster: {snapshots: {destination: "s3://snapshots/a", endpoint: "http://s3:9000", region: local, credentialsSecret: s3}}}`
 }

@@ -102,9 +102,12 @@ func (c *cluster) awaitStep(steps ...string) {
 	})
 }
 
+// The namespace is governed and the node port needs a client certificate, which the Jobs of restatectl must cope with.
 func TestFourNodesShrinkToThreeAndGrowAgain(t *testing.T) {
 	c := newCluster(t)
-	c.patches = append(c.patches, c.startSnapshotStore())
+	c.Govern()
+	c.issueCertificates()
+	c.patches = append(c.patches, c.StartSnapshotStore(), c.FitsGovernance(), tlsConfig("require"))
 	c.commit("created with 4 nodes", `spec: {compute: {replicas: 4}, cluster: {replication: 2, partitions: 4}}`)
 	c.AwaitReady()
 	count, pods := c.startCounting(), c.Pods()
@@ -131,7 +134,7 @@ func TestFourNodesShrinkToThreeAndGrowAgain(t *testing.T) {
 func TestTwoNodesShrinkToOne(t *testing.T) {
 	OnlyLong(t)
 	c := newCluster(t)
-	c.patches = append(c.patches, c.startSnapshotStore())
+	c.patches = append(c.patches, c.StartSnapshotStore())
 	c.commit("created", `spec: {compute: {replicas: 2}, cluster: {replication: 1, partitions: 2}}`)
 	c.AwaitReady()
 	count := c.startCounting()
@@ -143,10 +146,27 @@ func TestTwoNodesShrinkToOne(t *testing.T) {
 	count.finish()
 }
 
+func TestOlderServersReplicateAndRoll(t *testing.T) {
+	OnlyLong(t)
+	c := newCluster(t)
+	c.commit("created", `spec: {compute: {replicas: 3, image: "restatedev/restate:1.5.3"}, cluster: {replication: 2}}`)
+	c.AwaitReady()
+	count := c.startCounting()
+	for _, version := range []string{"1.6.2", "1.7.12"} {
+		c.Equal("the nodes", c.members(), threeAlive)
+		restarts := c.watchRestarts()
+		c.commit("restarts 3 pods", `spec: {compute: {image: "restatedev/restate:%s"}}`, version)
+		c.AwaitReady()
+		order, most := restarts()
+		c.Equal("the restarts to "+version, []int{len(order), most}, []int{3, 1})
+	}
+	count.finish()
+}
+
 func TestAStuckShrinkIsUndoneByARevert(t *testing.T) {
 	OnlyLong(t)
 	c := newCluster(t)
-	c.patches = append(c.patches, c.startSnapshotStore())
+	c.patches = append(c.patches, c.StartSnapshotStore())
 	c.commit("created", `spec: {compute: {replicas: 3}, cluster: {replication: 2}}`)
 	c.AwaitReady()
 	count, pods := c.startCounting(), c.Pods()

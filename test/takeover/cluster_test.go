@@ -77,7 +77,7 @@ func TestAStalledClusterIsProtectedAndASuspendedOneSaysThatItIsNot(t *testing.T)
 	nodes := stalled.Nodes()
 	stalled.StartOperator(bed.OperatorOptions{})
 
-	stalled.Await(Failed, meta.Unsupported)
+	stalled.Await(Failed, meta.FeatureNotEnabled)
 	stalled.Equal("the StatefulSet's metadata", stalled.Nodes().Annotations, nodes.Annotations)
 	stalled.Prune()
 	stalled.Equal("whether the namespace is there", Exists[corev1.Namespace](stalled.World, stalled.Name), true)

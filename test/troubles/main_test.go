@@ -16,7 +16,7 @@ import (
 func TestMain(m *testing.M) {
 	Main(m, []string{bed.Path("crd")}, func(ctx context.Context) error {
 		err := errors.Join(
-			Bed.InstallRBAC(ctx, "aws"), startWebhook(ctx),
+			Bed.InstallRBAC(ctx, "aws"), StartWebhook(ctx, "troubles", mutate),
 			InstallStandInCRD(ctx, build.PodIdentityAssociationKind, "podidentityassociations"),
 		)
 		if err != nil {

@@ -147,7 +147,8 @@ spec:
                   restarts them.
                 properties:
                   affinity:
-                    description: The pods' scheduling constraints.
+                    description: The pods' scheduling constraints. The operator's
+                      Jobs get its nodeAffinity.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -2491,7 +2492,7 @@ spec:
                     type: string
                   imagePullSecrets:
                     description: Secrets in the cluster's namespace for pulling images.
-                      Canary Jobs use them too.
+                      The operator's Jobs use them too.
                     items:
                       description: |-
                         LocalObjectReference contains enough information to let you locate the
@@ -2711,11 +2712,12 @@ spec:
                     additionalProperties:
                       type: string
                     description: Labels that a node must have to run the pods and
-                      the canary Jobs.
+                      the operator's Jobs.
                     type: object
                     x-kubernetes-map-type: atomic
                   priorityClassName:
-                    description: The pods' PriorityClass.
+                    description: The PriorityClass of the pods and the operator's
+                      Jobs.
                     nullable: true
                     type: string
                   replicas:
@@ -3922,7 +3924,7 @@ spec:
                     nullable: true
                     type: integer
                   tolerations:
-                    description: Taints that the pods and the canary Jobs tolerate.
+                    description: Taints that the pods and the operator's Jobs tolerate.
                     items:
                       description: |-
                         The pod this Toleration is attached to tolerates any taint that matches
@@ -4051,6 +4053,87 @@ spec:
                   A change restarts the pods.
                 nullable: true
                 type: string
+              helpers:
+                description: 'The containers that the operator runs itself: its Jobs,
+                  and the init container that joins trusted CAs.'
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Extra annotations of the Jobs and their pods, which
+                      do not get compute.annotations.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Extra labels of the Jobs and their pods, which do
+                      not get compute.labels.
+                    nullable: true
+                    type: object
+                  resources:
+                    description: CPU and memory of each of these containers. With
+                      security.trustedCaCerts, a change restarts the nodes.
+                    nullable: true
+                    properties:
+                      claims:
+                        description: |-
+                          Claims lists the names of resources, defined in spec.resourceClaims,
+                          that are used by this container.
+
+                          This field depends on the
+                          DynamicResourceAllocation feature gate.
+
+                          This field is immutable. It can only be set for containers.
+                        items:
+                          description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                          properties:
+                            name:
+                              description: |-
+                                Name must match the name of one entry in pod.spec.resourceClaims of
+                                the Pod where this field is used. It makes that resource available
+                                inside a container.
+                              type: string
+                            request:
+                              description: |-
+                                Request is the name chosen for a request in the referenced claim.
+                                If empty, everything from the claim is made available, otherwise
+                                only the result of this request.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      limits:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Limits describes the maximum amount of compute resources allowed.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                      requests:
+                        additionalProperties:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        description: |-
+                          Requests describes the minimum amount of compute resources required.
+                          If Requests is omitted for a container, it defaults to Limits if that is explicitly specified,
+                          otherwise to an implementation-defined value. Requests cannot exceed Limits.
+                          More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/
+                        type: object
+                    type: object
+                type: object
               progressDeadlineSeconds:
                 description: |-
                   How long the cluster may wait without progress before it is Stalled, in seconds. A node that is catching
@@ -4082,8 +4165,9 @@ spec:
                     nullable: true
                     type: array
                   azureWorkloadIdentity:
-                    description: Not supported. A cluster that sets it is Stalled
-                      and its children are left alone.
+                    description: |-
+                      Gives the pods an Azure managed identity that may use the blobs under the cluster's name. It needs the
+                      operator's --azure-wi-* flags and Azure Service Operator. A change restarts the pods.
                     nullable: true
                     type: boolean
                   disableNetworkPolicies:
@@ -4830,6 +4914,26 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object
+                  nodePortTls:
+                    description: |-
+                      How the operator and its Jobs call the node port while the mode in config's table [tls] is prefer or require.
+                      The nodes then also advertise https addresses, which restarts them.
+                    nullable: true
+                    properties:
+                      secretName:
+                        description: |-
+                          A Secret in the cluster's namespace with the keys tls.crt and tls.key, and with ca.crt for the authority that
+                          has signed the nodes' certificates. The operator needs permission to list and watch that Secret.
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                  platformUserIds:
+                    description: Leaves the user and group ids of the pods to the
+                      platform, as OpenShift requires. A change restarts the pods.
+                    nullable: true
+                    type: boolean
                   requestSigningPrivateKey:
                     description: The key with which Restate signs its requests to
                       services.

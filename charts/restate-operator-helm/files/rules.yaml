@@ -11,13 +11,11 @@ aws:
   - list
   - patch
   - watch
-everywhere:
+azure:
 - apiGroups:
-  - ""
+  - authorization.azure.com
   resources:
-  - configmaps
-  - namespaces
-  - services
+  - roleassignments
   verbs:
   - create
   - delete
@@ -26,11 +24,28 @@ everywhere:
   - patch
   - watch
 - apiGroups:
-  - ""
+  - managedidentity.azure.com
   resources:
-  - serviceaccounts
+  - federatedidentitycredentials
+  - userassignedidentities
   verbs:
   - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+everywhere:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - namespaces
+  - serviceaccounts
+  - services
+  verbs:
+  - create
+  - delete
   - get
   - list
   - patch
@@ -139,6 +154,7 @@ everywhere:
   - poddisruptionbudgets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -338,6 +354,7 @@ secrets:
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -347,20 +364,11 @@ watched:
   - ""
   resources:
   - configmaps
+  - serviceaccounts
   - services
   verbs:
   - create
   - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
-  - serviceaccounts
-  verbs:
-  - create
   - get
   - list
   - patch
@@ -468,6 +476,7 @@ watched:
   - poddisruptionbudgets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch

@@ -35,7 +35,26 @@ version is {{ .Values.version }}, but the chart's is {{ .Chart.Version }}. If it
 {{- end -}}
 {{- end }}
 
+{{/* Gives "false" for false, and nothing for true or for an absent value. */}}
+{{- define "operator.ifFalse" -}}
+{{ if eq (toString .) "false" }}false{{ end }}
+{{- end }}
+
+{{- define "operator.usesAzure" -}}
+{{ if .Values.azureWorkloadIdentity | default dict | values | compact }}true{{ end }}
+{{- end }}
+
+{{/* Each rule in files/rules.yaml names one API group. */}}
 {{- define "operator.role" -}}
+{{- $unmanaged := dict
+  "networking.k8s.io" (include "operator.ifFalse" .root.Values.manageNetworkPolicies)
+  "secrets-store.csi.x-k8s.io" (include "operator.ifFalse" .root.Values.manageSecretProviderClasses) }}
+{{- $rules := list }}
+{{- range get (.root.Files.Get "files/rules.yaml" | fromYaml) .rules }}
+{{- if not (get $unmanaged (first .apiGroups)) }}
+{{- $rules = append $rules . }}
+{{- end }}
+{{- end -}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}
@@ -45,7 +64,7 @@ metadata:
   namespace: {{ .root.Release.Namespace }}
   {{- end }}
 rules:
-  {{- get (.root.Files.Get "files/rules.yaml" | fromYaml) .rules | toYaml | nindent 2 }}
+  {{- $rules | toYaml | nindent 2 }}
 {{- end }}
 
 {{- define "operator.binding" -}}

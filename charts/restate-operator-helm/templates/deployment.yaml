@@ -1,4 +1,10 @@
 {{- $name := include "operator.name" . }}
+{{- $azure := .Values.azureWorkloadIdentity | default dict }}
+{{- if include "operator.usesAzure" . }}
+{{- range list "identityResourceGroupId" "location" "oidcIssuer" "storageContainerId" "roleDefinitionId" }}
+{{- $_ := required (printf "Set azureWorkloadIdentity.%s too, or none of its five keys" .) (get $azure .) }}
+{{- end }}
+{{- end }}
 {{- $several := gt (int .Values.replicaCount) 1 -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -75,6 +81,14 @@ spec:
             {{- range list
               (list "AWS_POD_IDENTITY_ASSOCIATION_CLUSTER" .Values.awsPodIdentityAssociationCluster)
               (list "GCP_WORKLOAD_IDENTITY" (not (empty .Values.gcpWorkloadIdentity)))
+              (list "GCP_WORKLOAD_IDENTITY_POOL" .Values.gcpWorkloadIdentityPool)
+              (list "AZURE_WI_IDENTITY_RESOURCE_GROUP_ID" $azure.identityResourceGroupId)
+              (list "AZURE_WI_LOCATION" $azure.location)
+              (list "AZURE_WI_OIDC_ISSUER" $azure.oidcIssuer)
+              (list "AZURE_WI_STORAGE_CONTAINER_ID" $azure.storageContainerId)
+              (list "AZURE_WI_ROLE_DEFINITION_ID" $azure.roleDefinitionId)
+              (list "MANAGE_NETWORK_POLICIES" (include "operator.ifFalse" .Values.manageNetworkPolicies))
+              (list "MANAGE_SECRET_PROVIDER_CLASSES" (include "operator.ifFalse" .Values.manageSecretProviderClasses))
               (list "REMOTE_OPERATORS" (not (empty .Values.remoteOperators)))
               (list "SNAPSHOT_SECRETS" (not (empty .Values.snapshotSecrets)))
               (list "UNINHERITED_KEYS" (join "," .Values.uninheritedKeys))

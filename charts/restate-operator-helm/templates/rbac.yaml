@@ -20,6 +20,9 @@ automountServiceAccountToken: true
 {{- if .Values.gcpWorkloadIdentity }}
 {{- $grants = append $grants (dict "kind" "ClusterRole" "rules" "gcp" "suffix" "-gcp") }}
 {{- end }}
+{{- if include "operator.usesAzure" . }}
+{{- $grants = append $grants (dict "kind" "ClusterRole" "rules" "azure" "suffix" "-azure") }}
+{{- end }}
 {{- if .Values.remoteOperators }}
 {{- $grants = append $grants (dict "kind" "ClusterRole" "rules" "remote" "suffix" "-remote") }}
 {{- end }}

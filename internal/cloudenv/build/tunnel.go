@@ -21,6 +21,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // AppName is the name label of a tunnel's objects, and the name of its container.
@@ -38,6 +39,18 @@ type Builder struct {
 	// Namespace is the operator's.
 	Namespace    string
 	DefaultImage string
+	// WithoutNetworkPolicies is true if the operator does not manage that kind.
+	WithoutNetworkPolicies bool
+}
+
+// Check stalls an environment whose remote proxy would be more open than its spec says.
+func (b Builder) Check() result.Result {
+	if _, wanted := b.NetworkPolicy(); wanted && b.WithoutNetworkPolicies {
+		return result.Stall(meta.NetworkPoliciesDisabled,
+			"spec.tunnel.remoteProxyPeers needs a NetworkPolicy, and the operator runs with "+
+				"--manage-network-policies=false. Write that policy yourself and remove the field, or turn the flag on")
+	}
+	return result.Result{}
 }
 
 func (b Builder) selector() map[string]string {
@@ -72,7 +85,7 @@ func (b Builder) Deployment() *appsv1.Deployment {
 			Spec: corev1.PodSpec{
 				AutomountServiceAccountToken:  new(false),
 				TerminationGracePeriodSeconds: new(int64(310)),
-				SecurityContext:               pods.SecurityContext(),
+				SecurityContext:               b.security().Pod(),
 				Containers:                    []corev1.Container{b.container()},
 				Volumes:                       []corev1.Volume{tokenVolume},
 				ImagePullSecrets:              tunnel.ImagePullSecrets,
@@ -85,6 +98,11 @@ func (b Builder) Deployment() *appsv1.Deployment {
 			},
 		},
 	}}
+}
+
+func (b Builder) security() pods.Security {
+	tunnel := b.Environment.Spec.Tunnel
+	return pods.Security{Restricted: tunnel.RestrictedPods, PlatformUserIDs: tunnel.PlatformUserIDs}
 }
 
 func (b Builder) container() corev1.Container {
@@ -114,7 +132,7 @@ func (b Builder) container() corev1.Container {
 			Limits:   cpuAndMemory("2", "2Gi"),
 		}),
 		ReadinessProbe:  pods.HealthProbe(healthPort, 0),
-		SecurityContext: pods.ReadOnly(),
+		SecurityContext: b.security().ReadOnlyContainer(),
 		VolumeMounts: []corev1.VolumeMount{
 			{Name: mountName, MountPath: mountPath, SubPath: mountName, ReadOnly: true},
 		},

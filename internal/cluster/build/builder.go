@@ -21,6 +21,9 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 )
 
+// DefaultCanaryImage is in pod templates. Changing it restarts pods when the operator is upgraded.
+const DefaultCanaryImage = "alpine:3.21"
+
 // Settings are the operator's flags that shape a cluster's children.
 type Settings struct {
 	OperatorNamespace string
@@ -28,9 +31,14 @@ type Settings struct {
 	OperatorLabels map[string]string
 	CanaryImage    string
 	// EKSCluster turns on AWS Pod Identity.
-	EKSCluster            string
-	GCPWorkloadIdentity   bool
+	EKSCluster          string
+	GCPWorkloadIdentity bool
+	// GCPPool is the GKE cluster's workload identity pool. It defaults to that of each service account's project.
+	GCPPool               string
+	Azure                 AzureSettings
 	DefaultDeletionPolicy v1.DeletionPolicy
+	// The operator neither reads nor writes a kind that one of these names.
+	WithoutNetworkPolicies, WithoutSecretProviderClasses bool
 }
 
 // Builder builds the children of one cluster.
@@ -39,6 +47,8 @@ type Builder struct {
 	Settings Settings
 	// TrustedCAContent, if set, is a digest of the trusted certificates themselves.
 	TrustedCAContent string
+	// AzureClientID is the id that Azure has given the cluster's identity, once that is known.
+	AzureClientID string
 	// LiveNodes is the replica count of the existing StatefulSet. During a shrink it is above the spec's.
 	LiveNodes int32
 	// HasLeavingNodes is true until a shrink has deleted its last volume, which happens after the pod has stopped.
@@ -65,7 +75,11 @@ func (b Builder) Basics() []kube.Object {
 // PossibleChildren returns each child that some spec could give the cluster, except for its namespace and its
 // earlier ConfigMaps.
 func (b Builder) PossibleChildren() []kube.Object {
-	children := append(b.Basics(), b.HeadlessService(), b.StatefulSet(), b.AWSCanary(), b.GCPCanary(), b.Control(nil))
+	children := append(b.Basics(), b.HeadlessService(), b.StatefulSet(),
+		b.AWSCanary(), b.GCPCanary(), b.AzureCanary(), b.Control(nil))
+	for _, child := range b.AzureChildren() {
+		children = append(children, child)
+	}
 	wanted, unwanted := b.NetworkPolicies()
 	for _, policy := range append(wanted, unwanted...) {
 		children = append(children, policy)
@@ -116,6 +130,9 @@ const ConfigMapPrefix = "restate-config-"
 // ServiceAccount returns the account of the cluster's pods.
 func (b Builder) ServiceAccount() *corev1.ServiceAccount {
 	annotations := b.Cluster.Spec.Security.ServiceAccountAnnotations
+	if b.AzureClientID != "" {
+		annotations = inherit.Merge(annotations, map[string]string{azureAccountAnnotation: b.AzureClientID})
+	}
 	return &corev1.ServiceAccount{ObjectMeta: b.metadata(v1.ChildName, annotations)}
 }
 

@@ -15,17 +15,18 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // Check stalls a cluster whose spec cannot work. It runs before any child is changed.
 func (b Builder) Check() result.Result {
 	return result.First(
 		b.checkName(),
-		b.checkSupported(),
 		b.checkSigning(),
 		b.checkIdentity(),
 		b.checkVolumes(),
 		b.checkProvisioning(),
+		b.checkTLS(),
 	)
 }
 
@@ -51,6 +52,31 @@ func (b Builder) CheckChange(live *appsv1.StatefulSet) result.Result {
 		refusal.Message += ". The pods stay as they are meanwhile"
 	}
 	return refusal
+}
+
+// CheckHonoured stalls a spec that asks for something which the operator's flags or Restate's version rule out. The
+// cluster runs all the same, so the rest of the spec still applies. version is Restate's, and may be empty.
+func (b Builder) CheckHonoured(version restate.Version) result.Result {
+	return result.First(b.checkPoliciesAreManaged(), b.checkServerOptions(version))
+}
+
+func (b Builder) checkServerOptions(version restate.Version) result.Result {
+	spec := b.Cluster.Spec
+	snapshots := spec.Cluster.Snapshots
+	countsRecords := b.options().Worker.Snapshots.EveryRecords > 0 ||
+		b.setsVariable(snapshotsPrefix+"SNAPSHOT_INTERVAL_NUM_RECORDS")
+	switch {
+	case snapshots != nil && version.Lacks(restate.SnapshotInterval) && (snapshots.Interval != "" || !countsRecords):
+		return result.Stall(meta.Unsupported,
+			"Restate %s takes no snapshots by the clock, as spec.cluster.snapshots asks. Upgrade to %s or later. "+
+				"Or remove the interval, and set worker.snapshots.snapshot-interval-num-records in spec.config",
+			version, restate.SnapshotInterval)
+	case b.tlsMode() != "" && b.tlsMode() != "off" && version.Lacks(restate.NodePortTLS):
+		return result.Stall(meta.Unsupported,
+			"Restate %s ignores its TLS settings, and port 5122 is not encrypted. Upgrade to %s or later, or remove them",
+			version, restate.NodePortTLS)
+	}
+	return result.Result{}
 }
 
 // CheckConfig stalls a spec.config that is no TOML. It quotes none of it, since it can hold credentials.
@@ -86,16 +112,6 @@ func (b Builder) checkName() result.Result {
 	return result.Result{}
 }
 
-func (b Builder) checkSupported() result.Result {
-	if b.Cluster.Spec.Security.AzureWorkloadIdentity {
-		return result.Stall(meta.Unsupported,
-			"This operator does not support spec.security.azureWorkloadIdentity, "+
-				"and leaves the cluster's children as they are. "+
-				"Remove the field, and set what it needs through compute.labels and security.serviceAccountAnnotations")
-	}
-	return result.Result{}
-}
-
 func (b Builder) checkSigning() result.Result {
 	switch key := b.signingKey(); {
 	case key.Version != "v1":
@@ -104,6 +120,10 @@ func (b Builder) checkSigning() result.Result {
 	case key.Secret != nil && key.SecretProvider != nil:
 		return result.Stall(meta.InvalidSpec,
 			"spec.security.requestSigningPrivateKey has both secret and secretProvider. Remove one")
+	case key.SecretProvider != nil && b.Settings.WithoutSecretProviderClasses:
+		return result.Stall(meta.SecretProviderClassesDisabled,
+			"spec.security.requestSigningPrivateKey.secretProvider needs a SecretProviderClass, and the operator runs "+
+				"with --manage-secret-provider-classes=false. Take the key from a Secret, or turn the flag on")
 	}
 	return result.Result{}
 }
@@ -113,6 +133,10 @@ func (b Builder) checkIdentity() result.Result {
 		return result.Stall(meta.FeatureNotEnabled,
 			"spec.security.awsPodIdentityAssociationRoleArn needs the operator's "+
 				"--aws-pod-identity-association-cluster. Set that, or remove the field")
+	}
+	if b.Cluster.Spec.Security.AzureWorkloadIdentity && !b.Settings.Azure.Enabled() {
+		return result.Stall(meta.FeatureNotEnabled,
+			"spec.security.azureWorkloadIdentity needs the operator's five --azure-wi flags. Set them, or remove the field")
 	}
 	account := b.GoogleAccount()
 	project, ok := googleProject(account)

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -11,7 +12,6 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 )
 
 // Kinds of the cloud providers' controllers.
@@ -29,12 +29,16 @@ var (
 
 // Names of the canary Jobs, which are also their name labels.
 const (
-	AWSCanaryName = "restate-pia-canary"
-	GCPCanaryName = "restate-wi-canary"
+	AWSCanaryName   = "restate-pia-canary"
+	GCPCanaryName   = "restate-wi-canary"
+	AzureCanaryName = "restate-azure-wi-canary"
 )
 
 // GoogleAccountAnnotation names a ServiceAccount's Google service account.
 const GoogleAccountAnnotation = "iam.gke.io/gcp-service-account"
+
+// GCPPoolSuffix and a project's id name its workload identity pool.
+const GCPPoolSuffix = ".svc.id.goog"
 
 // PodIdentityAssociation returns the binding to the IAM role, and whether it is wanted.
 func (b Builder) PodIdentityAssociation() (*unstructured.Unstructured, bool) {
@@ -75,8 +79,9 @@ func googleProject(account string) (string, bool) {
 func (b Builder) IAMPolicyMember() (*unstructured.Unstructured, bool) {
 	account := b.GoogleAccount()
 	project, _ := googleProject(account)
+	pool := cmp.Or(b.Settings.GCPPool, project+GCPPoolSuffix)
 	return b.untyped(IAMPolicyMemberKind, "restate-workload-identity", map[string]any{
-		"member": fmt.Sprintf("serviceAccount:%s.svc.id.goog[%s/%s]", project, b.Cluster.Name, v1.ChildName),
+		"member": fmt.Sprintf("serviceAccount:%s[%s/%s]", pool, b.Cluster.Name, v1.ChildName),
 		"role":   "roles/iam.workloadIdentityUser",
 		"resourceRef": map[string]any{
 			// Without this field Config Connector would default it, and then refuse our next apply as a change.
@@ -104,34 +109,6 @@ func (b Builder) GCPCanary() *batchv1.Job {
 func (b Builder) canary(name, identity string, command ...string) *batchv1.Job {
 	container := corev1.Container{Name: "canary", Image: b.Settings.CanaryImage, Command: command}
 	return b.job(name, container, map[string]string{meta.IdentityAnnotation: identity})
-}
-
-// job returns a Job that runs a container with the nodes' ServiceAccount, tolerations and node selector. The
-// annotations say what it was run for, which tells it from an earlier Job of the same name.
-func (b Builder) job(name string, container corev1.Container, annotations map[string]string) *batchv1.Job {
-	compute := b.Cluster.Spec.Compute
-	pod := corev1.PodSpec{
-		ServiceAccountName: v1.ChildName,
-		RestartPolicy:      corev1.RestartPolicyNever,
-		Containers:         []corev1.Container{container},
-		Tolerations:        compute.Tolerations,
-		NodeSelector:       compute.NodeSelector,
-		ImagePullSecrets:   compute.ImagePullSecrets,
-	}
-	if b.Cluster.Spec.Security.RestrictedPods {
-		pod.SecurityContext = b.podSecurity()
-		pod.Containers[0].SecurityContext = b.restricted(pods.ReadOnly())
-	}
-	job := &batchv1.Job{
-		ObjectMeta: b.metadata(name, annotations),
-		Spec: batchv1.JobSpec{
-			BackoffLimit:          new(int32(1)),
-			ActiveDeadlineSeconds: new(int64(300)),
-			Template:              corev1.PodTemplateSpec{Spec: pod},
-		},
-	}
-	job.Labels[meta.NameLabel] = name
-	return job
 }
 
 func (b Builder) untyped(

@@ -96,7 +96,7 @@ func (b Builder) trust() additions {
 	}
 	combine := corev1.Container{
 		Name: combineContainer, Image: b.Settings.CanaryImage, Command: combineCommand(len(certificates), true),
-		SecurityContext: b.restricted(&corev1.SecurityContext{AllowPrivilegeEscalation: new(false)}),
+		SecurityContext: b.security().Container(), Resources: b.Cluster.Spec.Helpers.Resources,
 	}
 	var volumes []corev1.Volume
 	var names string
@@ -142,7 +142,7 @@ func combineCommand(count int, separate bool) []string {
 func (b Builder) KeepPlainCombine(held, live *corev1.PodTemplateSpec) {
 	count := len(b.Cluster.Spec.Security.TrustedCACerts)
 	plain := combineCommand(count, false)
-	if count > 0 && len(live.Spec.InitContainers) > 0 && slices.Equal(live.Spec.InitContainers[0].Command, plain) {
+	if count > 0 && slices.Equal(pods.Named(live.Spec, combineContainer).Command, plain) {
 		held.Spec.InitContainers[0].Command = plain
 	}
 }

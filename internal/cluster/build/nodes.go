@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -16,16 +15,13 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 )
 
-// ControlName names the Job that runs restatectl, and is the name label of it and its pods.
-const ControlName = "restate-ctl"
-
 const (
 	provisionVariable = "RESTATE_AUTO_PROVISION"
 	snapshotsPrefix   = "RESTATE_WORKER__SNAPSHOTS__"
 )
 
-// firstNodeURL is the node port of the first pod, which a shrink never removes.
-var firstNodeURL = fmt.Sprintf("http://%s-0.%s:%d", v1.ChildName, v1.HeadlessServiceName, v1.NodePort)
+// firstPod is never removed by a shrink.
+const firstPod = v1.ChildName + "-0"
 
 // NodeAddress returns the host and the node port of one of a cluster's pods.
 func NodeAddress(cluster, pod, clusterDNS string) string {
@@ -36,6 +32,22 @@ func NodeAddress(cluster, pod, clusterDNS string) string {
 type serverConfig struct {
 	MetadataClient map[string]any `toml:"metadata-client"`
 	Worker         struct{ Snapshots struct{ Destination string } }
+}
+
+// serverOptions are read apart from serverConfig, so that a value of an unexpected type here cannot change the pods.
+type serverOptions struct {
+	VQueues bool `toml:"experimental-enable-vqueues"`
+	TLS     struct{ Mode string }
+	Worker  struct {
+		Snapshots struct {
+			EveryRecords int64 `toml:"snapshot-interval-num-records"`
+		}
+	}
+}
+
+func (b Builder) options() (options serverOptions) {
+	_ = b.parseConfig(&options) // CheckConfig reports one that does not parse.
+	return options
 }
 
 func (b Builder) config() (config serverConfig) {
@@ -53,11 +65,31 @@ func (b Builder) setsVariable(prefix string) bool {
 	return slices.ContainsFunc(b.Cluster.Spec.Compute.Env, hasPrefix)
 }
 
+// variable returns the value that the user has given one of Restate's variables, which overrides spec.config.
+func (b Builder) variable(name string) string {
+	for _, variable := range b.Cluster.Spec.Compute.Env {
+		if variable.Name == name {
+			return variable.Value
+		}
+	}
+	return ""
+}
+
+// EnablesVQueues reports whether a Restate 1.7 would use the queues that are the default from 1.8.
+func (b Builder) EnablesVQueues() bool {
+	return b.options().VQueues || strings.EqualFold(b.variable("RESTATE_EXPERIMENTAL_ENABLE_VQUEUES"), "true")
+}
+
+// snapshotDestination returns "" if there is none, or if it comes from a Secret or a ConfigMap.
+func (b Builder) snapshotDestination() string {
+	store := cmp.Or(b.Cluster.Spec.Cluster.Snapshots, &v1.Snapshots{})
+	return cmp.Or(b.variable(snapshotsPrefix+"DESTINATION"), store.Destination, b.config().Worker.Snapshots.Destination)
+}
+
 // HasSnapshots reports whether the nodes have a snapshot store, from spec.cluster, spec.config or a variable.
 func (b Builder) HasSnapshots() bool {
 	return b.Cluster.Spec.Cluster.Snapshots != nil ||
-		b.config().Worker.Snapshots.Destination != "" ||
-		b.setsVariable(snapshotsPrefix+"DESTINATION")
+		b.snapshotDestination() != "" || b.setsVariable(snapshotsPrefix+"DESTINATION")
 }
 
 // Surveyed reports whether the operator queries the nodes for the state of their cluster.
@@ -84,7 +116,7 @@ func (b Builder) bootstrapEnv() (env []corev1.EnvVar) {
 	env = append(env, corev1.EnvVar{Name: provisionVariable, Value: "false"})
 	if len(b.config().MetadataClient) == 0 && !b.setsVariable("RESTATE_METADATA_CLIENT__TYPE") {
 		// The headless Service is listed too, so that a node finds the others while the first one is down.
-		peers := fmt.Sprintf(`["%s","http://%s:%d"]`, firstNodeURL, v1.HeadlessServiceName, v1.NodePort)
+		peers := fmt.Sprintf(`["%s","%s"]`, b.nodeURL(firstPod+"."+v1.HeadlessServiceName), b.nodeURL(v1.HeadlessServiceName))
 		env = append(env, corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: peers})
 	}
 	return env
@@ -124,33 +156,4 @@ func (b Builder) restartRequest() map[string]string {
 		return map[string]string{meta.RestartedAtAnnotation: at}
 	}
 	return nil
-}
-
-// controlLabels are the labels of the restatectl Job's pod. Its name label differs from the nodes', so that their
-// Services and NetworkPolicies do not select it.
-func (b Builder) controlLabels() map[string]string {
-	return map[string]string{meta.NameLabel: ControlName, meta.InstanceLabel: b.Cluster.Name}
-}
-
-// Control returns the Job that runs one restatectl command, from the nodes' own image.
-func (b Builder) Control(command []string) *batchv1.Job {
-	compute := b.Cluster.Spec.Compute
-	container := corev1.Container{
-		Name:                     "restatectl",
-		Image:                    compute.Image,
-		ImagePullPolicy:          compute.ImagePullPolicy,
-		Command:                  []string{"restatectl"},
-		Args:                     slices.Concat([]string{"--address=" + firstNodeURL, "--yes"}, command),
-		Env:                      []corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}},
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		SecurityContext:          b.restricted(pods.ReadOnly()),
-	}
-	job := b.job(ControlName, container, map[string]string{meta.CommandAnnotation: strings.Join(command, " ")})
-	pod := &job.Spec.Template
-	pod.Labels = b.controlLabels()
-	pod.Spec.AutomountServiceAccountToken = new(false)
-	pod.Spec.SecurityContext = b.podSecurity()
-	pod.Spec.DNSPolicy = compute.DNSPolicy
-	pod.Spec.DNSConfig = compute.DNSConfig
-	return job
 }

@@ -1,7 +1,9 @@
 package build
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -11,6 +13,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 type (
@@ -20,19 +23,19 @@ type (
 
 // NetworkPolicies returns the policies that the cluster needs, and those that must not exist.
 func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPolicy) {
+	if b.Settings.WithoutNetworkPolicies {
+		return nil, nil
+	}
 	security := b.Cluster.Spec.Security
+	var allEgress []egressRule
 	add := func(needed bool, policy *networkingv1.NetworkPolicy) {
 		if needed && !security.DisableNetworkPolicies {
-			wanted = append(wanted, policy)
+			wanted, allEgress = append(wanted, policy), append(allEgress, policy.Spec.Egress...)
 		} else {
 			unwanted = append(unwanted, policy)
 		}
 	}
 	self := []peer{podsIn(b.Cluster.Name, b.selector())}
-	clusterDNS := podsIn(metav1.NamespaceSystem, map[string]string{"k8s-app": "kube-dns"})
-	nodeLocalDNS := block("169.254.20.10/32")
-	udp := networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolUDP), Port: new(intstr.FromInt32(53))}
-	dnsPorts := append([]networkingv1.NetworkPolicyPort{udp}, pods.TCP(53)...)
 	allowLabel := map[string]string{meta.AllowLabelPrefix + b.Cluster.Name: "true"}
 	labelledPods := peer{
 		NamespaceSelector: &metav1.LabelSelector{},
@@ -44,24 +47,85 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 	}
 
 	add(true, b.policy("deny-all", networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress))
-	add(true, b.egress("allow-egress-to-dns", egressRule{To: []peer{clusterDNS, nodeLocalDNS}, Ports: dnsPorts}))
+	add(true, b.egress("allow-egress-to-dns", dnsEgress()...))
 	add(false, b.egress("allow-egress-to-kube-dns"))
 	add(true, b.egress("allow-restate-egress-to-public-internet",
 		egressRule{To: publicInternet(security.StrictPublicEgress)}))
-	add(security.AWSPodIdentityAssociationRoleARN != "", b.egress("allow-restate-egress-to-aws-pod-identity",
-		egressRule{To: []peer{block("169.254.170.23/32")}, Ports: pods.TCP(80)}))
+	add(b.mayUseAWSIdentity(), b.egress("allow-restate-egress-to-aws-pod-identity",
+		egressRule{To: []peer{block("169.254.170.23/32"), block("fd00:ec2::23/128")}, Ports: pods.TCP(80)}))
 	// GKE serves its metadata at the first address with Dataplane V2, and at the second without.
-	add(b.GoogleAccount() != "", b.egress("allow-restate-egress-to-gcp-metadata",
+	add(b.mayUseGoogleIdentity(), b.egress("allow-restate-egress-to-gcp-metadata",
 		egressRule{To: []peer{block("169.254.169.254/32")}, Ports: pods.TCP(80, 8080)},
 		egressRule{To: []peer{block("169.254.169.252/32")}, Ports: pods.TCP(987, 988)}))
 	add(true, b.egress("allow-restate-egress", append(b.userEgress(),
 		egressRule{To: self, Ports: pods.TCP(v1.NodePort)},
 		egressRule{To: []peer{labelledPods}})...))
+	add(b.mayRunJobs(), b.jobEgress(allEgress))
 	add(true, b.ingress("allow-ingress-access", v1.IngressPort, security.NetworkPeers.Ingress, nil))
 	add(true, b.ingress("allow-admin-access", v1.AdminPort, security.NetworkPeers.Admin,
 		b.operatorIf(b.allowsOperator())))
 	add(true, b.ingress("allow-metrics-access", v1.NodePort, nodePeers, slices.Concat(self, b.nodePortPeers())))
 	return wanted, unwanted
+}
+
+// checkPoliciesAreManaged stalls a spec that limits or opens access while nothing would enforce that.
+func (b Builder) checkPoliciesAreManaged() result.Result {
+	security := b.Cluster.Spec.Security
+	peers := security.NetworkPeers
+	hasPeers := peers.Ingress != nil || peers.Admin != nil || peers.Node != nil || peers.Metrics != nil
+	hasRules := hasPeers || len(security.NetworkEgressRules) > 0 || !b.allowsOperator()
+	if !hasRules || !b.Settings.WithoutNetworkPolicies || security.DisableNetworkPolicies {
+		return result.Result{}
+	}
+	return result.Stall(meta.NetworkPoliciesDisabled,
+		"networkPeers, networkEgressRules and allowOperatorAccessToAdmin in spec.security have no effect, because the "+
+			"operator runs with --manage-network-policies=false. "+
+			"Remove them, set spec.security.disableNetworkPolicies, or turn the flag on")
+}
+
+// dnsEgress allows port 53 at any address. The resolver can be a pod with any labels, a link-local address, or a
+// ClusterIP that the host serves, which no selector finds. OpenShift's pods listen on 5353.
+func dnsEgress() []egressRule {
+	ports := func(number int32) []networkingv1.NetworkPolicyPort {
+		udp := networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolUDP), Port: new(intstr.FromInt32(number))}
+		return append([]networkingv1.NetworkPolicyPort{udp}, pods.TCP(number)...)
+	}
+	return []egressRule{{Ports: ports(53)}, {To: []peer{podsIn("openshift-dns", nil)}, Ports: ports(5353)}}
+}
+
+// mayUseAWSIdentity also holds for an association that was made elsewhere, of which the spec shows only that a
+// bucket has no other credentials. The agent answers no request that lacks the pod's own token.
+func (b Builder) mayUseAWSIdentity() bool {
+	store := cmp.Or(b.Cluster.Spec.Cluster.Snapshots, &v1.Snapshots{})
+	return b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN != "" ||
+		(strings.HasPrefix(b.snapshotDestination(), "s3://") && store.CredentialsSecret == "")
+}
+
+// mayUseGoogleIdentity also holds for a binding that was made elsewhere. That can name the Kubernetes ServiceAccount
+// itself, and then has no annotation. The metadata server stays closed to nodes that bring a key of their own.
+func (b Builder) mayUseGoogleIdentity() bool {
+	hasKey := b.setsVariable("GOOGLE_SERVICE_ACCOUNT") || b.setsVariable("GOOGLE_APPLICATION_CREDENTIALS")
+	return b.Cluster.Spec.Security.ServiceAccountAnnotations[GoogleAccountAnnotation] != "" ||
+		(strings.HasPrefix(b.snapshotDestination(), "gs://") && !hasKey)
+}
+
+func (b Builder) mayRunJobs() bool {
+	security := b.Cluster.Spec.Security
+	return b.isMultiNode() ||
+		security.AWSPodIdentityAssociationRoleARN != "" || b.GoogleAccount() != "" || security.AzureWorkloadIdentity
+}
+
+// jobEgress lets the Jobs reach what the nodes may. So a default-deny policy does not cut them off, and a canary
+// tries the path that the nodes will take.
+func (b Builder) jobEgress(rules []egressRule) *networkingv1.NetworkPolicy {
+	policy := b.egress("allow-job-egress", rules...)
+	policy.Spec.PodSelector = metav1.LabelSelector{
+		MatchLabels: map[string]string{meta.InstanceLabel: b.Cluster.Name},
+		MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: meta.NameLabel, Operator: metav1.LabelSelectorOpIn, Values: JobNames},
+		},
+	}
+	return policy
 }
 
 // nodePortPeers returns the operator and the restatectl Job, which need the node port to survey, provision, roll and
@@ -70,7 +134,7 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 func (b Builder) nodePortPeers() []peer {
 	peers := b.operatorIf(b.Cluster.Spec.Cluster.Provisions() || b.allowsOperator())
 	if b.isMultiNode() {
-		peers = append(peers, podsIn(b.Cluster.Name, b.controlLabels()))
+		peers = append(peers, podsIn(b.Cluster.Name, b.jobLabels(ControlName)))
 	}
 	return peers
 }

@@ -72,15 +72,16 @@ func OrdinalOf(claim *corev1.PersistentVolumeClaim) int32 {
 
 // ClusterNameOf returns the name that a node's pod gives its Restate cluster, or "" if that comes from elsewhere.
 func ClusterNameOf(pod corev1.PodSpec) string {
-	for _, container := range pod.Containers {
-		for _, variable := range container.Env {
-			if container.Name == v1.ChildName && variable.Name == clusterNameVariable {
-				return variable.Value
-			}
+	for _, variable := range pods.Named(pod, v1.ChildName).Env {
+		if variable.Name == clusterNameVariable {
+			return variable.Value
 		}
 	}
 	return ""
 }
+
+// ImageOf returns the image of Restate in a node's pod.
+func ImageOf(pod corev1.PodSpec) string { return pods.Named(pod, v1.ChildName).Image }
 
 // Request returns the resource requirements of a volume of the given size.
 func Request(bytes int64) corev1.VolumeResourceRequirements {
@@ -100,14 +101,14 @@ func (b Builder) podTemplate() corev1.PodTemplateSpec {
 	}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
-			Labels:      inherit.Merge(compute.Labels, inherit.From(b.Cluster.Labels, b.selector())),
+			Labels:      inherit.Merge(compute.Labels, inherit.From(b.Cluster.Labels, b.azureLabels(), b.selector())),
 			Annotations: inherit.Merge(compute.Annotations, annotations),
 		},
 		Spec: corev1.PodSpec{
 			ServiceAccountName:            v1.ChildName,
 			AutomountServiceAccountToken:  new(false),
 			TerminationGracePeriodSeconds: cmp.Or(compute.TerminationGracePeriodSeconds, new(int64(60))),
-			SecurityContext:               b.podSecurity(),
+			SecurityContext:               b.security().Pod(),
 			InitContainers:                slices.Concat(trust.initContainers, sidecars),
 			Containers:                    []corev1.Container{b.container(signing, trust)},
 			Volumes: slices.Concat([]corev1.Volume{
@@ -140,7 +141,7 @@ func (b Builder) container(signing, trust additions) corev1.Container {
 		Lifecycle:       compute.Lifecycle,
 		Ports:           ports,
 		ReadinessProbe:  pods.HealthProbe(v1.AdminPort, 30),
-		SecurityContext: b.restricted(pods.ReadOnly()),
+		SecurityContext: b.security().ReadOnlyContainer(),
 		Env:             b.env(slices.Concat(signing.env, trust.env)),
 		VolumeMounts: slices.Concat([]corev1.VolumeMount{
 			{Name: storageVolume, MountPath: dataPath},
@@ -173,7 +174,7 @@ func (b Builder) env(last []corev1.EnvVar) []corev1.EnvVar {
 		{Name: "RUST_BACKTRACE", Value: "1"},
 		{Name: "RUST_LIB_BACKTRACE", Value: "0"},
 		{Name: "RESTATE_CONFIG", Value: "/config/config.toml"},
-		{Name: "RESTATE_ADVERTISED_ADDRESS", Value: "http://$(POD_NAME)." + v1.HeadlessServiceName + ":5122"},
+		{Name: advertisedVariable, Value: b.nodeURL("$(POD_NAME)." + v1.HeadlessServiceName)},
 		{Name: "RESTATE_NODE_NAME", Value: "$(POD_NAME)"},
 	}, b.bootstrapEnv(), b.snapshotEnv()), user, last)...)
 }
@@ -195,22 +196,15 @@ func (b Builder) identityAnnotations() map[string]string {
 	if account != "" {
 		annotations[GoogleAccountPodAnnotation] = account
 	}
+	if b.AzureClientID != "" {
+		annotations[azurePodAnnotation] = b.AzureClientID
+	}
 	return annotations
 }
 
-func (b Builder) podSecurity() *corev1.PodSecurityContext {
-	context := pods.SecurityContext()
-	if b.Cluster.Spec.Security.RestrictedPods {
-		context.RunAsNonRoot = new(true)
-	}
-	return context
-}
-
-func (b Builder) restricted(context *corev1.SecurityContext) *corev1.SecurityContext {
-	if b.Cluster.Spec.Security.RestrictedPods {
-		context.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
-	}
-	return context
+func (b Builder) security() pods.Security {
+	security := b.Cluster.Spec.Security
+	return pods.Security{Restricted: security.RestrictedPods, PlatformUserIDs: security.PlatformUserIDs}
 }
 
 func fromField(name, path string) corev1.EnvVar {

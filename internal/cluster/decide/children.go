@@ -2,6 +2,7 @@ package decide
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -29,7 +30,8 @@ func ensureNetworkPolicies(seen Observed) step {
 
 func ensureKeys(seen Observed) step {
 	class, wanted := seen.Builder().SecretProviderClass()
-	return ensureOptional(seen, class, wanted).then(func() step { return blocked(result.Of(seen.TrustedCAsErr)) })
+	unreadable := result.Of(cmp.Or(seen.TrustedCAsErr, seen.ClientCertificateErr))
+	return ensureOptional(seen, class, wanted).then(func() step { return blocked(unreadable) })
 }
 
 func ensureBasics(seen Observed) step {

@@ -98,9 +98,9 @@ func ensureGCPIdentity(seen Observed) step {
 	// Config Connector forbids any change of the spec.
 	live := seen.live(member)
 	isOurs := live != nil && kube.Ours(live, member)
-	if isOurs && (live.GetDeletionTimestamp() != nil || boundAccount(live) != boundAccount(member)) {
+	if isOurs && (live.GetDeletionTimestamp() != nil || bindingOf(live) != bindingOf(member)) {
 		replacing := result.Wait(meta.IAMPolicyMemberNotReady,
-			"Replacing the IAMPolicyMember, because the Google service account changed")
+			"Replacing the IAMPolicyMember, because the Google service account or its pool has changed")
 		return blocked(replacing, action.Delete{Object: live})
 	}
 	return ensureOptional(seen, member, true).then(func() step {
@@ -128,17 +128,21 @@ func checkGCPNotDropped(seen Observed) result.Result {
 	return result.Result{}
 }
 
-func boundAccount(member kube.Object) string {
+// bindingOf returns the Google service account of an IAMPolicyMember, and who may act as it.
+func bindingOf(member kube.Object) [2]string {
 	content := member.(*unstructured.Unstructured).Object
 	account, _, _ := unstructured.NestedString(content, "spec", "resourceRef", "external")
-	return account
+	actor, _, _ := unstructured.NestedString(content, "spec", "member")
+	return [2]string{account, actor}
 }
 
 // foreignCondition is a condition of another controller's object.
 type foreignCondition struct {
 	holds           bool
 	reason, message string
-	since           time.Time
+	// severity is Azure Service Operator's. Error means that it has given up.
+	severity string
+	since    time.Time
 }
 
 // conditionOf reads a condition of an object, which may be nil. One about an older generation does not count.
@@ -154,7 +158,10 @@ func conditionOf(object kube.Object, conditionType string) foreignCondition {
 	}
 	all, _, _ := unstructured.NestedSlice(untyped.Object, "status", "conditions")
 	for _, item := range all {
-		if fields, _ := item.(map[string]any); fields["type"] == conditionType {
+		fields, _ := item.(map[string]any)
+		generation, hasGeneration := fields["observedGeneration"].(int64)
+		if fields["type"] == conditionType && (!hasGeneration || generation == untyped.GetGeneration()) {
+			condition.severity, _ = fields["severity"].(string)
 			condition.holds = fields["status"] == string(metav1.ConditionTrue)
 			condition.reason, _ = fields["reason"].(string)
 			condition.message, _ = fields["message"].(string)

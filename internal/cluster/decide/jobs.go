@@ -36,7 +36,7 @@ func awaitJob(seen Observed, job *batchv1.Job, waiting result.Result) step {
 // applyMetadata gives a Job the cluster's labels, annotations and UID. Its pod cannot change.
 func applyMetadata(desired, live *batchv1.Job) action.Action {
 	desired = desired.DeepCopy()
-	desired.Spec.Template.Spec = live.Spec.Template.Spec
+	desired.Spec.Template = live.Spec.Template
 	return action.Apply{Object: desired}
 }
 

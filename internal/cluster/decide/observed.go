@@ -5,6 +5,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,10 @@ type Observed struct {
 	// incomplete if TrustedCAsErr is set.
 	TrustedCAs    []*corev1.Secret
 	TrustedCAsErr error
+	// ClientCertificateErr is why the certificate for the node port cannot be used. The nodes are then not asked.
+	ClientCertificateErr error
+	// Azure is read only if the spec asks for an Azure identity.
+	Azure AzureObjects
 
 	// Pods are read only while the StatefulSet's status leaves something open.
 	Pods  diagnose.Evidence
@@ -72,6 +77,9 @@ func (o Observed) Builder() build.Builder {
 		membership := membershipOf(claim)
 		return membership == nodes.Draining || membership == nodes.Retired
 	})
+	if o.wantsAzureIdentity() {
+		builder.AzureClientID = cmp.Or(o.exportedClientID(builder), o.clientIDInUse())
+	}
 	if o.Cluster.Spec.Security.RestartOnTrustedCAChange && o.TrustedCAsErr == nil && o.Cluster.DeletionTimestamp == nil {
 		builder = builder.WithTrustedCAs(o.TrustedCAs)
 	}

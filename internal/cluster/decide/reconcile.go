@@ -37,6 +37,7 @@ func Reconcile(seen Observed) Plan {
 	// These are reported last, because the cluster is looked after in spite of them.
 	if all.result.Class != result.Stalled {
 		all.result = overrule(all.result, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
+		all.result = overrule(all.result, seen.Builder().CheckHonoured(specVersion(seen)))
 	}
 	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
 	all.result = result.First(all.result, readyResult(seen))
@@ -60,10 +61,12 @@ func prerequisites(seen Observed) step {
 		adoptRestored,
 		ensureNetworkPolicies,
 		ensureKeys,
+		ensureAzureIdentity,
 		ensureBasics,
 		ensureAWSIdentity,
 		ensureSecurityGroups,
 		ensureGCPIdentity,
+		runAzureCanary,
 	} {
 		all = all.then(func() step { return next(seen) })
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // markVolumes notes on each volume whether the cluster needs it, the newest version that has run on it, and
@@ -37,7 +38,7 @@ func markVolumes(seen Observed, state nodes.State) action.List {
 // checkVersion stalls an image that cannot open one of the volumes.
 func checkVersion(seen Observed, state nodes.State) result.Result {
 	image, live := seen.Cluster.Spec.Compute.Image, seen.StatefulSet
-	if state.Spec.SkipVersionCheck || (live != nil && imageOf(live.Spec.Template.Spec) == image) {
+	if state.Spec.SkipVersionCheck || (live != nil && build.ImageOf(live.Spec.Template.Spec) == image) {
 		return result.Result{}
 	}
 	var ran []string
@@ -46,7 +47,17 @@ func checkVersion(seen Observed, state nodes.State) result.Result {
 			ran = append(ran, newestVersion(seen, claim))
 		}
 	}
-	return nodes.CheckUpgrade(ran, image)
+	return nodes.CheckUpgrade(ran, image, seen.Builder().EnablesVQueues())
+}
+
+// specVersion returns the version of Restate that the spec's image has. A tag that names none is known only once the
+// nodes run it.
+func specVersion(seen Observed) restate.Version {
+	tagged := nodes.VersionOf(seen.Cluster.Spec.Compute.Image)
+	if tagged != "" || seen.StatefulSet == nil || !IsSettled(seen.StatefulSet) {
+		return restate.Version(tagged)
+	}
+	return restate.Version(runningVersion(seen, 0))
 }
 
 func newestVersion(seen Observed, claim *corev1.PersistentVolumeClaim) string {
@@ -61,7 +72,7 @@ func runningVersion(seen Observed, ordinal int32) string {
 		return member.Version
 	}
 	if spec := readySpec(seen, ordinal); spec != nil {
-		return nodes.VersionOf(imageOf(*spec))
+		return nodes.VersionOf(build.ImageOf(*spec))
 	}
 	return ""
 }
@@ -102,5 +113,3 @@ func clusterNameOn(seen Observed, claim *corev1.PersistentVolumeClaim) string {
 	}
 	return claim.Annotations[meta.ClusterNameAnnotation]
 }
-
-func imageOf(pod corev1.PodSpec) string { return pod.Containers[0].Image }

@@ -38,7 +38,8 @@ var symptoms = map[stage]string{
 }
 
 const (
-	adviseOnPort = "Check that the NetworkPolicies let the operator reach that port"
+	adviseOnPort = "Check that the NetworkPolicies let the operator reach that port, " +
+		"and spec.security.nodePortTls if it has TLS"
 	// A partition that has no data on its node asks the snapshot store first, and does not open if that fails.
 	adviseOnSnapshots = "If the cluster has a snapshot store, no partition opens while that cannot be read"
 )

@@ -2,7 +2,9 @@ package build
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/kube"
@@ -34,7 +37,7 @@ func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev
 		},
 		Spec: corev1.ServiceSpec{
 			Type:     corev1.ServiceTypeClusterIP,
-			Selector: replicaSet.Spec.Selector.MatchLabels,
+			Selector: inherit.Merge(allowLabelsOf(replicaSet), replicaSet.Spec.Selector.MatchLabels),
 			Ports: []corev1.ServicePort{{
 				Name:       portName,
 				Protocol:   corev1.ProtocolTCP,
@@ -43,6 +46,14 @@ func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev
 			}},
 		},
 	}
+}
+
+// allowLabelsOf returns the labels by which clusters' NetworkPolicies select a version's pods. Its Service must select
+// by them too, because the policy agent of EKS allows a ClusterIP only if a rule matches the Service's own selector.
+func allowLabelsOf(replicaSet *appsv1.ReplicaSet) map[string]string {
+	labels := maps.Clone(replicaSet.Spec.Template.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return !strings.HasPrefix(key, meta.AllowLabelPrefix) })
+	return labels
 }
 
 // TargetPort returns the port of the pods that Restate is to call: the one named restate, or else the first that a
@@ -105,10 +116,30 @@ func Autoscaler(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion) (
 
 func containerPorts(replicaSet *appsv1.ReplicaSet) []corev1.ContainerPort {
 	var ports []corev1.ContainerPort
-	for _, container := range replicaSet.Spec.Template.Spec.Containers {
+	for _, container := range ownContainers(replicaSet) {
 		ports = append(ports, container.Ports...)
 	}
 	return ports
+}
+
+// ownContainers leaves out the containers that admission has added. A sidecar that comes first would otherwise get
+// Restate's calls.
+func ownContainers(replicaSet *appsv1.ReplicaSet) []corev1.Container {
+	stored := replicaSet.Spec.Template.Spec.Containers
+	if len(stored) == 1 {
+		return stored
+	}
+	var declared struct {
+		Spec struct{ Containers []struct{ Name string } }
+	}
+	// The annotation begins with the template that the spec had, and may go on with the digests of its config.
+	text := strings.NewReader(replicaSet.Annotations[meta.PodTemplateAnnotation])
+	if json.NewDecoder(text).Decode(&declared) != nil {
+		return stored
+	}
+	return slices.DeleteFunc(slices.Clone(stored), func(container corev1.Container) bool {
+		return !slices.Contains(declared.Spec.Containers, struct{ Name string }{container.Name})
+	})
 }
 
 // child returns an untyped object that has the version's name and namespace.

@@ -113,6 +113,8 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 
 	end := analysis.StartedAt.Add(spec.Window.Value())
 	judgement := Judge(*spec, tallies, end)
+	// Counts that leave out failed attempts can fail a version, and prove nothing in its favour.
+	judgement.Passed = judgement.Passed && !seen.Current.Facts.ServerVersion.Lacks(restate.AttemptEvents)
 	switch {
 	case judgement.Passed:
 		passed := action.Normal(meta.AnalysisPassed, "%s passed its analysis: %d of its %d invocations were failing",

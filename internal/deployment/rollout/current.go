@@ -165,16 +165,19 @@ func route(seen Observed, v Version, pods podWait) currentPlan {
 	}
 
 	t := target{Version: v, server: SpecServer, url: seen.Current.URL, facts: seen.Current.Facts}
-	routing := Route(seen.Deployment, t.facts, seen.Versions)
+	routing, unsupported := Route(seen.Deployment, t.facts, seen.Versions), checkServerOptions(seen)
 	switch {
 	case routing.Action == Routed:
 		plan.routingPlan = confirmRouted(seen, t, routing)
 		plan.rollout, plan.result = analysisStatus(seen, plan.Version), whileRouted(plan.result, v, pods)
+		plan.result = result.First(unsupported, plan.result)
 		return plan
 	case routing.Action == Foreign:
 		waiting = result.Stall(meta.ForeignDeployment,
 			"Restate routes %s, which is no version of this object. "+
 				"Remove that deployment, or roll out a new version to take the services back", describeForeign(routing))
+	case routing.Action == RegisterNew && v.ID() == "" && unsupported.Blocks():
+		waiting = unsupported
 	case routing.Action == RegisterNew && v.ID() == "" && !waiting.Blocks():
 		gates := decideGates(seen, v)
 		t.Version, waiting = gates.Version, gates.result

@@ -3,6 +3,7 @@ package rollout
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -16,6 +17,9 @@ import (
 
 // registrationStep gives a registration the whole of the progress deadline, however long its pods have taken.
 const registrationStep = "registration"
+
+// servesAllTheSame are the reasons for which a RestateCluster is not ready, although its nodes need not be in trouble.
+var servesAllTheSame = []meta.Reason{meta.VolumesGrowing, meta.Unsupported, meta.NetworkPoliciesDisabled}
 
 // AwaitCluster blocks while a RestateCluster cannot take a registration. The cluster may be nil.
 //
@@ -31,7 +35,7 @@ func AwaitCluster(cluster *v1.RestateCluster) result.Result {
 			"and state. kubectl restate why rsc/%s says how to go on", name, name)
 	case reason == meta.Stopped:
 		return result.Wait(meta.ClusterNotReady, "RestateCluster %s is stopped. Raise its spec.compute.replicas", name)
-	case !conditions.IsReady(cluster) && reason != meta.VolumesGrowing:
+	case !conditions.IsReady(cluster) && !slices.Contains(servesAllTheSame, reason):
 		return result.Wait(meta.ClusterNotReady,
 			"RestateCluster %s is not ready. kubectl restate why rsc/%s says why", name, name)
 	}

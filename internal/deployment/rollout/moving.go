@@ -93,6 +93,9 @@ func MoveTarget(seen Observed, v Version) (id string, wait time.Duration) {
 		return "", 0
 	}
 	id = seen.Current.Facts.ID
+	if seen.Current.Facts.ServerVersion.Lacks(restate.MovingInvocations) {
+		return "", 0
+	}
 	if id == "" || v.Record.Status.Move.StoppedFor == moveKey(seen, id) {
 		return "", 0
 	}

@@ -25,20 +25,26 @@ const (
 func explainUnreachable(seen Observed, register Register, err error) string {
 	server := seen.Servers[register.Server]
 	rejected, isRejected := errors.AsType[*restate.RejectedError](err)
+	v, _ := seen.Find(register.Version)
 	if restate.IsTimeout(err) {
 		return fmt.Sprintf("%s has not answered in time while it tried to reach %s at %s. %s",
-			server, register.Version, register.Request.URL, adviseOnPolicies)
+			server, register.Version, register.Request.URL, adviseOnPolicies(v))
 	}
 	if !isRejected || (rejected.Code != codeUnreachable && rejected.Code != codeNotHTTP2) {
 		return ""
 	}
-	v, _ := seen.Find(register.Version)
 	return fmt.Sprintf("%s cannot reach %s at %s. %s. Restate says: %s",
 		server, register.Version, register.Request.URL, likelyCause(v, rejected), rejected.Message)
 }
 
-const adviseOnPolicies = "A NetworkPolicy probably drops the packets. " +
-	"Let Restate's pods connect out to these pods, and let these pods accept that"
+func adviseOnPolicies(v Version) string {
+	const cause = "A NetworkPolicy probably drops the packets. "
+	if v.Record != nil && v.isKnative() {
+		return cause + "That URL leads to Knative's gateway. " +
+			"Allow the gateway's namespace in the RestateCluster's spec.security.networkEgressRules"
+	}
+	return cause + "Let Restate's pods connect out to these pods, and let these pods accept that"
+}
 
 func likelyCause(v Version, rejected *restate.RejectedError) string {
 	says := func(words string) bool { return strings.Contains(strings.ToLower(rejected.Message), words) }
@@ -51,7 +57,7 @@ func likelyCause(v Version, rejected *restate.RejectedError) string {
 	case says("status code '4"):
 		return "The server there has no Restate endpoint at that path. Check spec.restate.servicePath" + describePorts(v)
 	case says("timed out"), says("timeout"), says("deadline"):
-		return adviseOnPolicies
+		return adviseOnPolicies(v)
 	case says("dns error"), says("failed to lookup"):
 		return "Restate cannot resolve that name. Check the operator's --cluster-dns, and that Restate runs in this cluster"
 	case says("refused"), says("reset"), says("closed"), says("broken pipe"):

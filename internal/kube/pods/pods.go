@@ -15,18 +15,14 @@ import (
 // H2C is the appProtocol of Restate's ports.
 const H2C = "kubernetes.io/h2c"
 
-// SecurityContext runs a pod as an unprivileged user.
-func SecurityContext() *corev1.PodSecurityContext {
-	return &corev1.PodSecurityContext{
-		RunAsUser: new(int64(1000)), RunAsGroup: new(int64(3000)), FSGroup: new(int64(2000)),
-		FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
-		SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+// Named returns a pod's container, or an empty one. A position says nothing, since admission can put a sidecar first.
+func Named(pod corev1.PodSpec, name string) corev1.Container {
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		if container.Name == name {
+			return container
+		}
 	}
-}
-
-// ReadOnly keeps a container from writing to its root filesystem or gaining privileges.
-func ReadOnly() *corev1.SecurityContext {
-	return &corev1.SecurityContext{ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false)}
+	return corev1.Container{}
 }
 
 // HealthProbe returns a probe that sends GET /health to a port.

@@ -113,10 +113,13 @@ func (o *Operator) list(flag string) []string {
 
 func (o *Operator) scope() preflight.Scope {
 	namespace, _ := o.Setting("operator-namespace")
+	_, decidesOnPolicies := o.Setting("manage-network-policies")
 	return preflight.Scope{
 		Namespace:   namespace,
 		Watched:     o.list("watch-namespaces"),
 		LeaderElect: o.enabled("leader-elect"),
+
+		WithoutNetworkPolicies: decidesOnPolicies && !o.enabled("manage-network-policies"),
 	}
 }
 

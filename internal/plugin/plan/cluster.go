@@ -130,14 +130,14 @@ func (o *objectPlan) checkNodes(
 	spec := after.Spec.Cluster
 	was := ptr.Deref(running.Spec.Replicas, 1)
 	is := ptr.Deref(after.Spec.Compute.Replicas, was)
-	image := running.Spec.Template.Spec.Containers[0].Image
+	image := clusterbuild.ImageOf(running.Spec.Template.Spec)
 	var upgrade, shrink result.Result
 	if !spec.SkipVersionCheck && image != after.Spec.Compute.Image {
 		ran, err := o.versionsRun(ctx, after.Name, image)
 		if err != nil {
 			return err
 		}
-		upgrade = nodes.CheckUpgrade(ran, after.Spec.Compute.Image)
+		upgrade = nodes.CheckUpgrade(ran, after.Spec.Compute.Image, o.after.Cluster(after).EnablesVQueues())
 	}
 	// If the upgrade was refused, its version never ran, and this is the revert that status asks for.
 	if upgrade.Blocks() && o.Live == nil && isOlder(after.Spec.Compute.Image, image) {
@@ -219,6 +219,9 @@ func (o *objectPlan) liveNodes(
 			}
 		}
 		builder = builder.WithTrustedCAs(secrets)
+	}
+	if c.Spec.Security.AzureWorkloadIdentity {
+		builder.AzureClientID = cmp.Or(clusterbuild.AzureClientIDOfPods(running), builder.AzureClientID)
 	}
 	desired = builder.StatefulSet()
 	// Volume claim templates are immutable, so a dry run with new ones would fail. The operator changes them by

@@ -18,9 +18,11 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	tunnelbuild "github.com/restate-gitops/restate-operator/internal/cloudenv/build"
 	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
@@ -28,6 +30,9 @@ import (
 // UnknownUID is a placeholder for the UID of a RestateCloudEnvironment that does not exist yet. The UID is the
 // default name of its tunnel.
 const UnknownUID = "uid-of-the-environment"
+
+// unknownClientID is a placeholder for the id that Azure gives a cluster's identity.
+const unknownClientID = "client-id-of-the-identity"
 
 // Renderer builds the children of a set's objects.
 type Renderer struct {
@@ -88,7 +93,11 @@ func (r Renderer) CheckNew(object client.Object) error {
 func (r Renderer) Cluster(c *v1.RestateCluster) clusterbuild.Builder {
 	c = c.DeepCopy()
 	r.Settings.Uninherited.Hide(c)
-	return clusterbuild.Builder{Cluster: c, Settings: r.Settings.Cluster()}
+	builder := clusterbuild.Builder{Cluster: c, Settings: r.Settings.Cluster()}
+	if c.Spec.Security.AzureWorkloadIdentity {
+		builder.AzureClientID = unknownClientID
+	}
+	return builder
 }
 
 // Tunnel returns an environment's builder.
@@ -96,12 +105,16 @@ func (r Renderer) Tunnel(e *v1beta1.RestateCloudEnvironment) tunnelbuild.Builder
 	e = e.DeepCopy()
 	r.Settings.Uninherited.Hide(e)
 	e.UID = cmp.Or(e.UID, UnknownUID)
-	return tunnelbuild.Builder{Environment: e, Namespace: r.Settings.Namespace, DefaultImage: r.Settings.TunnelImage}
+	return tunnelbuild.Builder{
+		Environment: e, Namespace: r.Settings.Namespace,
+		DefaultImage: r.Settings.TunnelImage, WithoutNetworkPolicies: !r.Settings.ManageNetworkPolicies,
+	}
 }
 
 func (r Renderer) ofCluster(c *v1.RestateCluster) ([]client.Object, error) {
 	b := r.Cluster(c)
-	if err := b.Check().Problem(); err != nil {
+	version := restate.Version(nodes.VersionOf(c.Spec.Compute.Image))
+	if err := result.First(b.Check(), b.CheckHonoured(version)).Problem(); err != nil {
 		return nil, err
 	}
 	children := []client.Object{b.Namespace()}
@@ -127,6 +140,12 @@ func (r Renderer) ofCluster(c *v1.RestateCluster) ([]client.Object, error) {
 	if wanted {
 		children = append(children, member, b.GCPCanary())
 	}
+	if c.Spec.Security.AzureWorkloadIdentity {
+		for _, child := range b.AzureChildren() {
+			children = append(children, child)
+		}
+		children = append(children, b.AzureCanary())
+	}
 	return append(children, b.StatefulSet()), nil
 }
 
@@ -135,6 +154,9 @@ func (r Renderer) ofEnvironment(e *v1beta1.RestateCloudEnvironment) ([]client.Ob
 		return nil, err
 	}
 	b := r.Tunnel(e)
+	if err := b.Check().Problem(); err != nil {
+		return nil, err
+	}
 	children := []client.Object{b.Deployment(), b.Service()}
 	policy, wanted := b.NetworkPolicy()
 	if wanted {

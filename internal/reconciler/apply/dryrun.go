@@ -12,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 )
 
 // DryRunner asks the API server what an apply would do. It has no way to change anything.
@@ -34,7 +35,8 @@ func Preview[T client.Object](ctx context.Context, dryRun DryRunner, desired T) 
 }
 
 // HoldTemplate keeps a workload's pods from restarting over differences that can wait: the labels and
-// annotations that GitOps tools left on an adopted pod template, and whatever keep copies from it.
+// annotations that GitOps tools left on an adopted pod template, the security settings that the Rust operator
+// gave it, and whatever keep copies from it.
 // Unless the template has to change for another reason, desired is given those leftovers. live is nil if
 // there is no workload yet.
 func HoldTemplate[T client.Object](
@@ -53,6 +55,11 @@ func HoldTemplate[T client.Object](
 	held := templateOf(candidate)
 	held.Labels = inherit.Merge(inherit.ToolKeys(running.Labels), held.Labels)
 	held.Annotations = inherit.Merge(inherit.ToolKeys(running.Annotations), held.Annotations)
+	// After a change of our own template, a setting that it lacks may be one that the spec has turned off.
+	noted := live.GetAnnotations()[meta.TemplateDigestAnnotation]
+	if noted == "" || noted == digest {
+		pods.KeepHardening(&held.Spec, running.Spec)
+	}
 	if keep != nil {
 		keep(held, running)
 	}
@@ -61,7 +68,7 @@ func HoldTemplate[T client.Object](
 	}
 	// Only the API server knows what defaults and other writers make of a template. The digest
 	// records that it was asked about this one.
-	if live.GetAnnotations()[meta.TemplateDigestAnnotation] != digest {
+	if noted != digest {
 		preview, err := Preview(ctx, dryRun, candidate)
 		if err != nil || !equality.Semantic.DeepEqual(templateOf(preview), running) {
 			return err

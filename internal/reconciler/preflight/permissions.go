@@ -32,6 +32,8 @@ type Scope struct {
 	// Watched are the namespaces that it is confined to. None means all.
 	Watched     []string
 	LeaderElect bool
+	// WithoutNetworkPolicies is true if it leaves that kind alone.
+	WithoutNetworkPolicies bool
 }
 
 // Needs returns the sets of RBAC rules that a kind's controller needs, each with the namespace it needs them
@@ -43,10 +45,19 @@ func (s Scope) Needs(kind string) []Need {
 		v1beta1.DeploymentKind:       "deployment",
 		v1alpha1.RemoteKind:          "remote",
 	}[kind]
-	needs := []Need{{Rules: rules + "-global"}, {Rules: rules + "-home", Namespace: s.Namespace}}
+	needs := s.place(rules)
+	if !s.WithoutNetworkPolicies {
+		needs = append(needs, s.place(rules+"-policies")...)
+	}
 	if s.LeaderElect {
 		needs = append(needs, Need{Rules: "leases", Namespace: s.Namespace})
 	}
+	return needs
+}
+
+// place returns where a set is needed, and the sets whose names add -global, -home and -namespaces to its name.
+func (s Scope) place(rules string) []Need {
+	needs := []Need{{Rules: rules + "-global"}, {Rules: rules + "-home", Namespace: s.Namespace}}
 	if len(s.Watched) == 0 {
 		return append(needs, Need{Rules: rules}, Need{Rules: rules + "-namespaces"})
 	}

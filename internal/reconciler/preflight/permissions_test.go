@@ -142,16 +142,17 @@ func TestWhatAControllerNeedsDependsOnItsScope(t *testing.T) {
 		want  string
 	}{
 		"an operator for all namespaces needs its rules cluster-wide": {
-			scope: Scope{Namespace: "home"},
+			scope: Scope{Namespace: "home", WithoutNetworkPolicies: true},
 			want:  "[{cluster-global } {cluster-home home} {cluster } {cluster-namespaces }]",
 		},
 		"a confined one needs them in each namespace, and creates no namespaces": {
-			scope: Scope{Namespace: "home", Watched: []string{"shop", "bank"}},
+			scope: Scope{Namespace: "home", Watched: []string{"shop", "bank"}, WithoutNetworkPolicies: true},
 			want:  "[{cluster-global } {cluster-home home} {cluster shop} {cluster bank}]",
 		},
-		"leader election needs leases at home": {
+		"leader election needs leases at home, and NetworkPolicies are needed where the cluster's other children are": {
 			scope: Scope{Namespace: "home", Watched: []string{"shop"}, LeaderElect: true},
-			want:  "[{cluster-global } {cluster-home home} {leases home} {cluster shop}]",
+			want: "[{cluster-global } {cluster-home home} {cluster shop} " +
+				"{cluster-policies-global } {cluster-policies-home home} {cluster-policies shop} {leases home}]",
 		},
 	}
 	for name, test := range tests {

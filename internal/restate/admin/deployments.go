@@ -26,7 +26,8 @@ func (r deploymentReply) deployment() restate.Deployment {
 	return deployment
 }
 
-// Routing reads the services and the deployments. Unlike Scan, it reads no invocations, and so is cheap.
+// Routing reads the services, the deployments and Restate's version.
+// Unlike Scan, it reads no invocations, and so is cheap.
 func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 	var routes struct {
 		Services []struct {
@@ -47,7 +48,12 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 		return nil, &restate.CallError{Call: "Reading the routing", Cause: errors.New("the reply is not Restate's")}
 	}
 
-	routing := &restate.Routing{Deployments: map[string]restate.Deployment{}, Latest: map[string]string{}}
+	version, err := c.version(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	routing := &restate.Routing{Version: version, Deployments: map[string]restate.Deployment{}, Latest: map[string]string{}}
 	for _, service := range routes.Services {
 		routing.Latest[service.Name] = service.DeploymentID
 	}
@@ -55,6 +61,16 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 		routing.Deployments[reply.ID] = reply.deployment()
 	}
 	return routing, nil
+}
+
+// version gives "" if a proxy in between does not pass that path on.
+func (c Client) version(ctx context.Context) (restate.Version, error) {
+	var reply struct{ Version restate.Version }
+	err := c.call(ctx, request{method: http.MethodGet, resource: "version", timeout: readTimeout}, &reply)
+	if restate.IsDenial(err) {
+		return "", nil
+	}
+	return reply.Version, ignoreNotFound(err)
 }
 
 // Register registers an endpoint. Success does not mean that Restate routes to it.

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -34,8 +35,12 @@ const (
 func (a address) connect(
 	ctx context.Context, timeout time.Duration, method string, call func(context.Context, *grpc.ClientConn) error,
 ) error {
-	connection, err := grpc.NewClient("passthrough:///"+string(a),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+	transport := insecure.NewCredentials()
+	if a.tls != nil {
+		transport = credentials.NewTLS(a.tls)
+	}
+	connection, err := grpc.NewClient("passthrough:///"+a.hostAndPort,
+		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(replyLimit)))
 	if err != nil {
@@ -70,7 +75,7 @@ func (a address) failure(method string, err error) error {
 	if refusal.Code() == codes.Unimplemented || unknownName.MatchString(refusal.Message()) {
 		cause = fmt.Errorf("%w: %w", restate.ErrUnsupported, cause)
 	}
-	return &restate.CallError{Call: path.Base(method) + " on " + string(a), Cause: cause}
+	return &restate.CallError{Call: path.Base(method) + " on " + a.hostAndPort, Cause: cause}
 }
 
 func replication(copies int32) *nodepb.Replication {

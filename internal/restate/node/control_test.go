@@ -54,7 +54,7 @@ func (s *wireServer) start(t *testing.T) Client {
 	server := grpc.NewServer(grpc.UnknownServiceHandler(s.handle))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	return Dial(listener.Addr().String())
+	return Dial(listener.Addr().String(), nil)
 }
 
 // field spells a length-delimited field in hex.

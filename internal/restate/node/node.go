@@ -3,9 +3,11 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -41,27 +43,36 @@ type Client interface {
 	RemoveMetadataMember(ctx context.Context, id restate.NodeID) error
 }
 
-// Dial returns the client of the server at a host and port. It connects anew for each call.
-func Dial(hostAndPort string) Client { return address(hostAndPort) }
+// Dial returns the client of the server at a host and port. It connects anew for each call. Without a TLS
+// configuration it calls in plain text.
+func Dial(hostAndPort string, config *tls.Config) Client {
+	return address{hostAndPort: hostAndPort, tls: config}
+}
 
-type address string
-
-// healthClient goes straight to a pod, whatever proxy the environment names.
-var healthClient = &http.Client{
-	Timeout:       surveyTimeout,
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+type address struct {
+	hostAndPort string
+	tls         *tls.Config
 }
 
 func (a address) Health(ctx context.Context) (restate.Health, error) {
 	var health restate.Health
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+string(a)+"/health", nil)
+	target := url.URL{Scheme: "http", Host: a.hostAndPort, Path: "/health"}
+	if a.tls != nil {
+		target.Scheme = "https"
+	}
+	// It goes straight to the pod, whatever proxy the environment names.
+	healthClient := &http.Client{
+		Timeout:       surveyTimeout,
+		Transport:     &http.Transport{DisableKeepAlives: true, TLSClientConfig: a.tls},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return health, err
 	}
 	response, err := healthClient.Do(request)
 	if err != nil {
-		return health, &restate.CallError{Call: "GET /health on " + string(a), Cause: err}
+		return health, &restate.CallError{Call: "GET /health on " + a.hostAndPort, Cause: err}
 	}
 	defer response.Body.Close()
 	// A server that is too old to describe itself answers with no JSON.

@@ -27,7 +27,7 @@ func differs(f, other restate.Facts, exact bool) bool {
 	sameErrors := errorText(f.Err) == errorText(other.Err) &&
 		errorText(f.ScanErr) == errorText(other.ScanErr) &&
 		errorText(f.Tallies.Err) == errorText(other.Tallies.Err)
-	sameFreshness := f.Fresh == other.Fresh && f.Lagging == other.Lagging
+	sameFreshness := f.Fresh == other.Fresh && f.Lagging == other.Lagging && f.ServerVersion == other.ServerVersion
 	sameRouting := f.ID == other.ID && f.Absent == other.Absent && slices.Equal(f.Routes, other.Routes)
 	sameScan := f.Counted == other.Counted && f.Idle == other.Idle
 	sameWork := f.Work.Magnitude() == other.Work.Magnitude()

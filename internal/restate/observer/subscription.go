@@ -139,7 +139,7 @@ func (s *subscription) facts(e *endpoint, now time.Time) []restate.Facts {
 func (s *subscription) route(target Target) restate.Facts {
 	answer := s.routing
 	deployment, _ := answer.find(target)
-	facts := restate.Facts{Fresh: true, ID: deployment.ID, URL: deployment.URL}
+	facts := restate.Facts{Fresh: true, ServerVersion: answer.Version, ID: deployment.ID, URL: deployment.URL}
 	for _, service := range deployment.Services {
 		id := answer.Latest[service]
 		facts.Routes = append(facts.Routes, restate.Route{Service: service, ID: id, URL: answer.Deployments[id].URL})

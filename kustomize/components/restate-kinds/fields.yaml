@@ -115,6 +115,7 @@ nameReference:
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/csi/nodePublishSecretRef/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/security/requestSigningPrivateKey/secret/secretName}
       - {group: restate.dev, kind: RestateCluster, path: spec/security/trustedCaCerts/secretName}
+      - {group: restate.dev, kind: RestateCluster, path: spec/security/nodePortTls/secretName}
       - {group: restate.dev, kind: RestateCloudEnvironment, path: spec/authentication/secret/name}
       - {group: restate.dev, kind: RestateCloudEnvironment, path: spec/tunnel/imagePullSecrets/name}
       - {group: restate.dev, kind: RestateCloudEnvironment, path: spec/tunnel/env/valueFrom/secretKeyRef/name}

@@ -149,6 +149,8 @@ func (d Deployment) serviceReply(name string) serviceReply {
 func (s *Server) read(resource, id string) (any, *refusal) {
 	schema := s.view().Schema
 	switch {
+	case resource == "version":
+		return map[string]string{"version": "1.8.1"}, nil
 	case resource == "deployments":
 		deployments := []deploymentReply{}
 		for _, deployment := range schema {

@@ -2,6 +2,7 @@ package restatemodel
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"strings"
 	"time"
@@ -27,8 +28,8 @@ type nodePort struct {
 }
 
 // Dialer returns the function with which an operator at some peer reaches the nodes.
-func (n *Nodes) Dialer(link *engine.Link, from kubemodel.Peer) func(address string) node.Client {
-	return func(address string) node.Client {
+func (n *Nodes) Dialer(link *engine.Link, from kubemodel.Peer) func(string, *tls.Config) node.Client {
+	return func(address string, _ *tls.Config) node.Client {
 		pod, _, _ := strings.Cut(address, ".")
 		return nodePort{nodes: n, link: link, from: from, pod: pod}
 	}

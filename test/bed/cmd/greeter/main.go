@@ -3,7 +3,7 @@
 // SERVICES lists the names under which it is served (default Greeter), and OBJECTS those of its
 // counter. IDENTITY_KEY makes it refuse requests that are not signed with that key, and PREFIX is
 // the path that it is served under. THROWS makes greet fail, INCOMPATIBLE gives hold another
-// journal, and SUSPENDS makes a waiting invocation suspend within a second.
+// journal, NEVER_NAPS removes a handler, and SUSPENDS makes a waiting invocation suspend within a second.
 package main
 
 import (
@@ -86,9 +86,12 @@ func main() {
 		options = append(options, restate.WithInactivityTimeout(time.Second))
 	}
 	for name := range strings.FieldsSeq(cmp.Or(os.Getenv("SERVICES"), "Greeter")) {
-		endpoint.Bind(restate.NewService(name, options...).
+		service := restate.NewService(name, options...)
+		if os.Getenv("NEVER_NAPS") == "" {
+			service.Handler("nap", restate.NewServiceHandler(nap))
+		}
+		endpoint.Bind(service.
 			Handler("charge", restate.NewServiceHandler(charge)).
-			Handler("nap", restate.NewServiceHandler(nap)).
 			Handler("greet", restate.NewServiceHandler(greet)).
 			Handler("hold", restate.NewServiceHandler(hold)).
 			Handler("release", restate.NewServiceHandler(release)).

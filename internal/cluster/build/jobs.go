@@ -1,0 +1,89 @@
+package build
+
+import (
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+)
+
+// ControlName names the Job that runs restatectl.
+const ControlName = "restate-ctl"
+
+// JobNames are the names of all of a cluster's Jobs. Each is also the name label of that Job and its pods.
+var JobNames = []string{AWSCanaryName, GCPCanaryName, AzureCanaryName, ControlName}
+
+// jobLabels differ from the nodes' in the name, so that the nodes' Services do not select a Job's pod.
+func (b Builder) jobLabels(name string) map[string]string {
+	return map[string]string{meta.NameLabel: name, meta.InstanceLabel: b.Cluster.Name}
+}
+
+// job returns a Job that runs a container where a node could run, and with its ServiceAccount. The annotations say
+// what it was run for, which tells it from an earlier Job of the same name.
+//
+// The pod does not get compute.labels, because a user's Service or disruption budget may select the nodes by them.
+func (b Builder) job(name string, container corev1.Container, annotations map[string]string) *batchv1.Job {
+	compute, helpers := b.Cluster.Spec.Compute, b.Cluster.Spec.Helpers
+	container.Resources = helpers.Resources
+	pod := corev1.PodSpec{
+		ServiceAccountName: v1.ChildName,
+		RestartPolicy:      corev1.RestartPolicyNever,
+		Containers:         []corev1.Container{container},
+		Tolerations:        compute.Tolerations,
+		NodeSelector:       compute.NodeSelector,
+		ImagePullSecrets:   compute.ImagePullSecrets,
+		PriorityClassName:  compute.PriorityClassName,
+		DNSPolicy:          compute.DNSPolicy,
+		DNSConfig:          compute.DNSConfig,
+	}
+	// The anti-affinity that spreads the nodes could leave no machine for a Job.
+	if compute.Affinity != nil && compute.Affinity.NodeAffinity != nil {
+		pod.Affinity = &corev1.Affinity{NodeAffinity: compute.Affinity.NodeAffinity}
+	}
+	if security := b.security(); security.Restricted {
+		pod.SecurityContext, pod.Containers[0].SecurityContext = security.Pod(), security.ReadOnlyContainer()
+	}
+
+	podMetadata := metav1.ObjectMeta{
+		Labels: inherit.Merge(helpers.Labels, b.jobLabels(name)), Annotations: helpers.Annotations,
+	}
+	metadata := b.metadata(name, helpers.Annotations, annotations)
+	metadata.Labels = inherit.Merge(metadata.Labels, podMetadata.Labels)
+	return &batchv1.Job{ObjectMeta: metadata, Spec: batchv1.JobSpec{
+		BackoffLimit:          new(int32(1)),
+		ActiveDeadlineSeconds: new(int64(300)),
+		Template:              corev1.PodTemplateSpec{ObjectMeta: podMetadata, Spec: pod},
+	}}
+}
+
+// Control returns the Job that runs one restatectl command, from the nodes' own image.
+func (b Builder) Control(command []string) *batchv1.Job {
+	compute, tls := b.Cluster.Spec.Compute, b.controlTLS()
+	address := b.nodeURL(firstPod + "." + v1.HeadlessServiceName)
+	if b.ClientSecretName() != "" {
+		address = b.nodeURL(b.CertifiedName(firstPod))
+	}
+	container := corev1.Container{
+		Name:                     "restatectl",
+		Image:                    compute.Image,
+		ImagePullPolicy:          compute.ImagePullPolicy,
+		Command:                  []string{"restatectl"},
+		Args:                     slices.Concat([]string{"--address=" + address, "--yes"}, command),
+		Env:                      append([]corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}}, tls.env...),
+		VolumeMounts:             tls.mounts,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		SecurityContext:          b.security().ReadOnlyContainer(),
+	}
+	job := b.job(ControlName, container, map[string]string{meta.CommandAnnotation: strings.Join(command, " ")})
+	pod := &job.Spec.Template.Spec
+	pod.AutomountServiceAccountToken = new(false)
+	pod.SecurityContext = b.security().Pod()
+	pod.Volumes = tls.volumes
+	return job
+}
