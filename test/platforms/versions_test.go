@@ -26,7 +26,8 @@ func TestOlderServersRollOutDrainAndRollBack(t *testing.T) {
 			v1, invocation := s.AwaitReady(), s.Hold()
 			id := s.Get().Status.DeploymentID
 
-			// The Rust operator rolls this out on both, although 1.5 takes a removed handler for a breaking change.
+			// A removed handler is a breaking change. Under the Rust operator, 1.5 takes it without being asked to.
+			s.Change(`spec: {restate: {allowBreakingChanges: %t}}`, version != "1.5.3")
 			s.RollOut("greeter:2", "NEVER_NAPS=1")
 			s.Greet("v2")
 			s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByInvocations)
@@ -67,7 +68,7 @@ func stallOnNewerOptions(s *Service) {
 }
 
 func useNewerOptions(s *Service) {
-	old, invocation := s.AwaitReady(), s.Hold()
+	old, invocation := s.RollOut("greeter:1", "SUSPENDS=1"), s.Hold()
 	s.Change("%s", moving)
 	s.RollOut("greeter:3")
 	s.AwaitPods(old, 0)

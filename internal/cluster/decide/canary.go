@@ -14,11 +14,14 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/backoff"
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/kube/jobs"
+	"github.com/restate-gitops/restate-operator/internal/kube/text"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 var canaryBackoff = backoff.Exponential{First: 5 * time.Second, Max: 5 * time.Minute}
+
+const lastLineLimit = 300
 
 // canary is a Job that shows that a new pod gets a cloud identity.
 type canary struct {
@@ -101,9 +104,18 @@ func (c canary) explainFailure(seen Observed, pods diagnose.Evidence) result.Res
 		kube.Describe(c.job))
 	if trouble.Found() {
 		// Its log is no help, since the pod is deleted with the Job.
-		failed.Message += ". " + trouble.Pod + " " + trouble.Symptom
+		failed.Message += ". " + trouble.Pod + " " + trouble.Symptom + lastLine(trouble.Detail)
 	}
 	return failed
+}
+
+// lastLine returns a colon and the end of a container's output, or "" if there is none.
+func lastLine(output string) string {
+	output = strings.TrimSpace(output)
+	if output == "" {
+		return ""
+	}
+	return ": " + text.Cut(output[strings.LastIndex(output, "\n")+1:], lastLineLimit)
 }
 
 func (c canary) isProven(pods diagnose.Evidence) bool {

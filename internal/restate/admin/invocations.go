@@ -84,13 +84,14 @@ const (
     OR (i.status IN ('backing-off', 'ready', 'paused') AND e.id IS NOT NULL)) AS failing
   FROM sys_invocation i LEFT JOIN (%s GROUP BY id) e ON i.id = e.id
   WHERE i.status NOT IN ('scheduled', 'pending') GROUP BY 3
-UNION ALL SELECT 'known', id, NULL, 0, 0 FROM sys_deployment WHERE id IN (%s)`
+UNION ALL SELECT 'known', id, NULL, 0 AS total, 0 AS failing FROM sys_deployment WHERE id IN (%s)`
 
 	invocationsQuery = `SELECT 'invocation' AS kind, i.id, i.status, i.pin, i.journal, e.mismatches
   FROM (SELECT id, status, pinned_deployment_id AS pin, journal_size AS journal
     FROM sys_invocation WHERE %s LIMIT %d) i
   LEFT JOIN (%s GROUP BY id) e ON i.id = e.id
-UNION ALL SELECT 'known', NULL, NULL, NULL, NULL, NULL FROM sys_deployment WHERE id = %s`
+UNION ALL SELECT 'known', NULL AS id, NULL AS status, NULL AS pin, NULL AS journal, NULL AS mismatches
+  FROM sys_deployment WHERE id = %s`
 )
 
 // invocations fails unless the answering node knows a deployment. An answer that lacks an invocation
