@@ -7,8 +7,10 @@ import (
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
@@ -51,4 +53,29 @@ func TestTheFlagChangesTheDefaultDeletionPolicy(t *testing.T) {
 	c.Equal("the condition", conditions.GetReason(c.Get(), meta.DataProtectedCondition), string(meta.DataDeleted))
 	c.Prune()
 	AwaitGone[corev1.Namespace](c.World, c.Name)
+}
+
+func TestKindsThatAreNotManagedAreNeverAskedFor(t *testing.T) {
+	c := Bare(t).Cluster()
+	requests := c.Requests()
+	c.StartOperator(bed.OperatorOptions{Env: []string{"MANAGE_NETWORK_POLICIES=false", "MANAGE_SECRET_PROVIDER_CLASSES=false"}})
+	c.Create(Unscheduled, `spec: {security: {requestSigningPrivateKey: {version: v1, secretProvider: {path: key}}}}`)
+	c.Await(Failed, meta.SecretProviderClassesDisabled)
+	c.Change(`spec: {security: {requestSigningPrivateKey: null, networkPeers: {admin: []}}}`)
+	c.Await(Failed, meta.NetworkPoliciesDisabled)
+	// The rest of the spec is applied all the same.
+	Await[corev1.Pod](c.World, "restate-0", nil)
+	c.Change(`spec: {security: {disableNetworkPolicies: true}}`)
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+
+	environment := c.Merge(c.ReadFile(bed.Path("docs", "examples", "cloud.yaml")),
+		`{metadata: {name: `+c.Name+`}, spec: {tunnel: {remoteProxy: true, remoteProxyPeers: [{podSelector: {}}]}}}`)
+	c.World.Create(environment)
+	c.AwaitStatus(&v1beta1.RestateCloudEnvironment{ObjectMeta: metav1.ObjectMeta{Name: c.Name}}, Failed, meta.NetworkPoliciesDisabled)
+	c.Delete(environment, metav1.DeletePropagationBackground)
+	AwaitGone[v1beta1.RestateCloudEnvironment](c.World, c.Name)
+
+	c.Equal("the requests about those kinds", requests(func(r bed.Request) bool {
+		return r.ObjectRef.Resource == "networkpolicies" || r.ObjectRef.Resource == "secretproviderclasses"
+	}), []string{})
 }

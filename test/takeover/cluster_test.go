@@ -3,12 +3,14 @@
 package takeover
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,6 +71,64 @@ func TestAClusterKeepsItsPodTemplateUntilItChangesAnyway(t *testing.T) {
 	template := Await(c.World, "restate", func(nodes *appsv1.StatefulSet) bool { return len(nodes.Spec.Template.Spec.Tolerations) == 0 }).Spec.Template
 	expectNoToolKeys(c.World, &corev1.Pod{ObjectMeta: template.ObjectMeta})
 	c.Contains(template.Spec.InitContainers[0].Command[2], "&& echo &&")
+}
+
+// changeAsRust changes the StatefulSet of rustCluster, as a later release of the Rust operator would have written it.
+func changeAsRust(c *Cluster, replacements ...string) {
+	c.Helper()
+	replacements = append(replacements, "<name>", c.Name, "<uid>", string(c.Get().UID))
+	applyAs(c.World, meta.Operator, c.Objects(strings.NewReplacer(replacements...).Replace(c.ReadFile("testdata/cluster.yaml")))[1])
+}
+
+func TestAClusterKeepsTheRustOperatorsHardeningUntilItChangesAnyway(t *testing.T) {
+	c := rustCluster(t)
+	changeAsRust(c, "{runAsUser: 1000,", "{runAsNonRoot: true, runAsUser: 1000,",
+		"allowPrivilegeEscalation: false}", "allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}")
+	before := c.Nodes().Spec.Template
+	expectQuietPlan(c.World, c.Objects(c.Kubectl("", "get", "restatecluster/"+c.Name, "-o", "yaml")))
+	c.StartOperator(bed.OperatorOptions{})
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+	c.AwaitReconcile()
+	c.Equal("the pod template", c.Nodes().Spec.Template, before)
+
+	// Asking for the same restarts nothing, and the field can then turn it off.
+	c.Change(`spec: {security: {restrictedPods: true}}`)
+	c.AwaitReconcile()
+	c.Equal("the pod template with restrictedPods", c.Nodes().Spec.Template, before)
+	c.Change(`spec: {security: {restrictedPods: false}}`)
+	Await(c.World, "restate", func(nodes *appsv1.StatefulSet) bool {
+		return nodes.Spec.Template.Spec.SecurityContext.RunAsNonRoot == nil
+	})
+}
+
+func TestAClusterKeepsItsAzureIdentityAndItsPods(t *testing.T) {
+	c := rustCluster(t, `spec: {security: {azureWorkloadIdentity: true}}`)
+	changeAsRust(c,
+		"      labels: *labels\n      annotations:\n", `      labels: {<<: *labels, azure.workload.identity/use: "true"}
+      annotations:
+        restate.dev/azure-workload-identity-client-id: `+AzureClientID+"\n")
+	metadata := fmt.Sprintf(`metadata: {namespace: %[1]s, labels: {app.kubernetes.io/name: restate, app.kubernetes.io/instance: %[1]s},
+  ownerReferences: [{apiVersion: restate.dev/v1, kind: RestateCluster, name: %[1]s, uid: %[2]s, controller: true}]}`, c.Name, c.Get().UID)
+	for _, child := range c.AzureChildren() {
+		applyAs(c.World, meta.Operator, c.Merge(c.YAML(child), metadata, `spec: {condition: in other words}`))
+	}
+	applyAs(c.World, meta.Operator, c.Merge(metadata,
+		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: restate, annotations: {azure.workload.identity/client-id: `+AzureClientID+`}}}`))
+	applyAs(c.World, meta.Operator, c.Merge(metadata, `{apiVersion: batch/v1, kind: Job,
+  metadata: {name: restate-azure-wi-canary, labels: {app.kubernetes.io/name: restate-azure-wi-canary}},
+  spec: {template: {spec: {restartPolicy: Never, serviceAccountName: restate, containers: [{name: canary, image: alpine, command: ["true"]}]}}}}`))
+	c.ActAsAzure()
+	canary := Await(c.World, build.AzureCanaryName, func(job *batchv1.Job) bool { return job.Status.CompletionTime != nil })
+	before := c.Nodes().Spec.Template
+	c.Plugin(0, c.Kubectl("", "get", "restatecluster/"+c.Name, "-o", "yaml"),
+		append([]string{"plan", "--live", "-", "--prune=false", "--fail-on=restart"}, AzureFlags...)...)
+
+	// Our text of the role's condition is a change in Azure, which nobody confirms here.
+	c.StartOperator(bed.OperatorOptions{Args: AzureFlags})
+	c.Await(InProgress, meta.StatefulSetPodNotReady)
+	c.Equal("the pod template", c.Nodes().Spec.Template, before)
+	c.Equal("the canary", Get[batchv1.Job](c.World, build.AzureCanaryName).UID, canary.UID)
+	c.Equal("the role assignment's generation", c.Read(c.AzureChildren()[2]).GetGeneration(), int64(2))
 }
 
 func TestAStalledClusterIsProtectedAndASuspendedOneSaysThatItIsNot(t *testing.T) {

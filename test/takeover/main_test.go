@@ -6,6 +6,7 @@ package takeover
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,7 +20,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	Main(m, []string{bed.Path("crd"), KnativeCRDs()}, func(ctx context.Context) error { return Bed.InstallRBAC(ctx) })
+	Main(m, []string{bed.Path("crd"), KnativeCRDs()}, func(ctx context.Context) error {
+		return errors.Join(Bed.InstallRBAC(ctx, "azure"), InstallAzureCRDs(ctx))
+	})
 }
 
 // applyAs writes as one of the Rust operator's field managers.

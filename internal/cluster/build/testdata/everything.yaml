@@ -230,6 +230,10 @@ spec:
   activeDeadlineSeconds: 300
   backoffLimit: 1
   template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: prod
+        app.kubernetes.io/name: restate-pia-canary
     spec:
       containers:
       - command:
@@ -239,10 +243,15 @@ spec:
         - /proc/self/environ
         image: alpine:3.21
         name: canary
+      dnsConfig:
+        nameservers:
+        - 192.0.2.1
+      dnsPolicy: None
       imagePullSecrets:
       - name: pull
       nodeSelector:
         disk: ssd
+      priorityClassName: high
       restartPolicy: Never
       serviceAccountName: restate
       tolerations:
@@ -270,6 +279,10 @@ spec:
   activeDeadlineSeconds: 300
   backoffLimit: 1
   template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: prod
+        app.kubernetes.io/name: restate-wi-canary
     spec:
       containers:
       - command:
@@ -282,10 +295,15 @@ spec:
         - http://metadata.google.internal/computeMetadata/v1/instance/service-accounts/default/token
         image: alpine:3.21
         name: canary
+      dnsConfig:
+        nameservers:
+        - 192.0.2.1
+      dnsPolicy: None
       imagePullSecrets:
       - name: pull
       nodeSelector:
         disk: ssd
+      priorityClassName: high
       restartPolicy: Never
       serviceAccountName: restate
       tolerations:

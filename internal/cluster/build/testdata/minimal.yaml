@@ -303,15 +303,16 @@ spec:
       protocol: UDP
     - port: 53
       protocol: TCP
+  - ports:
+    - port: 5353
+      protocol: UDP
+    - port: 5353
+      protocol: TCP
     to:
     - namespaceSelector:
         matchLabels:
-          kubernetes.io/metadata.name: kube-system
-      podSelector:
-        matchLabels:
-          k8s-app: kube-dns
-    - ipBlock:
-        cidr: 169.254.20.10/32
+          kubernetes.io/metadata.name: openshift-dns
+      podSelector: {}
   podSelector:
     matchLabels:
       app.kubernetes.io/instance: prod
