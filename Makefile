@@ -27,7 +27,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build generate lint check-generated test test-unit test-bed test-argocd demo playground tools dist push bench test-long fuzz clean
+.PHONY: help build generate lint check-generated test test-unit test-bed test-argocd demo playground tools dist push bench test-long test-stories fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -68,9 +68,16 @@ test-argocd: tools ## Run the real Argo CD on the bed. Building it takes about 1
 
 test-long: tools ## Run the simulation for 2,000 seeds, and the long tests on the bed
 	@hack/fetch integrations
-	go test -count=1 -p 1 -parallel 6 -timeout 30m ./test/nodes ./test/process ./test/troubles -long
+	go test -count=1 -p 1 -parallel 6 -timeout 45m ./test/nodes ./test/process ./test/troubles -long
+	for version in 1.30.3 1.34.3; do hack/fetch kubernetes $$version && \
+		KUBEBUILDER_ASSETS=$(CURDIR)/$(TOOLS)/kubernetes-$$version/bin $(MAKE) test-stories || exit; done
 	go test -count=1 -timeout 90m -v ./controllers/deployment -seeds 1700 -steps 1000000 | $(SUMMARY)
 	go test -count=1 -timeout 90m -v ./controllers/cluster -seeds 300 | $(SUMMARY)
+
+test-stories: tools ## Run the main stories on a strict bed. KUBEBUILDER_ASSETS picks its Kubernetes
+	@hack/fetch integrations
+	go test -count=1 -parallel 6 ./test/platforms
+	go test -count=1 -run TestFourNodesShrink ./test/nodes
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do echo "$$name"; \

@@ -48,8 +48,8 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	if err != nil {
 		return result.Of(err)
 	}
-	dial := dialer{settings: c.settings, builder: seen.Builder()}
-	dial.tls, seen.ClientCertificateErr = reader.clientCertificate(ctx, seen.Builder())
+	dial := dialer{settings: c.settings, builder: build.Builder{Cluster: r.Object, Settings: c.settings.Settings}}
+	dial.tls, seen.ClientCertificateErr = reader.clientCertificate(ctx, dial.builder)
 	seen, err = reader.observeRest(ctx, seen, func(pod string) node.Reader { return dial.node(pod) })
 	if err != nil {
 		return c.actAndReport(ctx, r, dial, seen, decide.OnlyProtection(seen, err))
