@@ -15,5 +15,9 @@ spec:
         - namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: default
+        # Only a RemoteOperator whose reconciler is a Restate handler needs this.
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: restate-operator
   config: |
     auto-provision = false

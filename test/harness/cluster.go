@@ -27,8 +27,7 @@ func StartShared(ctx context.Context) error {
 	if _, err := Bed.Kubectl(ctx, "", "apply", "-f", bed.Path("docs", "examples", "cluster.yaml")); err != nil {
 		return err
 	}
-	const toKnative = `{"spec":{"security":{"networkEgressRules":[{"to":[{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"` + KnativeGateway + `"}}}]}]}}}`
-	if _, err := Bed.Kubectl(ctx, "", "patch", "restatecluster/"+string(Shared), "--type=merge", "--patch", toKnative); err != nil {
+	if _, err := Bed.Kubectl(ctx, "", "patch", "restatecluster/"+string(Shared), "--type=merge", "--patch", MayCallKnative); err != nil {
 		return err
 	}
 	_, err := Bed.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+Timeout.String(), "restatecluster/"+string(Shared))

@@ -24,6 +24,9 @@ import (
 // KnativeGateway is the namespace of the gateway that every Route leads to.
 const KnativeGateway = "kourier-system"
 
+// MayCallKnative is the patch that lets a RestateCluster reach that gateway.
+const MayCallKnative = `spec: {security: {networkEgressRules: [{to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ` + KnativeGateway + `}}}]}]}}`
+
 // KnativeMode is the patch that makes a RestateDeployment run on Knative.
 const KnativeMode = `spec: {deploymentMode: knative, knative: {}, selector: null}`
 

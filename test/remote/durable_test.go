@@ -77,5 +77,5 @@ func TestAnIngressThatCannotBeReachedIsNoSlowHandler(t *testing.T) {
 	r.Must(err)
 	defer silent.Close()
 	r.run(server(`endpoint: null, timeout: 1s, restate: {url: "https://%s", object: Store, handler: reconcile}`, silent.Addr()))
-	r.Contains(await(r.World, r.create("cut-off"), InProgress, meta.ReconcileError), "no answer in time")
+	r.Contains(await(r.World, r.create("cut-off"), InProgress, meta.ReconcileError), "no answer in time", "networkPeers.ingress")
 }

@@ -59,7 +59,7 @@ func TestEachControllerWaitsForItsOwnCRDsAndRights(t *testing.T) {
 	requests := w.Requests()
 	c, s := w.Cluster(), w.Service("greeter")
 	s.Restate = c.Restate
-	c.Create()
+	c.Create(MayCallKnative)
 	s.Create(KnativeMode)
 	home.AwaitEvent(meta.WaitingForCRD, "restateclusters.restate.dev (older than this operator: it lacks spec.storage.deletionPolicy)")
 	home.AwaitEvent(meta.WaitingForRBAC, "create restateversions.operator.restate.dev")

@@ -19,6 +19,8 @@ func startThreeNodes(w *World) *Cluster {
 	cluster.Create(`
 spec:
   cluster: {replication: 2}
+  security:
+    networkPeers: {ingress: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: restate-operator}}}]}
   compute:
     replicas: 3
     env:

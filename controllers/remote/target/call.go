@@ -138,10 +138,12 @@ func exchange(client *http.Client, request *http.Request, limit int64) response 
 		WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) },
 	}
 	failed := func(err error) response {
-		return response{
-			err:      &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err},
-			heldOpen: sent.Load() && os.IsTimeout(err),
+		var failure error = &restate.CallError{Call: "The call to " + remote.Origin(request.URL), Cause: err}
+		if !sent.Load() && os.IsTimeout(err) {
+			failure = fmt.Errorf("%w. Check that NetworkPolicies admit the operator there. "+
+				"A RestateCluster does that by spec.security.networkPeers.ingress", failure)
 		}
+		return response{err: failure, heldOpen: sent.Load() && os.IsTimeout(err)}
 	}
 	traced := request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
 	incoming, err := client.Do(traced)
