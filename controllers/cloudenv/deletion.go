@@ -52,9 +52,12 @@ func (c *controller) deleteUnowned(ctx context.Context, r *request) error {
 		return nil
 	}
 	builder := c.builder(r)
-	policy, _ := builder.NetworkPolicy()
 	budget, _ := builder.DisruptionBudget()
-	for _, child := range []client.Object{builder.Deployment(), builder.Service(), policy, budget} {
+	children := []client.Object{builder.Deployment(), builder.Service(), budget}
+	if policy, _ := builder.NetworkPolicy(); !c.settings.WithoutNetworkPolicies {
+		children = append(children, policy)
+	}
+	for _, child := range children {
 		live, err := r.Current(ctx, child)
 		if err != nil {
 			return err

@@ -41,6 +41,20 @@ func (w Watch) Namespaces(reach Reach) []string {
 
 // Rules returns the permissions that the ServiceAccount needs, by namespace. The namespace "" means cluster-wide.
 func (s *Spec) Rules(reach Reach, operatorNamespace string) map[string][]rbacv1.PolicyRule {
+	return s.rules(reach, operatorNamespace, false)
+}
+
+// changesOwners reports whether children that exist are adopted, or let go.
+func (s *Spec) changesOwners() bool {
+	server := s.Reconcile.Remote
+	if server == nil {
+		return false
+	}
+	retains := server.Finalize != nil && server.Finalize.Retain.IsSet()
+	return retains || server.Adopt == AdoptUnowned || server.Adopt == AdoptAny
+}
+
+func (s *Spec) rules(reach Reach, operatorNamespace string, mayDeleteChildren bool) map[string][]rbacv1.PolicyRule {
 	rules := map[string][]rbacv1.PolicyRule{}
 	grant := func(namespaces []string, group, resource string, names []string, verbs ...string) {
 		if len(namespaces) == 0 {
@@ -75,7 +89,7 @@ func (s *Spec) Rules(reach Reach, operatorNamespace string) map[string][]rbacv1.
 	}
 	for _, managed := range s.Managed() {
 		isPruned := s.Reconcile.Remote.Prune && !managed.Keep
-		childVerbs := deleteIf(isPruned, "get", "list", "watch", "create", "patch")
+		childVerbs := deleteIf(isPruned || mayDeleteChildren, "get", "list", "watch", "create", "patch")
 		grant(reach.Children, managed.Group, managed.Plural, nil, childVerbs...)
 	}
 	server := s.Reconcile.Remote
@@ -95,7 +109,9 @@ func (s *Spec) Roles(reach Reach, operator v1alpha1.ServiceAccountReference) []c
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Account.Namespace, Name: s.Account.Name},
 	}}
 	name := "remote-operator:" + s.Name
-	rules := s.Rules(reach, operator.Namespace)
+	// Under the admission plugin OwnerReferencesPermissionEnforcement, only those may change an object's owners who may
+	// delete it. Other API servers do not ask that, so a controller does not wait for the permission.
+	rules := s.rules(reach, operator.Namespace, s.changesOwners())
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
 		objects = append(objects, roleAndBinding(name, namespace, rules[namespace], s.Account)...)
 	}

@@ -142,7 +142,7 @@ func (b *Bed) spawnAsPod(ctx context.Context, command *exec.Cmd, logFile string)
 		return "", err
 	}
 	defer network.Close()
-	pod := netpolicy.Pod(OperatorNamespace, map[string]string{"app": OperatorNamespace})
+	pod := netpolicy.Pod(OperatorNamespace, map[string]string{"app": OperatorNamespace, "app.kubernetes.io/name": OperatorNamespace})
 	pod.Address = ip
 	b.enforce(ctx, func(e *enforcer) { e.others[ip] = pod })
 	return ip.String(), within(network, func() error { return errors.Join(shareLoopback(), spawn(command, logFile)) })

@@ -40,8 +40,8 @@ metadata:
   labels: {%s, %s}
   annotations: {argocd.argoproj.io/tracking-id: apps, note: old, restate.dev/pod-template: %q}
   ownerReferences: [{apiVersion: restate.dev/v1beta1, kind: RestateDeployment, name: greeter, uid: %s, controller: true}]
-spec: {replicas: 1, selector: {matchLabels: {%[2]s}}, template: {metadata: {labels: {%[2]s}}, spec: %[6]s}}`,
-		name, selector, own, inputs.Template, d.UID, d.Spec.Template.Spec.Raw))
+spec: {replicas: 1, selector: {matchLabels: {%[2]s}}, template: {metadata: {labels: {%[2]s, allow.restate.dev/%[7]s: "true"}}, spec: %[6]s}}`,
+		name, selector, own, inputs.Template, d.UID, d.Spec.Template.Spec.Raw, s.Restate))
 	replicaSet.SetNamespace(s.Name)
 	s.Must(Bed.Client.Create(s.Context(), replicaSet, client.FieldOwner(meta.Operator)))
 	applyAs(s.World, meta.Operator, s.Merge(fmt.Sprintf(`

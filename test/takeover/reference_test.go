@@ -131,12 +131,7 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 			for _, before := range loaded {
 				after := w.Read(before.DeepCopy())
 				what := before.GetKind() + " " + before.GetName()
-				if before.GetName() == "allow-metrics-access" {
-					dropOurPeers(after)
-					before = before.DeepCopy()
-					dropOurPeers(before)
-				}
-				w.Equal("the spec of "+what, after.Object["spec"], before.Object["spec"])
+				w.Equal("the spec of "+what, specBesideOurChanges(after), specBesideOurChanges(before))
 				w.Equal("the id of "+what, after.GetAnnotations()[meta.DeploymentIDAnnotation], before.GetAnnotations()[meta.DeploymentIDAnnotation])
 				if len(before.GetOwnerReferences()) > 0 {
 					expectNoToolKeys(w, after)
@@ -208,7 +203,7 @@ func register(w *World, text string) string {
 	w.Helper()
 	for _, line := range regexp.MustCompile(`# registered: (\S+) (http://(\w+)-(\w+)\S+) (\w+)`).FindAllStringSubmatch(text, -1) {
 		oldID, uri, image, name, busy := line[1], line[2], line[3], line[3]+"-"+line[4], line[5] == "busy"
-		w.Kubectl("", "run", name, "--image="+image, "--port=9080", "--expose")
+		w.Kubectl("", "run", name, "--image="+image, "--port=9080", "--expose", "--labels=run="+name+",allow.restate.dev/restate=true")
 		var deployment struct{ ID string }
 		w.Eventually(func() error {
 			return bed.FetchJSON(w.Context(), http.MethodPost, Shared.Admin()+"/deployments", `{"uri":"`+uri+`"}`, &deployment)
@@ -223,14 +218,23 @@ func register(w *World, text string) string {
 	return text
 }
 
-// dropOurPeers hides the one change that a takeover makes to a policy: the node port admits the operator, and the Job
-// that shrinks a cluster.
-func dropOurPeers(policy *unstructured.Unstructured) {
-	for _, rule := range policy.Object["spec"].(map[string]any)["ingress"].([]any) {
-		if peers, limited := rule.(map[string]any)["from"].([]any); limited {
-			rule.(map[string]any)["from"] = slices.DeleteFunc(peers, func(peer any) bool {
-				return strings.Contains(fmt.Sprint(peer), "restate-ctl") || strings.Contains(fmt.Sprint(peer), meta.Operator)
-			})
+// specBesideOurChanges hides what a takeover changes, none of which is in a workload.
+func specBesideOurChanges(object *unstructured.Unstructured) map[string]any {
+	spec, _, _ := unstructured.NestedMap(object.Object, "spec")
+	switch {
+	case object.GetKind() == "Service":
+		unstructured.RemoveNestedField(spec, "selector", meta.AllowLabelPrefix+string(Shared))
+	case object.GetName() == "allow-egress-to-dns":
+		delete(spec, "egress")
+	case object.GetName() == "allow-metrics-access":
+		// The node port admits the operator, and the Job that shrinks a cluster.
+		for _, rule := range spec["ingress"].([]any) {
+			if peers, limited := rule.(map[string]any)["from"].([]any); limited {
+				rule.(map[string]any)["from"] = slices.DeleteFunc(peers, func(peer any) bool {
+					return strings.Contains(fmt.Sprint(peer), "restate-ctl") || strings.Contains(fmt.Sprint(peer), meta.Operator)
+				})
+			}
 		}
 	}
+	return spec
 }
