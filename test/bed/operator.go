@@ -142,6 +142,7 @@ func (b *Bed) spawnAsPod(ctx context.Context, command *exec.Cmd, logFile string)
 		return "", err
 	}
 	defer network.Close()
+	// The shipped Deployment has the first label. The Rust operator's saved states name the second.
 	pod := netpolicy.Pod(OperatorNamespace, map[string]string{"app": OperatorNamespace, "app.kubernetes.io/name": OperatorNamespace})
 	pod.Address = ip
 	b.enforce(ctx, func(e *enforcer) { e.others[ip] = pod })
