@@ -71,6 +71,8 @@ const (
 	DataProtectedCondition = "DataProtected"
 	// PacedRollsCondition says whether a RestateCluster's restarts wait for Restate.
 	PacedRollsCondition = "PacedRolls"
+	// AzureIdentityReadyCondition is false while Azure lacks, or refuses, a part of a cluster's identity.
+	AzureIdentityReadyCondition = "AzureIdentityReady"
 	// ReplicatedCondition says whether a RestateCluster of several nodes keeps more than one copy of its data.
 	ReplicatedCondition = "Replicated"
 	// ValidationFailedCondition and ValidationWarningCondition report the result of a RemoteOperator's validation

@@ -26,6 +26,8 @@ gcpWorkloadIdentityPool: null
 # Turns on Azure Workload Identity. Set all of identityResourceGroupId, location, oidcIssuer, storageContainerId and
 # roleDefinitionId, which are explained with the operator's --azure-wi flags.
 azureWorkloadIdentity: null
+# The image of its canary Job, which needs curl. Unlike canaryImage, it is in no cluster's pods.
+azureCanaryImage: null
 # With false, the operator leaves NetworkPolicies alone, and gets no permission on them.
 manageNetworkPolicies: true
 # The same for SecretProviderClasses.

@@ -46,7 +46,7 @@ func (r reader) observeData(ctx context.Context, cluster *v1.RestateCluster, now
 	return seen, err
 }
 
-func (r reader) observeRest(ctx context.Context, seen decide.Observed, dial readDialer) (decide.Observed, error) {
+func (r reader) observeRest(ctx context.Context, seen decide.Observed, readerOf nodeReaders) (decide.Observed, error) {
 	seen, err := r.withChildren(ctx, seen)
 	if err != nil {
 		return seen, err
@@ -62,7 +62,7 @@ func (r reader) observeRest(ctx context.Context, seen decide.Observed, dial read
 	}
 	r.secrets.ReleaseUnread()
 	r.configMaps.ReleaseUnread()
-	return r.withNodes(ctx, seen, dial)
+	return r.withNodes(ctx, seen, readerOf)
 }
 
 // observeDeletion reads the namespace and the claims from the API server, since a deletion gets no second chance.

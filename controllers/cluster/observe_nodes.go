@@ -14,11 +14,13 @@ import (
 // surveyAttempts is how many nodes are asked for a survey before a reconcile does without one.
 const surveyAttempts = 2
 
-// readDialer gives the client of a node's pod, with which nothing can be changed.
-type readDialer func(pod string) node.Reader
+// nodeReaders gives the client of a node's pod, with which nothing can be changed.
+type nodeReaders func(pod string) node.Reader
 
 // withNodes adds what Kubernetes says of each node, and what Restate does if the nodes may be asked.
-func (r reader) withNodes(ctx context.Context, seen decide.Observed, dial readDialer) (_ decide.Observed, err error) {
+func (r reader) withNodes(
+	ctx context.Context, seen decide.Observed, readerOf nodeReaders,
+) (_ decide.Observed, err error) {
 	live := seen.StatefulSet
 	if live == nil || *live.Spec.Replicas == 0 {
 		return seen, nil
@@ -30,12 +32,12 @@ func (r reader) withNodes(ctx context.Context, seen decide.Observed, dial readDi
 		}
 	}
 	if seen.Builder().Surveyed() && seen.ClientCertificateErr == nil {
-		seen.Nodes = dial.withSurvey(ctx, dial.withHealth(ctx, decide.DescribePods(seen)))
+		seen.Nodes = withSurvey(ctx, readerOf, withHealth(ctx, readerOf, decide.DescribePods(seen)))
 	}
 	return seen, nil
 }
 
-func (dial readDialer) withHealth(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
+func withHealth(ctx context.Context, readerOf nodeReaders, cluster nodes.Cluster) nodes.Cluster {
 	cluster.Pods = slices.Clone(cluster.Pods)
 	var asking sync.WaitGroup
 	for i, pod := range cluster.Pods {
@@ -43,7 +45,7 @@ func (dial readDialer) withHealth(ctx context.Context, cluster nodes.Cluster) no
 			continue
 		}
 		asking.Go(func() {
-			health, err := dial(pod.Name).Health(ctx)
+			health, err := readerOf(pod.Name).Health(ctx)
 			if err != nil {
 				cluster.Pods[i].HealthErr = err
 				return
@@ -56,7 +58,7 @@ func (dial readDialer) withHealth(ctx context.Context, cluster nodes.Cluster) no
 }
 
 // withSurvey takes the first survey that a member gives. Those that are ready are asked first.
-func (dial readDialer) withSurvey(ctx context.Context, cluster nodes.Cluster) nodes.Cluster {
+func withSurvey(ctx context.Context, readerOf nodeReaders, cluster nodes.Cluster) nodes.Cluster {
 	var ready, others []string
 	for _, pod := range cluster.Pods {
 		if pod.HasJoined() && pod.Ready {
@@ -67,7 +69,7 @@ func (dial readDialer) withSurvey(ctx context.Context, cluster nodes.Cluster) no
 	}
 	members := slices.Concat(ready, others)
 	for _, name := range members[:min(len(members), surveyAttempts)] {
-		cluster.Survey, cluster.SurveyErr = dial(name).Survey(ctx)
+		cluster.Survey, cluster.SurveyErr = readerOf(name).Survey(ctx)
 		if cluster.SurveyErr == nil {
 			cluster.SurveyedBy = name
 			break

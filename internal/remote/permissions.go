@@ -41,7 +41,7 @@ func (w Watch) Namespaces(reach Reach) []string {
 
 // Rules returns the permissions that the ServiceAccount needs, by namespace. The namespace "" means cluster-wide.
 func (s *Spec) Rules(reach Reach, operatorNamespace string) map[string][]rbacv1.PolicyRule {
-	return s.rules(reach, operatorNamespace, false)
+	return s.listRules(reach, operatorNamespace, false)
 }
 
 // changesOwners reports whether children that exist are adopted, or let go.
@@ -54,7 +54,8 @@ func (s *Spec) changesOwners() bool {
 	return retains || server.Adopt == AdoptUnowned || server.Adopt == AdoptAny
 }
 
-func (s *Spec) rules(reach Reach, operatorNamespace string, mayDeleteChildren bool) map[string][]rbacv1.PolicyRule {
+// listRules grants the deletion of each managed kind if that is pruned, or if mayDeleteChildren is true.
+func (s *Spec) listRules(reach Reach, operatorNamespace string, mayDeleteChildren bool) map[string][]rbacv1.PolicyRule {
 	rules := map[string][]rbacv1.PolicyRule{}
 	grant := func(namespaces []string, group, resource string, names []string, verbs ...string) {
 		if len(namespaces) == 0 {
@@ -111,7 +112,7 @@ func (s *Spec) Roles(reach Reach, operator v1alpha1.ServiceAccountReference) []c
 	name := "remote-operator:" + s.Name
 	// Under the admission plugin OwnerReferencesPermissionEnforcement, only those may change an object's owners who may
 	// delete it. Other API servers do not ask that, so a controller does not wait for the permission.
-	rules := s.rules(reach, operator.Namespace, s.changesOwners())
+	rules := s.listRules(reach, operator.Namespace, s.changesOwners())
 	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
 		objects = append(objects, roleAndBinding(name, namespace, rules[namespace], s.Account)...)
 	}

@@ -19,6 +19,7 @@ type Children struct {
 	GCPWorkloadIdentity                                bool
 	GCPPool                                            string
 	Azure                                              build.AzureSettings
+	AzureCanaryImage                                   string
 	TunnelImage                                        string
 	CanaryImage                                        string
 	ClusterDNS                                         string
@@ -44,6 +45,8 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 	for _, flag := range c.azureFlags() {
 		flags.StringVar(flag.value, flag.name, "", flag.usage+": "+flag.shape)
 	}
+	flags.StringVar(&c.AzureCanaryImage, "azure-canary-image", "",
+		"Image of Azure's canary Job, with sh and curl. Defaults to --canary-image if that is set, or else to curl's own")
 	flags.BoolVar(&c.ManageNetworkPolicies, "manage-network-policies", true,
 		"With false, the operator never reads or writes a NetworkPolicy, and needs no permission to")
 	flags.BoolVar(&c.ManageSecretProviderClasses, "manage-secret-provider-classes", true,
@@ -74,6 +77,7 @@ func (c *Children) Cluster() build.Settings {
 		GCPWorkloadIdentity:   c.GCPWorkloadIdentity,
 		GCPPool:               c.GCPPool,
 		Azure:                 c.Azure,
+		AzureCanaryImage:      c.AzureCanaryImage,
 		DefaultDeletionPolicy: v1.DeletionPolicy(c.DeletionPolicy),
 
 		WithoutNetworkPolicies:       !c.ManageNetworkPolicies,

@@ -156,8 +156,8 @@ dashboard: true`)
 
 func TestTheValuesOfIdentitiesComeWhole(t *testing.T) {
 	w := Bare(t)
-	w.Contains(template(w, chart(), "{installCrds: false, gcpWorkloadIdentityPool: v-pool, azureWorkloadIdentity: "+azureValues+"}"),
-		"v-pool", "v-group", "v-location", "v-issuer", "v-container", "v-role")
+	w.Contains(template(w, chart(), "{installCrds: false, gcpWorkloadIdentityPool: v-pool, azureCanaryImage: v-curl, azureWorkloadIdentity: "+azureValues+"}"),
+		"v-pool", "v-curl", "v-group", "v-location", "v-issuer", "v-container", "v-role")
 	_, err := w.TryOutput(Bed.Folder, "helm", "template", chart(), "--set", "azureWorkloadIdentity.location=westeurope")
 	w.Contains(fmt.Sprint(err), "Set azureWorkloadIdentity.identityResourceGroupId too")
 }

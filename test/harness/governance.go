@@ -21,7 +21,8 @@ import (
 )
 
 // DefaultDeny is a NetworkPolicy that denies all that no other allows.
-const DefaultDeny = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: default-deny},
+const DefaultDeny = `---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: default-deny},
   spec: {podSelector: {}, policyTypes: [Ingress, Egress]}}`
 
 // Sidecar names the container that governance puts first. Its tag looks like a version of Restate on purpose.

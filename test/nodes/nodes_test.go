@@ -189,7 +189,7 @@ func TestAStoppedClusterKeepsItsDataAndAllItsMembers(t *testing.T) {
 	c.AwaitReady()
 	count := c.startCounting()
 	c.commit("stops all nodes, volumes kept", `spec: {compute: {replicas: 0}}`)
-	c.AwaitReady()
+	c.Await(Current, meta.Stopped)
 	c.commit("grows", `spec: {compute: {replicas: 2}}`)
 	c.Await(Failed, meta.ShrinkRefused)
 	Await(c.World, "restate", func(set *appsv1.StatefulSet) bool { return set.Status.ReadyReplicas == 3 })
@@ -226,6 +226,7 @@ func TestOneCopyIsWarnedOfAndLostDisksAreReported(t *testing.T) {
 }
 
 func TestWithoutTheNodePortKubernetesRollsAndAHandSetOnDeleteStands(t *testing.T) {
+	OnlyLong(t)
 	c := newCluster(t)
 	c.commit("created", `spec: {compute: {replicas: 2, env: [{name: RESTATE_BIND_PORT, value: "5123"}, {name: RESTATE_ADVERTISED_ADDRESS, value: "http://localhost:5123"}]}}`)
 	c.AwaitReady()

@@ -50,7 +50,7 @@ func startServer(w *World, policies string) *corev1.Pod {
 
 func TestTheBedDropsWhatNoPolicyAllows(t *testing.T) {
 	w := world(t)
-	address := startServer(w, `
+	address := startServer(w, `---
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: in}, spec: {podSelector: {matchLabels: {app: server}},
   ingress: [{from: [{podSelector: {matchExpressions: [{key: role, operator: In, values: [free, confined]}]}}], ports: [{port: 9090}]}]}}
 ---

@@ -14,9 +14,11 @@ import (
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 
-// The other tests run on Restate 1.7 and 1.8.
 func TestOlderServersRollOutDrainAndRollBack(t *testing.T) {
-	for version, options := range map[string]func(*Service){"1.5.3": stallOnNewerOptions, "1.6.2": useNewerOptions} {
+	t.Parallel()
+	for version, options := range map[string]func(*Service){
+		"1.5.3": stallOnNewerOptions, "1.6.2": useNewerOptions, "1.7.12": useNewerOptions,
+	} {
 		t.Run(version, func(t *testing.T) {
 			c := world(t).Cluster()
 			c.Create(fmt.Sprintf(`spec: {compute: {image: "restatedev/restate:%s"}}`, version))
@@ -26,7 +28,7 @@ func TestOlderServersRollOutDrainAndRollBack(t *testing.T) {
 			v1, invocation := s.AwaitReady(), s.Hold()
 			id := s.Get().Status.DeploymentID
 
-			// A removed handler is a breaking change. Under the Rust operator, 1.5 takes it without being asked to.
+			// A removed handler is a breaking change. Under a 2.x Rust operator, 1.5 takes it without being asked to.
 			s.Change(`spec: {restate: {allowBreakingChanges: %t}}`, version != "1.5.3")
 			s.RollOut("greeter:2", "NEVER_NAPS=1")
 			s.Greet("v2")
@@ -69,8 +71,9 @@ func stallOnNewerOptions(s *Service) {
 
 func useNewerOptions(s *Service) {
 	old, invocation := s.RollOut("greeter:1", "SUSPENDS=1"), s.Hold()
+	s.AwaitSuspended(invocation, s.Get().Status.DeploymentID)
 	s.Change("%s", moving)
-	s.RollOut("greeter:3")
+	s.RollOut("greeter:3", "SUSPENDS=1")
 	s.AwaitPods(old, 0)
 	result, err := s.Restate.Release(s.Context(), s.Handler, invocation)
 	s.Must(err)

@@ -109,8 +109,13 @@ func TestAClusterKeepsItsAzureIdentityAndItsPods(t *testing.T) {
         restate.dev/azure-workload-identity-client-id: `+AzureClientID+"\n")
 	metadata := fmt.Sprintf(`metadata: {namespace: %[1]s, labels: {app.kubernetes.io/name: restate, app.kubernetes.io/instance: %[1]s},
   ownerReferences: [{apiVersion: restate.dev/v1, kind: RestateCluster, name: %[1]s, uid: %[2]s, controller: true}]}`, c.Name, c.Get().UID)
-	for _, child := range c.AzureChildren() {
-		applyAs(c.World, meta.Operator, c.Merge(c.YAML(child), metadata, `spec: {condition: in other words}`))
+	for i, spec := range []string{
+		`{azureName: NAME-restate, location: westeurope, owner: {armId: /subscriptions/s/resourceGroups/identities}, operatorSpec: {configMaps: {
+  clientId: {name: restate-azure-identity, key: clientId}, principalId: {name: restate-azure-identity, key: principalId}}}}`,
+		`{owner: {name: restate}, audiences: ["api://AzureADTokenExchange"], issuer: "https://issuer.example/", subject: "system:serviceaccount:NAME:restate"}`,
+		`{condition: in other words}`,
+	} {
+		applyAs(c.World, meta.Operator, c.Merge(c.YAML(c.AzureChildren()[i]), metadata, "spec: "+strings.ReplaceAll(spec, "NAME", c.Name)))
 	}
 	applyAs(c.World, meta.Operator, c.Merge(metadata,
 		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: restate, annotations: {azure.workload.identity/client-id: `+AzureClientID+`}}}`))
@@ -128,7 +133,12 @@ func TestAClusterKeepsItsAzureIdentityAndItsPods(t *testing.T) {
 	c.Await(InProgress, meta.StatefulSetPodNotReady)
 	c.Equal("the pod template", c.Nodes().Spec.Template, before)
 	c.Equal("the canary", Get[batchv1.Job](c.World, build.AzureCanaryName).UID, canary.UID)
-	c.Equal("the role assignment's generation", c.Read(c.AzureChildren()[2]).GetGeneration(), int64(2))
+	var generations []int64
+	for _, child := range c.AzureChildren() {
+		generations = append(generations, c.Read(child).GetGeneration())
+	}
+	c.Equal("the generations of the identity, its credential and its role", generations, []int64{1, 1, 2})
+	c.Equal("the condition", conditions.GetReason(c.Get(), meta.AzureIdentityReadyCondition), string(meta.AzureIdentityNotReady))
 }
 
 func TestAStalledClusterIsProtectedAndASuspendedOneSaysThatItIsNot(t *testing.T) {

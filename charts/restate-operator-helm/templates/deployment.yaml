@@ -87,6 +87,7 @@ spec:
               (list "AZURE_WI_OIDC_ISSUER" $azure.oidcIssuer)
               (list "AZURE_WI_STORAGE_CONTAINER_ID" $azure.storageContainerId)
               (list "AZURE_WI_ROLE_DEFINITION_ID" $azure.roleDefinitionId)
+              (list "AZURE_CANARY_IMAGE" .Values.azureCanaryImage)
               (list "MANAGE_NETWORK_POLICIES" (include "operator.ifFalse" .Values.manageNetworkPolicies))
               (list "MANAGE_SECRET_PROVIDER_CLASSES" (include "operator.ifFalse" .Values.manageSecretProviderClasses))
               (list "REMOTE_OPERATORS" (not (empty .Values.remoteOperators)))

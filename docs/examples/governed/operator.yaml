@@ -1,5 +1,5 @@
 # What the operator must reach if its own namespace has a default-deny policy. Add a rule for each RemoteOperator's
-# server, and for each Restate that a RestateDeployment names by URL or by Service.
+# server, and for each Restate that a RestateDeployment names by URL, by Service or in Restate Cloud.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

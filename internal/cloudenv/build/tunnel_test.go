@@ -40,3 +40,12 @@ func TestOnlyAChangeOfTheTokenRestartsThePods(t *testing.T) {
 		live = desired
 	}
 }
+
+func TestATunnelFitsRestrictedNamespacesAndOpenShiftOnRequest(t *testing.T) {
+	environment := golden.Parse[v1beta1.RestateCloudEnvironment](t, `spec: {tunnel: {restrictedPods: true, platformUserIds: true}}`)
+	pod := Builder{Environment: environment}.Deployment().Spec.Template.Spec
+	context, dropped := pod.SecurityContext, pod.Containers[0].SecurityContext.Capabilities
+	if context.RunAsNonRoot == nil || context.RunAsUser != nil || context.FSGroup != nil || dropped == nil {
+		t.Errorf("the pod has %v, and its container drops %v", context, dropped)
+	}
+}

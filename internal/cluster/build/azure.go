@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"regexp"
@@ -139,6 +140,7 @@ func (b Builder) AzureCanary() *batchv1.Job {
 	if container.Image == DefaultCanaryImage {
 		container.Image = curlImage
 	}
+	container.Image = cmp.Or(b.Settings.AzureCanaryImage, container.Image)
 	container.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	containerURL := AzureContainerID.ReplaceAllString(azure.StorageContainerID, "https://$1.blob.core.windows.net/$2")
 	container.Env = []corev1.EnvVar{

@@ -7,7 +7,7 @@ fail() {
   exit 1
 }
 
-command -v curl >/dev/null || fail "The image has no curl. Give the operator a --canary-image that has it"
+command -v curl >/dev/null || fail "The image has no curl. Give the operator an --azure-canary-image that has it"
 [ "${AZURE_CLIENT_ID:-}" = "$EXPECTED_CLIENT_ID" ] ||
   fail "AZURE_CLIENT_ID is '${AZURE_CLIENT_ID:-}', and not $EXPECTED_CLIENT_ID. Turn on workload identity for the AKS cluster"
 

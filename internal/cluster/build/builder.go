@@ -34,8 +34,10 @@ type Settings struct {
 	EKSCluster          string
 	GCPWorkloadIdentity bool
 	// GCPPool is the GKE cluster's workload identity pool. It defaults to that of each service account's project.
-	GCPPool               string
-	Azure                 AzureSettings
+	GCPPool string
+	Azure   AzureSettings
+	// AzureCanaryImage may be empty.
+	AzureCanaryImage      string
 	DefaultDeletionPolicy v1.DeletionPolicy
 	// The operator neither reads nor writes a kind that one of these names.
 	WithoutNetworkPolicies, WithoutSecretProviderClasses bool

@@ -27,6 +27,7 @@ func (b Builder) Check() result.Result {
 		b.checkVolumes(),
 		b.checkProvisioning(),
 		b.checkTLS(),
+		b.checkImageHasTLS(),
 	)
 }
 
@@ -54,17 +55,13 @@ func (b Builder) CheckChange(live *appsv1.StatefulSet) result.Result {
 	return refusal
 }
 
-// CheckHonoured stalls a spec that asks for something which the operator's flags or Restate's version rule out. The
-// cluster runs all the same, so the rest of the spec still applies. version is Restate's, and may be empty.
-func (b Builder) CheckHonoured(version restate.Version) result.Result {
-	return result.First(b.checkPoliciesAreManaged(), b.checkServerOptions(version))
-}
-
-func (b Builder) checkServerOptions(version restate.Version) result.Result {
+// CheckServerOptions stalls a spec with an option that a version of Restate ignores. The cluster runs all the same,
+// so the rest of the spec still applies.
+func (b Builder) CheckServerOptions(version restate.Version) result.Result {
 	spec := b.Cluster.Spec
 	snapshots := spec.Cluster.Snapshots
-	countsRecords := b.options().Worker.Snapshots.EveryRecords > 0 ||
-		b.setsVariable(snapshotsPrefix+"SNAPSHOT_INTERVAL_NUM_RECORDS")
+	countsRecords := b.checkedConfig().Worker.Snapshots.EveryRecords > 0 ||
+		b.setsVariableWithPrefix(snapshotsPrefix+"SNAPSHOT_INTERVAL_NUM_RECORDS")
 	switch {
 	case snapshots != nil && version.Lacks(restate.SnapshotInterval) && (snapshots.Interval != "" || !countsRecords):
 		return result.Stall(meta.Unsupported,

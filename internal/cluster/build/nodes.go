@@ -12,7 +12,9 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 const (
@@ -34,8 +36,9 @@ type serverConfig struct {
 	Worker         struct{ Snapshots struct{ Destination string } }
 }
 
-// serverOptions are read apart from serverConfig, so that a value of an unexpected type here cannot change the pods.
-type serverOptions struct {
+// checkedConfig is what the operator reads of spec.config to check a spec, and to call the nodes. It is parsed apart
+// from serverConfig, since parsing stops at a value of an unexpected type, and that must not restart running pods.
+type checkedConfig struct {
 	VQueues bool `toml:"experimental-enable-vqueues"`
 	TLS     struct{ Mode string }
 	Worker  struct {
@@ -45,9 +48,9 @@ type serverOptions struct {
 	}
 }
 
-func (b Builder) options() (options serverOptions) {
-	_ = b.parseConfig(&options) // CheckConfig reports one that does not parse.
-	return options
+func (b Builder) checkedConfig() (config checkedConfig) {
+	_ = b.parseConfig(&config) // CheckConfig reports one that does not parse.
+	return config
 }
 
 func (b Builder) config() (config serverConfig) {
@@ -60,7 +63,7 @@ func (b Builder) parseConfig(into any) error {
 	return toml.Unmarshal([]byte(strings.TrimPrefix(b.Cluster.Spec.Config, "\ufeff")), into)
 }
 
-func (b Builder) setsVariable(prefix string) bool {
+func (b Builder) setsVariableWithPrefix(prefix string) bool {
 	hasPrefix := func(v corev1.EnvVar) bool { return strings.HasPrefix(v.Name, prefix) }
 	return slices.ContainsFunc(b.Cluster.Spec.Compute.Env, hasPrefix)
 }
@@ -77,7 +80,7 @@ func (b Builder) variable(name string) string {
 
 // EnablesVQueues reports whether a Restate 1.7 would use the queues that are the default from 1.8.
 func (b Builder) EnablesVQueues() bool {
-	return b.options().VQueues || strings.EqualFold(b.variable("RESTATE_EXPERIMENTAL_ENABLE_VQUEUES"), "true")
+	return b.checkedConfig().VQueues || strings.EqualFold(b.variable("RESTATE_EXPERIMENTAL_ENABLE_VQUEUES"), "true")
 }
 
 // snapshotDestination returns "" if there is none, or if it comes from a Secret or a ConfigMap.
@@ -86,10 +89,15 @@ func (b Builder) snapshotDestination() string {
 	return cmp.Or(b.variable(snapshotsPrefix+"DESTINATION"), store.Destination, b.config().Worker.Snapshots.Destination)
 }
 
+// TaggedVersion returns the version in the tag of the spec's image, or "".
+func (b Builder) TaggedVersion() restate.Version {
+	return restate.Version(nodes.VersionOf(b.Cluster.Spec.Compute.Image))
+}
+
 // HasSnapshots reports whether the nodes have a snapshot store, from spec.cluster, spec.config or a variable.
 func (b Builder) HasSnapshots() bool {
 	return b.Cluster.Spec.Cluster.Snapshots != nil ||
-		b.snapshotDestination() != "" || b.setsVariable(snapshotsPrefix+"DESTINATION")
+		b.snapshotDestination() != "" || b.setsVariableWithPrefix(snapshotsPrefix+"DESTINATION")
 }
 
 // Surveyed reports whether the operator queries the nodes for the state of their cluster.
@@ -114,7 +122,7 @@ func (b Builder) bootstrapEnv() (env []corev1.EnvVar) {
 		return nil
 	}
 	env = append(env, corev1.EnvVar{Name: provisionVariable, Value: "false"})
-	if len(b.config().MetadataClient) == 0 && !b.setsVariable("RESTATE_METADATA_CLIENT__TYPE") {
+	if len(b.config().MetadataClient) == 0 && !b.setsVariableWithPrefix("RESTATE_METADATA_CLIENT__TYPE") {
 		// The headless Service is listed too, so that a node finds the others while the first one is down.
 		peers := fmt.Sprintf(`["%s","%s"]`, b.nodeURL(firstPod+"."+v1.HeadlessServiceName), b.nodeURL(v1.HeadlessServiceName))
 		env = append(env, corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: peers})

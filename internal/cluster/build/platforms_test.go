@@ -79,7 +79,8 @@ func TestHowTheNodePortIsCalled(t *testing.T) {
 		`compute: {env: [{name: RESTATE_TLS__MODE, value: require}]}, ` + certificate: "https://restate-0.restate-cluster:5122",
 
 		mode("require"): "stalled",
-		mode("require") + ", cluster: {replication: 1}, " + ownAddress: "stalled",
+		mode("require") + ", cluster: {replication: 1}, " + ownAddress:       "stalled",
+		mode("prefer") + ", compute: {image: 'restate:1.6'}, " + certificate: "stalled",
 		// Such a node runs without the operator's help.
 		mode("require") + ", " + ownAddress: "http://restate-0.restate-cluster:5122",
 	} {
@@ -115,7 +116,7 @@ func TestOptionsThatAServerWouldIgnore(t *testing.T) {
 		{tls, "1.7", ""},
 		{tls, "1.7.3", ""},
 	} {
-		if got := builder(t, "{"+test.spec+"}").CheckHonoured(test.version); got.Reason != test.want {
+		if got := builder(t, "{"+test.spec+"}").CheckServerOptions(test.version); got.Reason != test.want {
 			t.Errorf("%s on %q gives %+v", test.spec, test.version, got)
 		}
 	}

@@ -68,8 +68,9 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 	return wanted, unwanted
 }
 
-// checkPoliciesAreManaged stalls a spec that limits or opens access while nothing would enforce that.
-func (b Builder) checkPoliciesAreManaged() result.Result {
+// CheckPoliciesAreManaged stalls a spec that limits or opens access while nothing would enforce that. The rest of the
+// spec still applies.
+func (b Builder) CheckPoliciesAreManaged() result.Result {
 	security := b.Cluster.Spec.Security
 	peers := security.NetworkPeers
 	hasPeers := peers.Ingress != nil || peers.Admin != nil || peers.Node != nil || peers.Metrics != nil
@@ -93,8 +94,8 @@ func dnsEgress() []egressRule {
 	return []egressRule{{Ports: ports(53)}, {To: []peer{podsIn("openshift-dns", nil)}, Ports: ports(5353)}}
 }
 
-// mayUseAWSIdentity also holds for an association that was made elsewhere, of which the spec shows only that a
-// bucket has no other credentials. The agent answers no request that lacks the pod's own token.
+// mayUseAWSIdentity also holds for a bucket without credentials, because Terraform may have bound a role. Opening
+// the agent is harmless, since it answers no request that lacks the pod's own token.
 func (b Builder) mayUseAWSIdentity() bool {
 	store := cmp.Or(b.Cluster.Spec.Cluster.Snapshots, &v1.Snapshots{})
 	return b.Cluster.Spec.Security.AWSPodIdentityAssociationRoleARN != "" ||
@@ -104,7 +105,7 @@ func (b Builder) mayUseAWSIdentity() bool {
 // mayUseGoogleIdentity also holds for a binding that was made elsewhere. That can name the Kubernetes ServiceAccount
 // itself, and then has no annotation. The metadata server stays closed to nodes that bring a key of their own.
 func (b Builder) mayUseGoogleIdentity() bool {
-	hasKey := b.setsVariable("GOOGLE_SERVICE_ACCOUNT") || b.setsVariable("GOOGLE_APPLICATION_CREDENTIALS")
+	hasKey := b.setsVariableWithPrefix("GOOGLE_SERVICE_ACCOUNT") || b.setsVariableWithPrefix("GOOGLE_APPLICATION_CREDENTIALS")
 	return b.Cluster.Spec.Security.ServiceAccountAnnotations[GoogleAccountAnnotation] != "" ||
 		(strings.HasPrefix(b.snapshotDestination(), "gs://") && !hasKey)
 }

@@ -97,7 +97,7 @@ func TestRulesThatNoPolicyWouldEnforceAreReported(t *testing.T) {
 	} {
 		b := builder(t, `{security: `+security+`}`)
 		b.Settings.WithoutNetworkPolicies = true
-		if got := b.CheckHonoured(""); got.Blocks() != stalls || (stalls && !strings.Contains(got.Message, "--manage-network-policies")) {
+		if got := b.CheckPoliciesAreManaged(); got.Blocks() != stalls || (stalls && !strings.Contains(got.Message, "--manage-network-policies")) {
 			t.Errorf("%s gives %q", security, got.Message)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // CAKey is the key of a client certificate's Secret that holds the nodes' certificate authority.
@@ -24,7 +25,7 @@ const (
 )
 
 func (b Builder) tlsMode() string {
-	return cmp.Or(b.variable("RESTATE_TLS__MODE"), b.options().TLS.Mode)
+	return cmp.Or(b.variable("RESTATE_TLS__MODE"), b.checkedConfig().TLS.Mode)
 }
 
 // ClientSecretName names the Secret with which the node port is called, or is "" if that is called in plain text.
@@ -82,10 +83,22 @@ func (b Builder) controlTLS() additions {
 func (b Builder) checkTLS() result.Result {
 	cluster := b.Cluster.Spec.Cluster
 	needsOperator := cluster.Replication > 0 || (cluster.Provisions() && !b.Cluster.Status.Provisioned)
-	if b.tlsMode() != tlsRequired || b.ClientSecretName() != "" || (b.setsVariable(advertisedVariable) && !needsOperator) {
+	canDoWithout := b.setsVariableWithPrefix(advertisedVariable) && !needsOperator
+	if b.tlsMode() != tlsRequired || b.ClientSecretName() != "" || canDoWithout {
 		return result.Result{}
 	}
 	return result.Stall(meta.InvalidSpec,
 		"Restate's TLS mode is require, so port 5122 refuses plain text. "+
 			"Name a client certificate in spec.security.nodePortTls, or set the mode to allow")
+}
+
+// checkImageHasTLS keeps the nodes from advertising https addresses at which they would answer in plain text.
+func (b Builder) checkImageHasTLS() result.Result {
+	version := b.TaggedVersion()
+	if b.ClientSecretName() == "" || !version.Lacks(restate.NodePortTLS) {
+		return result.Result{}
+	}
+	return result.Stall(meta.InvalidSpec,
+		"spec.security.nodePortTls needs Restate %s or later, and the image has %s. Upgrade first, and then turn TLS on",
+		restate.NodePortTLS, version)
 }

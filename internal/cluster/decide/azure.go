@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxcd/pkg/runtime/conditions"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -53,6 +54,7 @@ func ensureAzureIdentity(seen Observed) step {
 	return all.then(func() step {
 		if seen.clientIDInUse() != "" {
 			// The pods have their identity. While Azure is slow or away, commits to the cluster must still take effect.
+			// The condition AzureIdentityReady says what is wrong meanwhile.
 			return step{}
 		}
 		return blocked(seen.awaitAzure(builder))
@@ -106,6 +108,20 @@ func (o Observed) awaitAzure(builder build.Builder) result.Result {
 			kube.Describe(identity), build.AzureConfigMap)
 	}
 	return result.Result{}
+}
+
+// reportAzure sets the condition AzureIdentityReady, or removes it from a cluster without such an identity.
+func reportAzure(draft *v1.RestateCluster, seen Observed) {
+	if !seen.wantsAzureIdentity() {
+		conditions.Delete(draft, meta.AzureIdentityReadyCondition)
+		return
+	}
+	waiting := seen.awaitAzure(seen.Builder())
+	kube.SetCondition(draft, kube.Condition{
+		Type: meta.AzureIdentityReadyCondition, Holds: !waiting.Blocks(),
+		Reason:  cmp.Or(waiting.Reason, meta.Reconciled),
+		Message: cmp.Or(waiting.Message, "Azure has the identity, its credential and its role"),
+	}, seen.Now)
 }
 
 // exportedClientID returns the id of an identity that is ready for use, or "".

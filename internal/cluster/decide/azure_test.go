@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -70,10 +71,14 @@ func TestAnAzureIdentity(t *testing.T) {
 	if got := observe(azureIsReady, inUse, changed).Builder().AzureClientID; got != clientID {
 		t.Errorf("while Azure is busy, the pods get the client id %q", got)
 	}
-	refused := observe(azureIsReady, roleAssignment(func(child *unstructured.Unstructured) {
+	refusal := roleAssignment(func(child *unstructured.Unstructured) {
 		child.Object["status"] = map[string]any{"conditions": []any{map[string]any{"type": "Ready", "status": "False", "severity": "Error"}}}
-	}))
-	if got := ensureAzureIdentity(refused).result; got.Class != result.Stalled {
+	})
+	if got := ensureAzureIdentity(observe(azureIsReady, refusal)).result; got.Class != result.Stalled {
 		t.Errorf("a refusal by Azure gives %+v", got)
+	}
+	status, _ := observedStatus(observe(azureIsReady, inUse, refusal))
+	if !apimeta.IsStatusConditionFalse(status.Conditions, meta.AzureIdentityReadyCondition) {
+		t.Errorf("a refusal beside running pods gives the conditions %+v", status.Conditions)
 	}
 }

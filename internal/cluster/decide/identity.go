@@ -128,12 +128,14 @@ func checkGCPNotDropped(seen Observed) result.Result {
 	return result.Result{}
 }
 
-// bindingOf returns the Google service account of an IAMPolicyMember, and who may act as it.
-func bindingOf(member kube.Object) [2]string {
+// binding is a Google service account, and who may act as it.
+type binding struct{ account, actor string }
+
+func bindingOf(member kube.Object) binding {
 	content := member.(*unstructured.Unstructured).Object
 	account, _, _ := unstructured.NestedString(content, "spec", "resourceRef", "external")
 	actor, _, _ := unstructured.NestedString(content, "spec", "member")
-	return [2]string{account, actor}
+	return binding{account: account, actor: actor}
 }
 
 // foreignCondition is a condition of another controller's object.

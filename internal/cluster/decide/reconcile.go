@@ -37,10 +37,10 @@ func Reconcile(seen Observed) Plan {
 	// These are reported last, because the cluster is looked after in spite of them.
 	if all.result.Class != result.Stalled {
 		all.result = overrule(all.result, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
-		all.result = overrule(all.result, seen.Builder().CheckHonoured(specVersion(seen)))
+		all.result = overrule(all.result, seen.Builder().CheckPoliciesAreManaged())
 	}
 	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
-	all.result = result.First(all.result, readyResult(seen))
+	all.result = result.First(all.result, checkServerOptions(seen), readyResult(seen))
 	plan.Growth = storage.growth
 	return plan.with(all)
 }

@@ -36,6 +36,7 @@ func observedStatus(seen Observed) (v1.RestateClusterStatus, action.List) {
 	}
 	status.Provisioned = status.Provisioned || (seen.Cluster.Spec.Cluster.Provisions() && existsAlready(seen))
 	kube.SetCondition(draft, protectionCondition(seen), seen.Now)
+	reportAzure(draft, seen)
 	reportNodes(draft, seen.Nodes, seen.Now)
 	if !seen.Builder().NeedsSurveys() {
 		conditions.Delete(draft, meta.PacedRollsCondition)

@@ -38,7 +38,7 @@ func markVolumes(seen Observed, state nodes.State) action.List {
 // checkVersion stalls an image that cannot open one of the volumes.
 func checkVersion(seen Observed, state nodes.State) result.Result {
 	image, live := seen.Cluster.Spec.Compute.Image, seen.StatefulSet
-	if state.Spec.SkipVersionCheck || (live != nil && build.ImageOf(live.Spec.Template.Spec) == image) {
+	if state.Spec.SkipVersionCheck || (live != nil && nodes.SameRelease(build.ImageOf(live.Spec.Template.Spec), image)) {
 		return result.Result{}
 	}
 	var ran []string
@@ -53,11 +53,19 @@ func checkVersion(seen Observed, state nodes.State) result.Result {
 // specVersion returns the version of Restate that the spec's image has. A tag that names none is known only once the
 // nodes run it.
 func specVersion(seen Observed) restate.Version {
-	tagged := nodes.VersionOf(seen.Cluster.Spec.Compute.Image)
+	tagged := seen.Builder().TaggedVersion()
 	if tagged != "" || seen.StatefulSet == nil || !IsSettled(seen.StatefulSet) {
-		return restate.Version(tagged)
+		return tagged
 	}
 	return restate.Version(runningVersion(seen, 0))
+}
+
+// checkServerOptions is for a cluster that is in no other trouble. Deployments roll out in spite of it.
+func checkServerOptions(seen Observed) result.Result {
+	if seen.liveNodes() == 0 {
+		return result.Result{}
+	}
+	return seen.Builder().CheckServerOptions(specVersion(seen))
 }
 
 func newestVersion(seen Observed, claim *corev1.PersistentVolumeClaim) string {

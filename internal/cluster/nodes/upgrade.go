@@ -23,6 +23,10 @@ func VersionOf(image string) string {
 	return ""
 }
 
+// SameRelease reports whether a change of image leaves Restate's version as it is. It goes by the tags, since admission
+// may have rewritten the registry in the stored image.
+func SameRelease(stored, image string) bool { return VersionOf(stored) == VersionOf(image) }
+
 // Newer returns the newer of two versions. Either may be empty.
 func Newer(a, b string) string {
 	first, firstErr := version.ParseGeneric(a)

@@ -18,8 +18,8 @@ import (
 // registrationStep gives a registration the whole of the progress deadline, however long its pods have taken.
 const registrationStep = "registration"
 
-// servesAllTheSame are the reasons for which a RestateCluster is not ready, although its nodes need not be in trouble.
-var servesAllTheSame = []meta.Reason{meta.VolumesGrowing, meta.Unsupported, meta.NetworkPoliciesDisabled}
+// healthyButNotReady are the reasons that a RestateCluster gives only while its nodes are in no trouble.
+var healthyButNotReady = []meta.Reason{meta.VolumesGrowing, meta.Unsupported}
 
 // AwaitCluster blocks while a RestateCluster cannot take a registration. The cluster may be nil.
 //
@@ -35,7 +35,7 @@ func AwaitCluster(cluster *v1.RestateCluster) result.Result {
 			"and state. kubectl restate why rsc/%s says how to go on", name, name)
 	case reason == meta.Stopped:
 		return result.Wait(meta.ClusterNotReady, "RestateCluster %s is stopped. Raise its spec.compute.replicas", name)
-	case !conditions.IsReady(cluster) && !slices.Contains(servesAllTheSame, reason):
+	case !conditions.IsReady(cluster) && !slices.Contains(healthyButNotReady, reason):
 		return result.Wait(meta.ClusterNotReady,
 			"RestateCluster %s is not ready. kubectl restate why rsc/%s says why", name, name)
 	}

@@ -188,7 +188,8 @@ func decideRegistration(seen Observed, t target, routing Routing, purpose Purpos
 		Server: t.server, Version: t.Name(), Superseded: routing.Superseded,
 		Request: restate.Registration{URL: t.url, Breaking: spec.AllowBreakingChanges, UseHTTP11: spec.UseHTTP11},
 	}
-	// Restate 1.5 refuses even a removed handler without force. The Rust operator sends it, so such rollouts work there.
+	// Restate 1.5 refuses even a removed handler without force, which is its default. The Rust operator's 2.x releases
+	// leave it at that, so those who come from there have always rolled out such changes.
 	register.Request.Force = t.facts.ServerVersion.Lacks(restate.BreakingFlag)
 	// It waits for the record, by which a registration is found again if its reply is lost.
 	task := Task{Purpose: purpose, Version: t.Name(), After: recordGroup(t.Version), Actions: action.List{register}}

@@ -132,7 +132,7 @@ func (o *objectPlan) checkNodes(
 	is := ptr.Deref(after.Spec.Compute.Replicas, was)
 	image := clusterbuild.ImageOf(running.Spec.Template.Spec)
 	var upgrade, shrink result.Result
-	if !spec.SkipVersionCheck && image != after.Spec.Compute.Image {
+	if !spec.SkipVersionCheck && !nodes.SameRelease(image, after.Spec.Compute.Image) {
 		ran, err := o.versionsRun(ctx, after.Name, image)
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -182,7 +183,10 @@ func (o *objectPlan) workload(ctx context.Context, before, after client.Object) 
 	switch after := after.(type) {
 	case *v1.RestateCluster:
 		before, _ := before.(*v1.RestateCluster)
-		return o.cluster(ctx, before, after)
+		// The operator reports these, and applies the rest of the spec all the same.
+		builder := o.after.Cluster(after)
+		ignored := result.First(builder.CheckPoliciesAreManaged(), builder.CheckServerOptions(builder.TaggedVersion()))
+		return cmp.Or(o.cluster(ctx, before, after), ignored.Problem())
 	case *v1beta1.RestateDeployment:
 		before, _ := before.(*v1beta1.RestateDeployment)
 		return o.deployment(ctx, before, after)

@@ -18,11 +18,9 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	tunnelbuild "github.com/restate-gitops/restate-operator/internal/cloudenv/build"
 	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
-	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
-	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
@@ -113,8 +111,7 @@ func (r Renderer) Tunnel(e *v1beta1.RestateCloudEnvironment) tunnelbuild.Builder
 
 func (r Renderer) ofCluster(c *v1.RestateCluster) ([]client.Object, error) {
 	b := r.Cluster(c)
-	version := restate.Version(nodes.VersionOf(c.Spec.Compute.Image))
-	if err := result.First(b.Check(), b.CheckHonoured(version)).Problem(); err != nil {
+	if err := b.Check().Problem(); err != nil {
 		return nil, err
 	}
 	children := []client.Object{b.Namespace()}

@@ -67,10 +67,11 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 func (c Client) version(ctx context.Context) (restate.Version, error) {
 	var reply struct{ Version restate.Version }
 	err := c.call(ctx, request{method: http.MethodGet, resource: "version", timeout: readTimeout}, &reply)
-	if restate.IsDenial(err) {
+	rejected, isRejected := errors.AsType[*restate.RejectedError](err)
+	if isRejected && rejected.Status < http.StatusInternalServerError && rejected.Status != http.StatusTooManyRequests {
 		return "", nil
 	}
-	return reply.Version, ignoreNotFound(err)
+	return reply.Version, err
 }
 
 // Register registers an endpoint. Success does not mean that Restate routes to it.
