@@ -190,8 +190,8 @@ func (t *tree) describeCluster(ctx context.Context, node *Node, c *v1.RestateClu
 
 // warningsOf returns the messages of a cluster's conditions that report a problem without affecting Ready.
 func warningsOf(c *v1.RestateCluster) (warnings []string) {
-	warnings := []string{meta.ReplicatedCondition, meta.PacedRollsCondition, meta.AzureIdentityReadyCondition}
-	for _, conditionType := range warnings {
+	worthAWarning := []string{meta.ReplicatedCondition, meta.PacedRollsCondition, meta.AzureIdentityReadyCondition}
+	for _, conditionType := range worthAWarning {
 		if conditions.IsFalse(c, conditionType) {
 			warnings = append(warnings, conditions.GetMessage(c, conditionType))
 		}
