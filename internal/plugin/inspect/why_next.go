@@ -45,13 +45,15 @@ const (
 
 // nextSteps has each reason that a Ready condition can be false with. The words in capitals are replaced.
 var nextSteps = map[meta.Reason]string{
-	meta.FailedReconcile: "kubectl get --raw '/readyz?verbose' checks the API server. The operator tries again.",
-	meta.InvalidSpec:     commitSpec,
-	meta.ChildConflict:   "Delete or rename the other object that the message names. The operator never takes it over.",
-	meta.ChildRejected:   "Correct the spec of OBJECT, or exempt its children from the policy that refuses them.",
-	meta.AnotherOperator: "Scale the Rust operator's Deployment to zero, and remove it from Git.",
-	meta.APINotInstalled: "Install the CRD that the message names, or remove the field that needs it.",
-	meta.SecretNotFound:  "Create the Secret that the message names. The operator notices that at once.",
+	meta.FailedReconcile:         "kubectl get --raw '/readyz?verbose' checks the API server. The operator tries again.",
+	meta.InvalidSpec:             commitSpec,
+	meta.ChildConflict:           "Delete or rename the other object that the message names. The operator never takes it over.",
+	meta.ChildRejected:           "Correct the spec of OBJECT, or exempt its children from the policy that refuses them.",
+	meta.AnotherOperator:         "Scale the Rust operator's Deployment to zero, and remove it from Git.",
+	meta.APINotInstalled:         "Install the CRD that the message names, or remove the field that needs it.",
+	meta.SecretNotFound:          "Create the Secret that the message names. The operator notices that at once.",
+	meta.Unsupported:             "Upgrade Restate one minor version at a time, or remove that option from OBJECT.",
+	meta.NetworkPoliciesDisabled: "Remove those fields from OBJECT, and write such NetworkPolicies yourself.",
 
 	meta.StatefulSetScaling:            "kubectl -n NAMESPACE describe statefulset restate shows why a pod is missing.",
 	meta.StatefulSetPodNotReady:        followNodes,
@@ -64,7 +66,8 @@ var nextSteps = map[meta.Reason]string{
 	meta.ProvisioningPodNotRunning:     followNodes,
 	meta.ProvisioningFailed:            "Read kubectl -n NAMESPACE logs restate-0, and let the operator reach port 5122.",
 	meta.FeatureNotEnabled:             "Give the operator the flag or the permission that the message names.",
-	meta.Unsupported:                   "Remove the field that the message names from OBJECT.",
+	meta.SecretProviderClassesDisabled: commitSpec,
+	meta.InvalidClientCertificate:      "Correct that Secret. The operator notices that at once.",
 
 	meta.PodIdentityAssociationNotSynced:     "kubectl -n NAMESPACE describe podidentityassociations says more.",
 	meta.PodIdentityAssociationCanaryPending: followCanary,
@@ -73,6 +76,11 @@ var nextSteps = map[meta.Reason]string{
 	meta.IAMPolicyMemberNotReady:             "kubectl -n NAMESPACE describe iampolicymembers says more.",
 	meta.WorkloadIdentityCanaryPending:       followCanary,
 	meta.WorkloadIdentityCanaryFailed:        followIdentity,
+	meta.AzureIdentityCRDNotFound:            "Install Azure Service Operator, with the CRDs that the message names.",
+	meta.AzureIdentityNotReady:               "Describe the object that the message names. Its events say more.",
+	meta.AzureIdentityConflict:               "Delete the object that the message names. The operator never takes it over.",
+	meta.AzureWorkloadIdentityCanaryPending:  followCanary,
+	meta.AzureWorkloadIdentityCanaryFailed:   followIdentity,
 
 	meta.NodesNotServing:     followRestate,
 	meta.NodesRolling:        followRestate,
