@@ -20,7 +20,7 @@ func (c *Cluster) StartSnapshotStore() string {
 	c.Helper()
 	c.Kubectl("", "create", "secret", "generic", "s3", "--from-literal=AWS_ACCESS_KEY_ID="+StoreUser, "--from-literal=AWS_SECRET_ACCESS_KEY="+StorePassword)
 	store := New(c.T)
-	store.Kubectl(`
+	store.Kubectl(`---
 {apiVersion: v1, kind: Service, metadata: {name: s3}, spec: {selector: {app: s3}, ports: [{port: 9000}]}}
 ---
 apiVersion: apps/v1
