@@ -67,6 +67,9 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--fail-on has %q, which is none of %v", effect, plan.Effects)
 		}
 	}
+	if err := o.settings.CheckIdentities(); err != nil {
+		return err
+	}
 	selector, err := labels.Parse(o.selector)
 	if err != nil {
 		return fmt.Errorf("--selector: %w", err)

@@ -43,6 +43,9 @@ func renderCommand(k *connection) *cobra.Command {
 	settings, _ := operatorFlags(cmd)
 	repository := repositoryFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := settings.CheckIdentities(); err != nil {
+			return err
+		}
 		read, err := readRepository(cmd, args[0], *repository)
 		if err != nil {
 			return err
@@ -101,7 +104,7 @@ func renderAll(
 			cmd.PrintErrln(oneLine("warning: the version of " + key.String() + " may get another name in the cluster"))
 		}
 		children, err := renderer.Children(item.Typed)
-		err = cmp.Or(err, renderer.CheckNew(item.Typed))
+		err = cmp.Or(err, renderer.CheckNew(item.Typed), renderer.CheckIgnored(item.Typed))
 		if stall := result.AsProblem(err); stall != nil {
 			mistakes = append(mistakes, item.Describe("", "would be Stalled: "+stall.Message))
 		} else if err != nil {

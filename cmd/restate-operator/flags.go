@@ -102,7 +102,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 	}
 	slices.Sort(o.watched)
 	o.watched = slices.Compact(o.watched)
-	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseFeatureGates(featureGates), o.check(), o.CheckIdentities())
+	return o, errors.Join(o.parseAllowedURLs(allowedURLs), o.parseFeatureGates(featureGates), o.check())
 }
 
 func (o *options) parseAllowedURLs(patterns []string) error {
@@ -134,7 +134,7 @@ func (o *options) parseFeatureGates(settings []string) error {
 }
 
 func (o *options) check() error {
-	var problems []error
+	problems := []error{o.CheckIdentities()}
 	if o.Namespace == "" {
 		problems = append(problems, errors.New("set --operator-namespace or $OPERATOR_NAMESPACE"))
 	}

@@ -51,5 +51,5 @@ func (r reader) clientCertificate(ctx context.Context, builder build.Builder) (*
 		return nil, result.Invalid(meta.InvalidClientCertificate,
 			"Secret %s/%s has no certificate under %s. %s", secret.Namespace, name, build.CAKey, advice)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: authorities, MinVersion: tls.VersionTLS12}, nil
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: authorities}, nil
 }

@@ -32,8 +32,8 @@ import (
 // +kubebuilder:rbac:roleName=azure,groups=managedidentity.azure.com,resources=userassignedidentities;federatedidentitycredentials,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=azure,groups=authorization.azure.com,resources=roleassignments,verbs=get;list;watch;create;patch;delete
 
-// The admission plugin OwnerReferencesPermissionEnforcement lets only those change an object's owners who may delete it.
-// The operator does that after a restore, and never deletes one of these.
+// The admission plugin OwnerReferencesPermissionEnforcement lets only those change an object's owners who may
+// delete it. The operator does that after a restore, and never deletes one of these.
 // +kubebuilder:rbac:roleName=adoption,groups="",resources=services;serviceaccounts,verbs=delete
 // +kubebuilder:rbac:roleName=adoption,groups=policy,resources=poddisruptionbudgets,verbs=delete
 

@@ -21,7 +21,7 @@ import (
 	"github.com/restate-gitops/restate-operator/test/netpolicy"
 )
 
-// GatewayAnnotation, on a Service, names a namespace. For NetworkPolicies the Service then leads to a gateway
+// GatewayAnnotation on a Service names a namespace. For NetworkPolicies the Service then leads to a gateway
 // in that namespace, as that of a Knative Route does, and not to the pods that it selects.
 const GatewayAnnotation = "bed/gateway"
 

@@ -64,6 +64,13 @@ func (w *World) Govern() {
 	w.Create(quota)
 	quota.Status = status
 	w.Must(Bed.Client.Status().Update(w.Context(), quota))
+
+	const unlimited = `{"spec": {"securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}, "containers": [
+  {"name": "a", "image": "a", "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}}]}}`
+	w.Eventually(func() error {
+		output, _ := Bed.Kubectl(w.Context(), "", "-n", w.Name, "run", "probe", "--image=a", "--dry-run=server", "--overrides", unlimited)
+		return Differ("whether the quota is enforced, given "+output, strings.Contains(output, "failed quota"), true)
+	})
 }
 
 // FitsGovernance returns the patch with which the manual's example fits a cluster to such a namespace.

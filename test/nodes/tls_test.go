@@ -93,6 +93,9 @@ func TestTLSIsTurnedOnInThreeRolls(t *testing.T) {
 	}
 	count.finish()
 
-	c.PatchYAML(Get[corev1.Secret](c.World, "client-tls"), `stringData: {ca.crt: nonsense}`)
+	client := Get[corev1.Secret](c.World, "client-tls")
+	c.Patch(client, `{"stringData": {"ca.crt": %q}}`, Bed.Config.CAData)
+	c.Contains(c.Await(InProgress, meta.NodePortUnreachable), "its ca.crt has signed theirs", "restate-0.restate-cluster")
+	c.PatchYAML(client, `stringData: {ca.crt: nonsense}`)
 	c.Contains(c.Await(Failed, meta.InvalidClientCertificate), "ca.crt")
 }

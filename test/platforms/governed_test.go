@@ -94,7 +94,7 @@ func TestAClusterCanLeaveItsUserIDsToOpenShift(t *testing.T) {
 	})
 	c.Create(Unscheduled, `spec: {security: {restrictedPods: true}}`)
 	Await(c.World, c.Name, func(r *restatev1.RestateCluster) bool {
-		return strings.Contains(conditions.GetMessage(r, meta.ReadyCondition), "security context constraint")
+		return strings.Contains(conditions.GetMessage(r, meta.ReadyCondition), "set spec.security.platformUserIds")
 	})
 	c.Change(`spec: {security: {platformUserIds: true}}`)
 	c.Equal("the pod's user", *Await[corev1.Pod](c.World, "restate-0", nil).Spec.SecurityContext.RunAsUser, assigned)

@@ -101,8 +101,10 @@ func onlyUnder(prefix string) string {
 		return fmt.Sprintf("((!(%s)) OR (%s StringStartsWith '%s'))", strings.Join(actions, ") AND !("), attribute, prefix)
 	}
 	const listing = "SubOperationMatches{'Blob.List'}"
-	return clause("@Resource["+blobs+":path]", is("read")+" AND NOT "+listing, is("write"), is("add/action"), is("delete")) +
-		" AND " + clause("@Request["+blobs+":prefix]", is("read")+" AND "+listing)
+	onBlobs := clause("@Resource["+blobs+":path]",
+		is("read")+" AND NOT "+listing, is("write"), is("add/action"), is("delete"))
+	onListings := clause("@Request["+blobs+":prefix]", is("read")+" AND "+listing)
+	return onBlobs + " AND " + onListings
 }
 
 // azureLabels have the webhook of AKS give a pod its token.

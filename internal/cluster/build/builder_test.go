@@ -147,6 +147,8 @@ func TestSpecsThatCannotWork(t *testing.T) {
 		`{security: {requestSigningPrivateKey: {version: v2}}}`:                                                             "Set it to v1",
 		`{security: {requestSigningPrivateKey: {version: v1, secret: {}, secretProvider: {}}}}`:                             "Remove one",
 		`{security: {requestSigningPrivateKey: {version: v1}}}`:                                                             "",
+		`{helpers: {labels: {"bad key": a}}}`:                                                                               "spec.helpers.labels",
+		`{helpers: {resources: {requests: {memory: 1Gi}, limits: {memory: 128Mi}}}}`:                                        "spec.helpers.resources.requests.memory",
 		`{compute: {extraVolumes: [{name: storage}]}}`:                                                                      "name storage is taken",
 		`{compute: {extraVolumeMounts: [{name: tmp, mountPath: /config}]}}`:                                                 "path /config is taken",
 		`{compute: {extraVolumeMounts: [{name: tmp, mountPath: /also}]}}`:                                                   "",

@@ -25,6 +25,7 @@ func (b Builder) Check() result.Result {
 		b.checkSigning(),
 		b.checkIdentity(),
 		b.checkVolumes(),
+		b.checkHelpers(),
 		b.checkProvisioning(),
 		b.checkTLS(),
 		b.checkImageHasTLS(),

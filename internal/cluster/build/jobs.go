@@ -6,11 +6,15 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // ControlName names the Job that runs restatectl.
@@ -86,4 +90,24 @@ func (b Builder) Control(command []string) *batchv1.Job {
 	pod.SecurityContext = b.security().Pod()
 	pod.Volumes = tls.volumes
 	return job
+}
+
+// checkHelpers finds mistakes now that Kubernetes would refuse only when a Job is needed, such as in a shrink.
+func (b Builder) checkHelpers() result.Result {
+	helpers, path := b.Cluster.Spec.Helpers, field.NewPath("spec", "helpers")
+	mistakes := slices.Concat(
+		metav1validation.ValidateLabels(helpers.Labels, path.Child("labels")),
+		apivalidation.ValidateAnnotations(helpers.Annotations, path.Child("annotations")))
+	for name, limit := range helpers.Resources.Limits {
+		if request := helpers.Resources.Requests[name]; request.Cmp(limit) > 0 {
+			requests := path.Child("resources", "requests", string(name))
+			mistakes = append(mistakes, field.Invalid(requests, request.String(), "must not be above its limit"))
+		}
+	}
+	if len(mistakes) == 0 {
+		return result.Result{}
+	}
+	// Maps have no order, and status must not change from one reconcile to the next.
+	first := slices.MinFunc(mistakes, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	return result.Stall(meta.InvalidSpec, "%v. Correct it", first)
 }

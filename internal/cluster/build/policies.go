@@ -105,7 +105,8 @@ func (b Builder) mayUseAWSIdentity() bool {
 // mayUseGoogleIdentity also holds for a binding that was made elsewhere. That can name the Kubernetes ServiceAccount
 // itself, and then has no annotation. The metadata server stays closed to nodes that bring a key of their own.
 func (b Builder) mayUseGoogleIdentity() bool {
-	hasKey := b.setsVariableWithPrefix("GOOGLE_SERVICE_ACCOUNT") || b.setsVariableWithPrefix("GOOGLE_APPLICATION_CREDENTIALS")
+	hasKey := b.setsVariableWithPrefix("GOOGLE_SERVICE_ACCOUNT") ||
+		b.setsVariableWithPrefix("GOOGLE_APPLICATION_CREDENTIALS")
 	return b.Cluster.Spec.Security.ServiceAccountAnnotations[GoogleAccountAnnotation] != "" ||
 		(strings.HasPrefix(b.snapshotDestination(), "gs://") && !hasKey)
 }

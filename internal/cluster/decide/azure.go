@@ -102,7 +102,8 @@ func (o Observed) awaitAzure(builder build.Builder) result.Result {
 	// Anyone can make a ConfigMap of that name, and must not choose the pods' identity by it.
 	exported, identity := cmp.Or(o.Azure.Exported, &corev1.ConfigMap{}), o.live(children[0])
 	isIdentity := func(owner metav1.OwnerReference) bool { return owner.UID == identity.GetUID() }
-	if !slices.ContainsFunc(exported.OwnerReferences, isIdentity) || !guid.MatchString(exported.Data[build.AzureClientIDKey]) {
+	isItsOwn := slices.ContainsFunc(exported.OwnerReferences, isIdentity)
+	if !isItsOwn || !guid.MatchString(exported.Data[build.AzureClientIDKey]) {
 		return result.Wait(meta.AzureIdentityNotReady,
 			"%s has not written its client id to ConfigMap %s. If that lasts, delete any ConfigMap of that name",
 			kube.Describe(identity), build.AzureConfigMap)

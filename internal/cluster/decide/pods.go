@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,9 @@ func IsSettled(live *appsv1.StatefulSet) bool {
 // DescribePods returns what Kubernetes says of the nodes. It needs no pods if the StatefulSet is settled.
 func DescribePods(seen Observed) nodes.Cluster {
 	live, cluster := seen.StatefulSet, nodes.Cluster{Namespace: seen.Cluster.Name, Reported: seen.reported()}
+	if builder := seen.Builder(); builder.ClientSecretName() != "" {
+		cluster.CertifiedName = builder.CertifiedName(nodes.Name(0))
+	}
 	for ordinal := range *live.Spec.Replicas {
 		described := nodes.Pod{Name: nodes.Name(ordinal), Exists: true, Running: true, Ready: true}
 		if !IsSettled(live) {
@@ -86,8 +90,23 @@ func withCause(seen Observed, waiting result.Result) result.Result {
 		cause.Reason = meta.PersistentVolumeClaimNotBound
 	case trouble.Cause == diagnose.Refused:
 		cause.Reason = meta.StatefulSetScaling
+		cause.Message += fieldFor(trouble.Detail)
 	}
 	return cause.RequeueAfter(waiting.After)
+}
+
+// fieldFor names the field that cures a refusal of the nodes' pods, since the user does not write their template. It
+// begins with a full stop, and is empty for a refusal that it does not know.
+func fieldFor(refusal string) string {
+	switch {
+	case strings.Contains(refusal, "security context constraint"):
+		return ". On OpenShift, set spec.security.platformUserIds and restrictedPods"
+	case strings.Contains(refusal, "violates PodSecurity"):
+		return ". spec.security.restrictedPods makes the operator's containers pass"
+	case strings.Contains(refusal, "must specify"):
+		return ". Set spec.compute.resources, and spec.helpers.resources"
+	}
+	return ""
 }
 
 // worstTrouble prefers any trouble to a failing probe, since nodes get ready only together.

@@ -38,7 +38,8 @@ func observedStatus(seen Observed) (v1.RestateClusterStatus, action.List) {
 	kube.SetCondition(draft, protectionCondition(seen), seen.Now)
 	reportAzure(draft, seen)
 	reportNodes(draft, seen.Nodes, seen.Now)
-	if !seen.Builder().NeedsSurveys() {
+	// With a client certificate, this condition is all that shows whether it works.
+	if !seen.Builder().NeedsSurveys() && seen.Nodes.CertifiedName == "" {
 		conditions.Delete(draft, meta.PacedRollsCondition)
 	}
 
@@ -93,7 +94,8 @@ func pacedRollsCondition(cluster nodes.Cluster) kube.Condition {
 		return kube.Condition{
 			Type: meta.PacedRollsCondition, Reason: meta.NodePortUnreachable,
 			Message: "The operator cannot ask the nodes on port 5122. " +
-				"While that lasts, Kubernetes rolls them without waiting for Restate, and none can be removed",
+				"While that lasts, Kubernetes rolls them without waiting for Restate, and none can be removed. " +
+				cluster.AdviseOnPort(),
 		}
 	}
 	return kube.Condition{

@@ -48,6 +48,8 @@ type Cluster struct {
 	Namespace string
 	// Reported is the message that status has. What it quotes of Kubernetes is kept while a trouble stays the same.
 	Reported string
+	// CertifiedName is the name that the first node's certificate must have, or "" if the port has no TLS.
+	CertifiedName string
 	// Pods are by ordinal.
 	Pods []Pod
 	// Stopping names the pods that still exist beyond the StatefulSet's count.

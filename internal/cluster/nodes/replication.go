@@ -21,7 +21,7 @@ func replicate(s State) Action {
 	case s.Survey == nil && s.Unreachable():
 		return wait(result.Wait(meta.NodePortUnreachable,
 			"spec.cluster.replication cannot be checked, because the operator cannot ask the nodes on port 5122. %s",
-			adviseOnPort))
+			s.AdviseOnPort()))
 	case s.Survey == nil:
 		return Action{}
 	}

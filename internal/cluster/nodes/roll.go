@@ -35,7 +35,8 @@ func roll(s State) Action {
 		// Kubernetes waits for an updated pod to get ready, which that may never do without the broken ones.
 		return s.restartFirst(Pod.IsBroken)
 	case s.Unreachable():
-		return wait(result.Wait(meta.NodesRolling, "The roll waits for the nodes to answer on port 5122. %s", adviseOnPort))
+		return wait(result.Wait(meta.NodesRolling,
+			"The roll waits for the nodes to answer on port 5122. %s", s.AdviseOnPort()))
 	}
 	return rollPaced(s)
 }

@@ -37,12 +37,18 @@ var symptoms = map[stage]string{
 	unready:         "is not ready",
 }
 
-const (
-	adviseOnPort = "Check that the NetworkPolicies let the operator reach that port, " +
-		"and spec.security.nodePortTls if it has TLS"
-	// A partition that has no data on its node asks the snapshot store first, and does not open if that fails.
-	adviseOnSnapshots = "If the cluster has a snapshot store, no partition opens while that cannot be read"
-)
+// A partition that has no data on its node asks the snapshot store first, and does not open if that fails.
+const adviseOnSnapshots = "If the cluster has a snapshot store, no partition opens while that cannot be read"
+
+// AdviseOnPort says what to check if the node port cannot be asked.
+func (c Cluster) AdviseOnPort() string {
+	const onPolicies = "that the NetworkPolicies let the operator reach that port"
+	if c.CertifiedName == "" {
+		return "Check " + onPolicies
+	}
+	return fmt.Sprintf("Check that the nodes trust the authority of the certificate in spec.security.nodePortTls, "+
+		"that its ca.crt has signed theirs, that those are for names such as %s, and %s", c.CertifiedName, onPolicies)
+}
 
 // stageOf looks only at nodes that have a place in the StatefulSet. Any other may be gone for good, and
 // must then not hold everything up.
@@ -93,7 +99,7 @@ func (c Cluster) Describe(p Pod) string {
 	case podMissing, podStarting:
 		return subject + c.Trouble(p)
 	case portSilent:
-		return fmt.Sprintf("%s%s%s. %s. %s", subject, c.Trouble(p), because(p.HealthErr), adviseOnPort, readLog)
+		return fmt.Sprintf("%s%s%s. %s. %s", subject, c.Trouble(p), because(p.HealthErr), c.AdviseOnPort(), readLog)
 	case surveyFailing:
 		return fmt.Sprintf("%s%s%s. %s", subject, c.Trouble(p), because(c.SurveyErr), readLog)
 	case catchingUp:

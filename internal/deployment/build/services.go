@@ -37,7 +37,7 @@ func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev
 		},
 		Spec: corev1.ServiceSpec{
 			Type:     corev1.ServiceTypeClusterIP,
-			Selector: inherit.Merge(allowLabelsOf(replicaSet), replicaSet.Spec.Selector.MatchLabels),
+			Selector: inherit.Merge(AllowLabelsOf(replicaSet), replicaSet.Spec.Selector.MatchLabels),
 			Ports: []corev1.ServicePort{{
 				Name:       portName,
 				Protocol:   corev1.ProtocolTCP,
@@ -48,9 +48,9 @@ func Service(d *v1beta1.RestateDeployment, replicaSet *appsv1.ReplicaSet) *corev
 	}
 }
 
-// allowLabelsOf returns the labels by which clusters' NetworkPolicies select a version's pods. Its Service must select
+// AllowLabelsOf returns the labels by which clusters' NetworkPolicies select a version's pods. Its Service must select
 // by them too, because the policy agent of EKS allows a ClusterIP only if a rule matches the Service's own selector.
-func allowLabelsOf(replicaSet *appsv1.ReplicaSet) map[string]string {
+func AllowLabelsOf(replicaSet *appsv1.ReplicaSet) map[string]string {
 	labels := maps.Clone(replicaSet.Spec.Template.Labels)
 	maps.DeleteFunc(labels, func(key, _ string) bool { return !strings.HasPrefix(key, meta.AllowLabelPrefix) })
 	return labels

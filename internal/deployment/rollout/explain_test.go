@@ -95,3 +95,13 @@ func TestAVersionWhoseNameIsTakenGetsAnother(t *testing.T) {
 		t.Errorf("got %+v, and the collision count %d", plan.result, *count)
 	}
 }
+
+func TestPodsWithoutAClustersLabelAreToldOfIt(t *testing.T) {
+	labelled := func(v *Version) {
+		v.Workload.(*appsv1.ReplicaSet).Spec.Template.Labels = map[string]string{"allow.restate.dev/prod": "true"}
+	}
+	without, with := adviseOnPolicies(version("new")), adviseOnPolicies(version("new", labelled))
+	if !strings.Contains(without, "allow.restate.dev/CLUSTER") || strings.Contains(with, "label") {
+		t.Errorf("the advice is %q without the label, and %q with it", without, with)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -42,6 +43,11 @@ func adviseOnPolicies(v Version) string {
 	if v.Record != nil && v.isKnative() {
 		return cause + "That URL leads to Knative's gateway. " +
 			"Allow the gateway's namespace in the RestateCluster's spec.security.networkEgressRules"
+	}
+	replicaSet, exists := v.Workload.(*appsv1.ReplicaSet)
+	if exists && len(build.AllowLabelsOf(replicaSet)) == 0 {
+		return cause + "If that Restate is a RestateCluster, give the template the label " +
+			meta.AllowLabelPrefix + `CLUSTER: "true". And let these pods accept its connections`
 	}
 	return cause + "Let Restate's pods connect out to these pods, and let these pods accept that"
 }

@@ -45,13 +45,14 @@ const (
 
 // nextSteps has each reason that a Ready condition can be false with. The words in capitals are replaced.
 var nextSteps = map[meta.Reason]string{
-	meta.FailedReconcile:         "kubectl get --raw '/readyz?verbose' checks the API server. The operator tries again.",
-	meta.InvalidSpec:             commitSpec,
-	meta.ChildConflict:           "Delete or rename the other object that the message names. The operator never takes it over.",
-	meta.ChildRejected:           "Correct the spec of OBJECT, or exempt its children from the policy that refuses them.",
-	meta.AnotherOperator:         "Scale the Rust operator's Deployment to zero, and remove it from Git.",
-	meta.APINotInstalled:         "Install the CRD that the message names, or remove the field that needs it.",
-	meta.SecretNotFound:          "Create the Secret that the message names. The operator notices that at once.",
+	meta.FailedReconcile: "kubectl get --raw '/readyz?verbose' checks the API server. The operator tries again.",
+	meta.InvalidSpec:     commitSpec,
+	meta.ChildConflict:   "Delete or rename the other object that the message names. The operator never takes it over.",
+	meta.ChildRejected:   "Correct the spec of OBJECT, or exempt its children from the policy that refuses them.",
+	meta.AnotherOperator: "Scale the Rust operator's Deployment to zero, and remove it from Git.",
+	meta.APINotInstalled: "Install the CRD that the message names, or remove the field that needs it.",
+	meta.SecretNotFound:  "Create the Secret that the message names. The operator notices that at once.",
+
 	meta.Unsupported:             "Upgrade Restate one minor version at a time, or remove that option from OBJECT.",
 	meta.NetworkPoliciesDisabled: "Remove those fields from OBJECT, and write such NetworkPolicies yourself.",
 
@@ -78,7 +79,7 @@ var nextSteps = map[meta.Reason]string{
 	meta.WorkloadIdentityCanaryFailed:        followIdentity,
 	meta.AzureIdentityCRDNotFound:            "Install Azure Service Operator, with the CRDs that the message names.",
 	meta.AzureIdentityNotReady:               "Describe the object that the message names. Its events say more.",
-	meta.AzureIdentityConflict:               "Delete the object that the message names. The operator never takes it over.",
+	meta.AzureIdentityConflict:               "Delete the object that the message names, if nothing needs it.",
 	meta.AzureWorkloadIdentityCanaryPending:  followCanary,
 	meta.AzureWorkloadIdentityCanaryFailed:   followIdentity,
 

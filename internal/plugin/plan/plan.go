@@ -183,10 +183,7 @@ func (o *objectPlan) workload(ctx context.Context, before, after client.Object) 
 	switch after := after.(type) {
 	case *v1.RestateCluster:
 		before, _ := before.(*v1.RestateCluster)
-		// The operator reports these, and applies the rest of the spec all the same.
-		builder := o.after.Cluster(after)
-		ignored := result.First(builder.CheckPoliciesAreManaged(), builder.CheckServerOptions(builder.TaggedVersion()))
-		return cmp.Or(o.cluster(ctx, before, after), ignored.Problem())
+		return cmp.Or(o.cluster(ctx, before, after), o.after.CheckIgnored(after))
 	case *v1beta1.RestateDeployment:
 		before, _ := before.(*v1beta1.RestateDeployment)
 		return o.deployment(ctx, before, after)

@@ -87,6 +87,16 @@ func (r Renderer) CheckNew(object client.Object) error {
 	return result.First(r.Cluster(c).CheckChange(nil), r.Cluster(c).CheckConfig()).Problem()
 }
 
+// CheckIgnored returns why an object would be Stalled although the operator applies the rest of its spec.
+func (r Renderer) CheckIgnored(object client.Object) error {
+	c, isCluster := object.(*v1.RestateCluster)
+	if !isCluster {
+		return nil
+	}
+	b := r.Cluster(c)
+	return result.First(b.CheckPoliciesAreManaged(), b.CheckServerOptions(b.TaggedVersion())).Problem()
+}
+
 // Cluster returns a cluster's builder.
 func (r Renderer) Cluster(c *v1.RestateCluster) clusterbuild.Builder {
 	c = c.DeepCopy()

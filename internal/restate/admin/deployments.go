@@ -53,7 +53,9 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 		return nil, err
 	}
 
-	routing := &restate.Routing{Version: version, Deployments: map[string]restate.Deployment{}, Latest: map[string]string{}}
+	routing := &restate.Routing{
+		Version: version, Deployments: map[string]restate.Deployment{}, Latest: map[string]string{},
+	}
 	for _, service := range routes.Services {
 		routing.Latest[service.Name] = service.DeploymentID
 	}
