@@ -37,7 +37,8 @@ const (
 	TokenDigestAnnotation = "operator.restate.dev/token-digest"
 	// VersionAnnotation holds the newest version of Restate that has run on a volume.
 	VersionAnnotation = "operator.restate.dev/restate-version"
-	// MembershipAnnotation says whether a volume's node is a member, is draining or is retired.
+	// MembershipAnnotation says whether a volume's node is a member, is draining or is retired, or was stopped
+	// before it was seen to join.
 	MembershipAnnotation = "operator.restate.dev/membership"
 	// PacedAnnotation holds a StatefulSet's update strategy while the operator rolls its pods itself.
 	PacedAnnotation = "operator.restate.dev/paced-roll"

@@ -269,8 +269,7 @@ func canary(w *World) subject {
 func restatectl(w *World) subject {
 	OnlyLong(w.T)
 	c := w.Cluster()
-	c.Create(`spec: {compute: {replicas: 2}, cluster: {replication: 1, partitions: 1},
-  config: 'worker.snapshots.destination = "file:///tmp/snapshots"'}`)
+	c.Create(c.StartSnapshotStore(), `spec: {compute: {replicas: 2}, cluster: {replication: 1, partitions: 1}}`)
 	c.AwaitReady()
 	failed := verdict{Reason: meta.ShrinkFailed}
 	return subject{

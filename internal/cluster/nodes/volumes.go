@@ -17,7 +17,12 @@ const (
 	Draining Membership = "draining"
 	// Retired holds nothing that the cluster needs, and must never start again.
 	Retired Membership = "retired"
+	// Unjoined belongs to a node that ran, and was stopped before it was seen to join. It may have joined just then.
+	Unjoined Membership = "unjoined"
 )
+
+// isUnconfirmed is true until a survey has shown that the volume's node is a member.
+func (m Membership) isUnconfirmed() bool { return m == "" || m == Unjoined }
 
 // Volume is the PersistentVolumeClaim of one node.
 type Volume struct {
@@ -56,17 +61,23 @@ func (s State) AllowedNodes() int32 {
 
 // neededNodes is how many must run until the last of them has drained.
 func (s State) neededNodes() int32 {
+	needed := s.Live
 	if s.Live > 0 {
 		if s.holdsNothing(s.Live - 1) {
-			return s.Live - 1
+			needed--
 		}
-		return s.Live
+		for _, v := range s.Volumes {
+			if v.Membership == Unjoined && !v.Terminating && s.Member(Name(v.Ordinal)) != nil {
+				// It has joined while its pod was being stopped, and must come back to be drained.
+				needed = max(needed, v.Ordinal+1)
+			}
+		}
+		return needed
 	}
 	// A stopped cluster starts with all its members, and shrinks from there.
-	var needed int32
 	for _, v := range s.Volumes {
 		// A node may have joined while no survey could show that.
-		mayBeMember := v.Membership == "" && v.Version != ""
+		mayBeMember := v.Membership.isUnconfirmed() && v.Version != ""
 		if !v.Terminating && (v.Membership == Member || v.Membership == Draining || mayBeMember) {
 			needed = max(needed, v.Ordinal+1)
 		}
@@ -76,7 +87,7 @@ func (s State) neededNodes() int32 {
 
 // holdsNothing is true of a node that has never joined, such as one that could not be scheduled.
 func (s State) holdsNothing(ordinal int32) bool {
-	if int(ordinal) >= len(s.Pods) || s.volume(ordinal).Membership != "" {
+	if int(ordinal) >= len(s.Pods) || !s.volume(ordinal).Membership.isUnconfirmed() {
 		return false
 	}
 	pod := s.Pods[ordinal]
@@ -92,11 +103,19 @@ func (s State) holdsNothing(ordinal int32) bool {
 func (s State) MembershipOf(v Volume) Membership {
 	switch {
 	case s.Survey == nil:
-	case v.Membership == "" && v.Ordinal < s.Live && s.Member(Name(v.Ordinal)) != nil:
+	case v.Membership.isUnconfirmed() && v.Ordinal < s.Live && s.Member(Name(v.Ordinal)) != nil:
 		return Member
+	case v.Membership == "" && s.isAboutToStop(v.Ordinal):
+		return Unjoined
 	case v.Membership == Member && v.Ordinal >= max(s.Live, s.Wanted):
 		// It was stopped without draining.
 		return ""
 	}
 	return v.Membership
+}
+
+// isAboutToStop reports whether a shrink that drains its nodes is about to stop one that runs.
+func (s State) isAboutToStop(ordinal int32) bool {
+	drains := s.Wanted > 0 && s.Spec.ScaleDown != v1.ScaleDownImmediate
+	return drains && int(ordinal) < len(s.Pods) && s.Pods[ordinal].Running && ordinal >= s.AllowedNodes()
 }
