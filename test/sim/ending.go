@@ -34,6 +34,10 @@ func (w *world) end() {
 
 // calmDown stops the faults, and leaves the commits as they are, so that each standing promise falls due.
 func (w *world) calmDown() {
+	// Otherwise a restore could take no time at all.
+	if left := time.Until(w.restoredAt); left > 0 {
+		w.wait(left)
+	}
 	w.engine.Logf("ENDING the faults stop")
 	w.stopFaults()
 	w.wait(grace + 3*time.Minute)

@@ -201,6 +201,7 @@ func restateEvents() []eventKind {
 
 func (w *world) restoreRestate(server *restatemodel.Server, data restatemodel.Data) {
 	server.Away.Open(restoreDowntime)
+	w.restoredAt = time.Now().Add(restoreDowntime)
 	server.Restore(data)
 	w.noteRestateRestored(server)
 }

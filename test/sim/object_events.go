@@ -10,6 +10,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -61,6 +62,13 @@ func (a *app) scaleToZero() {
 	}
 }
 
+// awaitsCollection reports whether an object has outlived all its owners. A backup from that moment brings it back as
+// nobody's, as docs/testing.md says.
+func (w *world) awaitsCollection(object client.Object) bool {
+	isOwner := func(other client.Object) bool { return kube.IsOwnedBy(object, other.GetUID()) }
+	return len(object.GetOwnerReferences()) > 0 && !slices.ContainsFunc(w.api.All(""), isOwner)
+}
+
 // restoreObjects replaces the objects of a kind in a namespace, or all of them, as a backup tool does:
 // with new UIDs, and without status, owners and managed fields. The backup is of this very moment.
 func (w *world) restoreObjects(namespace, kind string, others ...client.Object) {
@@ -69,6 +77,9 @@ func (w *world) restoreObjects(namespace, kind string, others ...client.Object) 
 	if w.namespaceIsGoing(namespace) || slices.ContainsFunc(objects, func(object client.Object) bool {
 		return isGoing(object) && kindOf(object) != "Pod"
 	}) {
+		return
+	}
+	if kind == "" && slices.ContainsFunc(objects, w.awaitsCollection) {
 		return
 	}
 

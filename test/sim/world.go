@@ -38,6 +38,8 @@ type world struct {
 	external, cloud *restatemodel.Server
 	// backups are by the name of their Restate.
 	backups map[string]restatemodel.Data
+	// restoredAt is when the last restore of a Restate is over.
+	restoredAt time.Time
 
 	// apps and cluster are what Git holds.
 	apps    []*app

@@ -64,8 +64,10 @@ func AnalysisFor(seen Observed, v Version) *v1alpha1.Analysis {
 	case own != nil && own.Failure == "" && own.StartedAt == nil:
 		// An earlier reconcile has noted it, and its registration may have taken effect.
 		return own
+	case own != nil && own.Failure == "" && (!hasServed || last.Name() == v.Name()):
+		return afterLoss(own)
 	case own != nil && (!hasServed || last.Name() == v.Name()):
-		// Restate has lost it before it had passed.
+		// It is being retried, so the failures of its last trial no longer count.
 		return newAnalysis(own.Previous, seen.Now)
 	case !hasServed:
 		return nil
@@ -82,6 +84,12 @@ func AnalysisFor(seen Observed, v Version) *v1alpha1.Analysis {
 
 func newAnalysis(previous string, now time.Time) *v1alpha1.Analysis {
 	return &v1alpha1.Analysis{Previous: previous, Since: metav1.NewTime(now.Truncate(time.Second))}
+}
+
+// afterLoss returns the analysis of a version that Restate has lost before it had passed. Its window starts again. The
+// invocations so far still count, since Restate may only have seemed to lose them.
+func afterLoss(open *v1alpha1.Analysis) *v1alpha1.Analysis {
+	return &v1alpha1.Analysis{Previous: open.Previous, Since: open.Since}
 }
 
 // AnalysisStep is what becomes of the analysis of a version that Restate routes to.

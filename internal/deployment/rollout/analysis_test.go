@@ -58,9 +58,6 @@ func TestAnalysisFor(t *testing.T) {
 		"unless the one before it is gone": {
 			withAnalysisSpec(observe(version("v3"), version("v2", serving, underWay))), "v2",
 		},
-		"a version that Restate has lost starts its analysis again": {
-			withAnalysisSpec(observe(version("v2", serving, underWay), version("v1"))), "v1",
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var want *v1alpha1.Analysis
@@ -141,5 +138,16 @@ func TestTheWayBackKeepsItsPodsWhileALaterCommitWaits(t *testing.T) {
 	}
 	if got := standby(withAnalysisSpec(seen), v1); got != meta.HeldByAnalysis {
 		t.Errorf("it is held by %q, want %q", got, meta.HeldByAnalysis)
+	}
+}
+
+func TestAVersionThatRestateSeemsToHaveLostIsStillJudgedByItsEarlierInvocations(t *testing.T) {
+	open := v1alpha1.Analysis{Previous: "v1", Since: *ago(time.Minute), StartedAt: ago(time.Minute)}
+	lost := version("v2", servingSince(time.Minute), analysed(open))
+
+	got := AnalysisFor(withAnalysisSpec(observe(lost, version("v1"))), lost)
+
+	if got.Previous != "v1" || !got.Since.Equal(&open.Since) || got.StartedAt != nil {
+		t.Errorf("got %+v, want the same invocations and a new window", got)
 	}
 }

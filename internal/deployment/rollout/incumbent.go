@@ -87,10 +87,9 @@ func decideIncumbent(seen Observed, current currentPlan) incumbentPlan {
 		return incumbentPlan{routingPlan{Version: v}}
 	}
 
-	// Restate has lost it before it had passed, and with it the invocations to judge it by.
 	if open := OpenAnalysis(seen, v); open != nil && open.StartedAt != nil {
 		t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) {
-			record.Status.Analysis = newAnalysis(open.Previous, seen.Now)
+			record.Status.Analysis = afterLoss(open)
 		})
 	}
 	plan := decideRegistration(seen, t, routing, ForUpkeep)
