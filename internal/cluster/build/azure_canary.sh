@@ -38,7 +38,7 @@ expect() {
   return 1
 }
 
-blob=$CONTAINER_URL/$BLOB_PREFIX.restate-canary-$HOSTNAME
+blob=$CONTAINER_URL/$BLOB_PREFIX.restate-canary-$$
 end=$(($(date +%s) + TRY_FOR_SECONDS))
 until
   sign_in &&
