@@ -40,16 +40,20 @@ func (r reader) clientCertificate(ctx context.Context, builder build.Builder) (*
 	if err != nil {
 		return nil, err
 	}
+	return tlsConfigOf(secret)
+}
+
+func tlsConfigOf(secret *corev1.Secret) (*tls.Config, error) {
 	const advice = "Put the client's certificate, its key and the nodes' authority there, each in PEM form"
 	certificate, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 	if err != nil {
 		return nil, result.Invalid(meta.InvalidClientCertificate,
-			"Secret %s/%s has no usable tls.crt and tls.key: %v. %s", secret.Namespace, name, err, advice)
+			"Secret %s/%s has no usable tls.crt and tls.key: %v. %s", secret.Namespace, secret.Name, err, advice)
 	}
 	authorities := x509.NewCertPool()
 	if !authorities.AppendCertsFromPEM(secret.Data[build.CAKey]) {
 		return nil, result.Invalid(meta.InvalidClientCertificate,
-			"Secret %s/%s has no certificate under %s. %s", secret.Namespace, name, build.CAKey, advice)
+			"Secret %s/%s has no certificate under %s. %s", secret.Namespace, secret.Name, build.CAKey, advice)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: authorities}, nil
 }
