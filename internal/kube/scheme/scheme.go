@@ -2,6 +2,7 @@
 package scheme
 
 import (
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -39,6 +40,7 @@ var Scheme = func() *runtime.Scheme {
 		eventsv1.AddToScheme,
 		networkingv1.AddToScheme,
 		policyv1.AddToScheme,
+		snapshotv1.AddToScheme,
 	)
 	utilruntime.Must(builder.AddToScheme(scheme))
 	return scheme
