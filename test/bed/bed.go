@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,6 +44,10 @@ type Bed struct {
 	enforcer *enforcer
 	// processes holds the last *os.Process of each pod by UID, and held the channel that its restarts wait for.
 	processes, held sync.Map
+	scheduler       *scheduler
+	running         running
+	// nodeAPI is where every Node serves logs and port forwarding.
+	nodeAPI *net.TCPAddr
 
 	mu     sync.Mutex
 	images map[string]Image
@@ -61,7 +66,10 @@ func StartHollow(ctx context.Context, crds ...string) (*Bed, error) { return sta
 func start(ctx context.Context, hollow bool, crds []string) (*Bed, error) {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	b := &Bed{Folder: os.Getenv(folderVariable), hollow: hollow, images: defaultImages(), hosts: map[string]string{}}
+	b := &Bed{
+		Folder: os.Getenv(folderVariable), hollow: hollow, images: defaultImages(), hosts: map[string]string{},
+		scheduler: newScheduler(), running: running{groups: map[int]runningContainer{}},
+	}
 	if b.Folder == "" {
 		return nil, errors.New("the bed must be started through bed.Main")
 	}

@@ -4,9 +4,13 @@ package bed
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -47,4 +51,22 @@ func (b *Bed) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
 		}}
 	}
 	persist(ctx, func() error { return b.Client.Status().Patch(ctx, bound, client.MergeFrom(claim)) })
+}
+
+func (b *Bed) volumeFolder(claim types.UID) string { return b.file("volumes", string(claim)) }
+
+// WipeVolume loses the data of a pod's claims, as a lost local disk does. The containers that mount them are killed,
+// and restart on the same claims, which are empty by then.
+func (b *Bed) WipeVolume(ctx context.Context, object *corev1.Pod) error {
+	claims, err := b.boundClaims(ctx, object)
+	if err == nil && len(claims) == 0 {
+		return fmt.Errorf("pod %s has no claim", object.Name)
+	}
+	for _, claim := range claims {
+		folder := b.volumeFolder(claim)
+		err = errors.Join(err, b.running.whileKilled(ctx, folder, func() error {
+			return errors.Join(os.RemoveAll(folder), os.MkdirAll(folder, 0o755))
+		}))
+	}
+	return err
 }

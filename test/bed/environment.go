@@ -86,11 +86,7 @@ func (p *pod) valueFrom(ctx context.Context, source *corev1.EnvVarSource) (strin
 		data, err := p.secret(ctx, source.SecretKeyRef.Name, source.SecretKeyRef.Optional)
 		return data[source.SecretKeyRef.Key], err
 	case source.FieldRef != nil:
-		fields := map[string]string{"metadata.name": p.Name, "metadata.namespace": p.Namespace, "metadata.uid": string(p.UID), "status.podIP": p.ip}
-		for key, value := range p.Labels {
-			fields["metadata.labels['"+key+"']"] = value
-		}
-		return fields[source.FieldRef.FieldPath], nil
+		return p.fields(ctx)[source.FieldRef.FieldPath], nil
 	}
 	return "", nil
 }

@@ -20,17 +20,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-const nodeName = "bed"
+const defaultNodeName = "bed"
 
 // serveNodeAPI serves the two calls that the API server passes on to a node: kubectl logs and port-forward.
 func (b *Bed) serveNodeAPI(ctx context.Context) error {
 	routes := http.NewServeMux()
 	routes.Handle("/containerLogs/{namespace}/{pod}/{container}", b.withPod(b.serveLog))
 	routes.Handle("/portForward/{namespace}/{pod}", b.withPod(servePortForward))
-	address := httptest.NewTLSServer(routes).Listener.Addr().(*net.TCPAddr)
-	return b.Client.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}, Status: corev1.NodeStatus{
-		Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.IP.String()}},
-		DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(address.Port)}},
+	b.nodeAPI = httptest.NewTLSServer(routes).Listener.Addr().(*net.TCPAddr)
+	return b.createNode(ctx, defaultNodeName, nil)
+}
+
+func (b *Bed) createNode(ctx context.Context, name string, labels map[string]string) error {
+	return b.Client.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Status: corev1.NodeStatus{
+		Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: b.nodeAPI.IP.String()}},
+		DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(b.nodeAPI.Port)}},
 		Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 	}})
 }

@@ -5,11 +5,9 @@ package bed
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +19,7 @@ import (
 type pod struct {
 	*corev1.Pod
 	bed     *Bed
+	node    *node
 	network *os.File
 	ip      string
 
@@ -32,8 +31,7 @@ type pod struct {
 	readySince metav1.Time
 }
 
-// runPod is scheduler and kubelet for one pod. ctx ends when the pod is deleted. The node has no
-// labels, so a pod with a node selector is never scheduled.
+// runPod is scheduler and kubelet for one pod. ctx ends when the pod is deleted.
 func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 	if b.hollow {
 		const ready = `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`
@@ -42,16 +40,19 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 		})
 		return
 	}
-	if !b.awaitRoom(ctx, object) {
+	host := b.awaitNode(ctx, object)
+	if host == nil {
 		return
 	}
 	lasting := context.WithoutCancel(ctx)
 	persist(ctx, func() error {
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID}, Target: corev1.ObjectReference{Name: nodeName}}
+		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID}, Target: corev1.ObjectReference{Name: host.name}}
 		return b.Client.SubResource("binding").Create(lasting, object, binding)
 	})
-	defer persist(lasting, func() error {
-		return b.Client.Delete(lasting, object, client.GracePeriodSeconds(0), client.Preconditions{UID: &object.UID})
+	defer host.asKubelet(func() {
+		persist(lasting, func() error {
+			return b.Client.Delete(lasting, object, client.GracePeriodSeconds(0), client.Preconditions{UID: &object.UID})
+		})
 	})
 
 	network, ip, err := b.newPodNetwork()
@@ -68,38 +69,18 @@ func (b *Bed) runPod(ctx context.Context, object *corev1.Pod) {
 		return
 	}
 	defer api.Close()
-	p := &pod{Pod: object, bed: b, network: network, ip: ip.String(), phase: corev1.PodPending, readySince: metav1.Now()}
+	p := &pod{Pod: object, bed: b, node: host, network: network, ip: ip.String(), phase: corev1.PodPending, readySince: metav1.Now()}
 	for _, c := range slices.Concat(object.Spec.InitContainers, object.Spec.Containers) {
 		p.statuses = append(p.statuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: waiting("PodInitializing", "")})
 	}
 
+	p.followFields(ctx)
 	phase := corev1.PodFailed
 	if p.awaitVolumes(ctx) && p.runContainers(ctx) {
 		phase = corev1.PodSucceeded
 	}
 	p.update(ctx, func() { p.phase = phase })
 	<-ctx.Done()
-}
-
-// awaitRoom says why a pod cannot be scheduled, until it can. It reports false if the pod is deleted first.
-func (b *Bed) awaitRoom(ctx context.Context, object *corev1.Pod) bool {
-	var said string
-	return Await(ctx, time.Hour, func() error {
-		refusal := b.checkClaims(ctx, object)
-		if refusal == nil && len(object.Spec.NodeSelector) > 0 {
-			refusal = errors.New("1 node(s) didn't match Pod's node affinity/selector")
-		}
-		if refusal != nil && refusal.Error() != said {
-			said = refusal.Error()
-			unschedulable := object.DeepCopy()
-			unschedulable.Status.Conditions = []corev1.PodCondition{{
-				Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
-				Message: "0/1 nodes are available: " + said + ". preemption: 0/1 nodes are available.",
-			}}
-			persist(ctx, func() error { return b.Client.Status().Patch(ctx, unschedulable, client.MergeFrom(object)) })
-		}
-		return refusal
-	}) == nil
 }
 
 // runContainers reports whether all ended well.
@@ -131,8 +112,10 @@ func (p *pod) runContainers(ctx context.Context) bool {
 	return !slices.Contains(succeeded, false)
 }
 
-// update changes the pod's status, and writes it.
+// update changes the pod's status, and writes it. On a dead node it waits for the revival.
 func (p *pod) update(ctx context.Context, change func()) {
+	p.node.kubelet.RLock()
+	defer p.node.kubelet.RUnlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()

@@ -137,7 +137,13 @@ func (p *pod) start(ctx context.Context, c corev1.Container) (*exec.Cmd, error) 
 	}
 	command.ExtraFiles = []*os.File{p.network}
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
-	return command, spawn(command, p.file(c.Name+".log"))
+	p.node.asKubelet(func() {
+		// The pod may have been deleted while its node was dead.
+		if err = ctx.Err(); err == nil {
+			err = p.bed.running.start(command, p.file(c.Name+".log"), runningContainer{node: p.node, mounts: spec.Mounts})
+		}
+	})
+	return command, err
 }
 
 // watch probes a running container, stops it gracefully when ctx ends, and returns how it has ended.
@@ -151,8 +157,7 @@ func (p *pod) watch(ctx context.Context, c corev1.Container, status *corev1.Cont
 		_ = command.Wait() // The exit code says it all.
 		close(exited)
 	}()
-	// Whatever it has started goes with it. A group that is empty already is no error worth having.
-	defer func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }()
+	defer p.bed.running.end(command)
 	p.update(ctx, func() {
 		status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
 	})

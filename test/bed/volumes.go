@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,22 +25,25 @@ func (p *pod) file(parts ...string) string {
 	return p.bed.file(append([]string{"pods", string(p.UID)}, parts...)...)
 }
 
-func (b *Bed) checkClaims(ctx context.Context, object *corev1.Pod) error {
+// boundClaims returns the UIDs of a pod's claims, or why one of them cannot be used.
+func (b *Bed) boundClaims(ctx context.Context, object *corev1.Pod) ([]types.UID, error) {
+	var claims []types.UID
 	for _, volume := range object.Spec.Volumes {
 		if source := volume.PersistentVolumeClaim; source != nil {
 			var claim corev1.PersistentVolumeClaim
 			err := b.cache.Get(ctx, client.ObjectKey{Namespace: object.Namespace, Name: source.ClaimName}, &claim)
 			switch {
 			case err != nil:
-				return fmt.Errorf("persistentvolumeclaim %q not found", source.ClaimName)
+				return nil, fmt.Errorf("persistentvolumeclaim %q not found", source.ClaimName)
 			case claim.DeletionTimestamp != nil:
-				return fmt.Errorf("persistentvolumeclaim %q is being deleted", source.ClaimName)
+				return nil, fmt.Errorf("persistentvolumeclaim %q is being deleted", source.ClaimName)
 			case claim.Status.Phase != corev1.ClaimBound:
-				return errors.New("pod has unbound immediate PersistentVolumeClaims")
+				return nil, errors.New("pod has unbound immediate PersistentVolumeClaims")
 			}
+			claims = append(claims, claim.UID)
 		}
 	}
-	return nil
+	return claims, nil
 }
 
 // awaitVolumes reports false if the pod is deleted first. As with a kubelet, only an event says which one is missing.
@@ -101,7 +105,8 @@ func (p *pod) mounts(ctx context.Context, c corev1.Container) ([]container.Mount
 	return mounts, nil
 }
 
-// fill returns a volume's folder. Kinds of volume that the bed does not know are empty.
+// fill returns a volume's folder. A downwardAPI volume is filled by followFields, and kinds of volume that the bed
+// does not know are empty.
 func (p *pod) fill(ctx context.Context, volume corev1.Volume) (string, error) {
 	folder := p.file("volumes", volume.Name)
 	var files map[string]string
@@ -111,7 +116,7 @@ func (p *pod) fill(ctx context.Context, volume corev1.Volume) (string, error) {
 	case volume.PersistentVolumeClaim != nil:
 		var claim corev1.PersistentVolumeClaim
 		err = p.bed.Client.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, &claim)
-		folder = p.bed.file("volumes", string(claim.UID))
+		folder = p.bed.volumeFolder(claim.UID)
 	case volume.ConfigMap != nil:
 		files, err = p.configMap(ctx, volume.ConfigMap.Name, volume.ConfigMap.Optional)
 		items = volume.ConfigMap.Items
