@@ -46,6 +46,7 @@ type Bed struct {
 	processes, held sync.Map
 	scheduler       *scheduler
 	running         running
+	snapshots       snapshotStore
 	// nodeAPI is where every Node serves logs and port forwarding.
 	nodeAPI *net.TCPAddr
 
@@ -69,6 +70,7 @@ func start(ctx context.Context, hollow bool, crds []string) (*Bed, error) {
 	b := &Bed{
 		Folder: os.Getenv(folderVariable), hollow: hollow, images: defaultImages(), hosts: map[string]string{},
 		scheduler: newScheduler(), running: running{groups: map[int]runningContainer{}},
+		snapshots: snapshotStore{copies: map[string]storedSnapshot{}},
 	}
 	if b.Folder == "" {
 		return nil, errors.New("the bed must be started through bed.Main")

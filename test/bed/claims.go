@@ -37,6 +37,9 @@ func (b *Bed) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
 	if class := ptr.Deref(claim.Spec.StorageClassName, ""); class != DefaultStorageClass && class != FixedStorageClass {
 		return
 	}
+	if claim.Status.Phase != corev1.ClaimBound && sourceSnapshot(claim) != "" && !b.awaitRestore(ctx, claim) {
+		return
+	}
 	bound, requests := claim.DeepCopy(), claim.Spec.Resources.Requests
 	bound.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: requests}
 	if claim.Status.Phase == corev1.ClaimBound && requests.Storage().Cmp(largestVolume) > 0 {

@@ -126,6 +126,17 @@ func persist(ctx context.Context, write func() error) {
 	}
 }
 
+// warn records a warning about an object of the core group.
+func (b *Bed) warn(ctx context.Context, kind string, object client.Object, reason, message string) {
+	namespace, name := object.GetNamespace(), object.GetName()
+	// A namespace that is being deleted takes no event.
+	_ = b.Client.Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, GenerateName: name + "."},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: name, UID: object.GetUID()},
+		Type:           corev1.EventTypeWarning, Reason: reason, Message: message, LastTimestamp: metav1.Now(),
+	})
+}
+
 func report(err error) {
 	if err != nil {
 		log.Println("bed:", err)

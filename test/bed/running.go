@@ -33,8 +33,11 @@ type runningContainer struct {
 	mounts []container.Mount
 }
 
-// The states in /proc of a thread that has ended.
-const endedStates = "ZX"
+// These are the states in /proc of a thread that has ended, and of one that has ended or is stopped.
+const (
+	endedStates  = "ZX"
+	frozenStates = endedStates + "Tt"
+)
 
 func (r *running) start(command *exec.Cmd, logFile string, c runningContainer) error {
 	r.mu.Lock()
@@ -71,6 +74,27 @@ func (r *running) whileKilled(ctx context.Context, folder string, action func() 
 	groups := r.mounting(folder)
 	signalGroups(groups, syscall.SIGKILL)
 	if err := Await(ctx, time.Minute, func() error { return checkThreads(groups, endedStates) }); err != nil {
+		return err
+	}
+	return action()
+}
+
+// whileFrozen stops the containers that mount a folder, runs an action, and lets them go on.
+func (r *running) whileFrozen(ctx context.Context, folder string, action func() error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	groups := r.mounting(folder)
+	defer signalGroups(groups, syscall.SIGCONT)
+	err := Await(ctx, 30*time.Second, func() error {
+		signalGroups(groups, syscall.SIGSTOP)
+		err := Await(ctx, 2*time.Second, func() error { return checkThreads(groups, frozenStates) })
+		if err != nil {
+			// A parent in vfork cannot stop while its child is stopped, so both must move on before the next try.
+			signalGroups(groups, syscall.SIGCONT)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	return action()

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -60,22 +59,13 @@ func (p *pod) awaitVolumes(ctx context.Context) bool {
 			}
 			if message := fmt.Sprintf("MountVolume.SetUp failed for volume %q : %v", volume.Name, err); message != said && ctx.Err() == nil {
 				said = message
-				p.warn(ctx, "FailedMount", message)
+				p.update(ctx, func() {})
+				p.bed.warn(ctx, "Pod", p.Pod, "FailedMount", message)
 			}
 			return err
 		}
 		return nil
 	}) == nil
-}
-
-func (p *pod) warn(ctx context.Context, reason, message string) {
-	p.update(ctx, func() {})
-	// A namespace that is being deleted takes no event.
-	_ = p.bed.Client.Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: p.Namespace, GenerateName: p.Name + "."},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: p.UID},
-		Type:           corev1.EventTypeWarning, Reason: reason, Message: message, LastTimestamp: metav1.Now(),
-	})
 }
 
 // mounts returns a container's whole file system: the machine's programs, then its volumes.
