@@ -14,6 +14,9 @@ const (
 	RetryAnnotation = "operator.restate.dev/retry"
 	// ApprovalPrefix, followed by a gate's name, holds the name of the version that is approved.
 	ApprovalPrefix = "operator.restate.dev/approve-"
+	// ReplaceAnnotation, on a node's PersistentVolumeClaim, asks for that node to be replaced and for the claim to be
+	// deleted. Its value must be the claim's UID, so that a copy of the annotation asks for nothing.
+	ReplaceAnnotation = "operator.restate.dev/replace"
 )
 
 // Annotations that the operator sets on the children of a RestateDeployment.
@@ -56,6 +59,16 @@ const (
 	RecordAnnotation = "operator.restate.dev/record"
 	// DrainDelayAnnotation holds the drain delay from which RemoveAtAnnotation was worked out.
 	DrainDelayAnnotation = "operator.restate.dev/drain-delay"
+	// ReplacedMemberAnnotation holds, on a volume, Restate's id of the member that its node is replacing.
+	ReplacedMemberAnnotation = "operator.restate.dev/replaced-member"
+	// LocationAnnotation holds a pod's region and zone, in Restate's form.
+	LocationAnnotation = "operator.restate.dev/location"
+	// BackupStopAnnotation says, on a StatefulSet, which backup has stopped its nodes, and how to start them again.
+	BackupStopAnnotation = "operator.restate.dev/backup-stop"
+	// RestoredAnnotation says, on a volume, which backup its cluster was restored from, and how.
+	RestoredAnnotation = "operator.restate.dev/restored"
+	// RestoredToAnnotation lists, on a RestateBackup, the snapshot destinations of the clusters restored from it.
+	RestoredToAnnotation = "operator.restate.dev/restored-to"
 	// CarriedSettingsAnnotation holds hand-set StatefulSet fields while the StatefulSet is recreated.
 	CarriedSettingsAnnotation = "operator.restate.dev/carried-settings"
 )
@@ -69,6 +82,8 @@ const (
 	PodTemplateHashLabel = "pod-template-hash"
 	// ClusterLabel marks a Namespace that the operator created for the RestateCluster of that name.
 	ClusterLabel = "operator.restate.dev/cluster"
+	// ScheduledByLabel holds, on a RestateBackup, the UID of the RestateCluster whose schedule has made it.
+	ScheduledByLabel = "operator.restate.dev/scheduled-by"
 	// AllowLabelPrefix, followed by a cluster's name, lets that cluster's pods reach a pod.
 	AllowLabelPrefix = "allow.restate.dev/"
 )

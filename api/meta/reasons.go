@@ -79,6 +79,34 @@ const (
 	ShrinkRefused       Reason = "ShrinkRefused"
 	NodeRemoved         Reason = "NodeRemoved"
 	DataLost            Reason = "DataLost"
+	ReplacingNode       Reason = "ReplacingNode"
+	ReplacementFailed   Reason = "ReplacementFailed"
+	ReplacementRefused  Reason = "ReplacementRefused"
+	NodeReplaced        Reason = "NodeReplaced"
+	QuorumLost          Reason = "QuorumLost"
+	ZoneUnknown         Reason = "ZoneUnknown"
+	ZoneLossTolerated   Reason = "ZoneLossTolerated"
+	ZoneLossStopsWrites Reason = "ZoneLossStopsWrites"
+)
+
+// Reasons of a RestateBackup, and of a RestateCluster's backups and its restore.
+const (
+	BackupPending     Reason = "BackupPending"
+	BackupRefused     Reason = "BackupRefused"
+	BackingUp         Reason = "BackingUp"
+	SnapshotsNotReady Reason = "SnapshotsNotReady"
+	BackupCompleted   Reason = "BackupCompleted"
+	BackupFailed      Reason = "BackupFailed"
+	BackupScheduled   Reason = "BackupScheduled"
+	BackupExpired     Reason = "BackupExpired"
+	ScheduleRefused   Reason = "ScheduleRefused"
+	BackupNotFound    Reason = "BackupNotFound"
+	RestoreRefused    Reason = "RestoreRefused"
+	CheckingIsolation Reason = "CheckingIsolation"
+	NotIsolated       Reason = "NotIsolated"
+	Restoring         Reason = "Restoring"
+	Restored          Reason = "Restored"
+	VersionsMissing   Reason = "VersionsMissing"
 )
 
 // Reasons of a RestateDeployment's rollout.
@@ -145,6 +173,7 @@ const (
 	HeldByAnalysis      Reason = "Analysis"
 	HeldByMoves         Reason = "MovedInvocations"
 	HeldByHistory       Reason = "History"
+	HeldByBackup        Reason = "Backup"
 	HeldByRetainedData  Reason = "RetainedData"
 )
 

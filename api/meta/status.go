@@ -75,6 +75,10 @@ const (
 	AzureIdentityReadyCondition = "AzureIdentityReady"
 	// ReplicatedCondition says whether a RestateCluster of several nodes keeps more than one copy of its data.
 	ReplicatedCondition = "Replicated"
+	// ZoneRedundantCondition says whether a RestateCluster would take writes after the loss of any one zone.
+	ZoneRedundantCondition = "ZoneRedundant"
+	// BackedUpCondition says whether the last backup of a RestateCluster's schedule has succeeded.
+	BackedUpCondition = "BackedUp"
 	// ValidationFailedCondition and ValidationWarningCondition report the result of a RemoteOperator's validation
 	// rules on a target.
 	ValidationFailedCondition  = "ValidationFailed"

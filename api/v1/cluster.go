@@ -38,6 +38,7 @@ type RestateCluster struct {
 }
 
 // RestateClusterSpec describes a Restate cluster.
+// +kubebuilder:validation:XValidation:rule="self.?restore.?isolated.orValue(false) == oldSelf.?restore.?isolated.orValue(false)",message="restore.isolated cannot change, because a drill that reaches the services would repeat their calls. Delete this cluster with its volumes, and restore again"
 type RestateClusterSpec struct {
 	// The name that Restate gives the cluster (RESTATE_CLUSTER_NAME). Defaults to metadata.name.
 	// It has no effect on the names of Kubernetes objects, and cannot change once a node has data.
@@ -61,6 +62,12 @@ type RestateClusterSpec struct {
 
 	// The volume of each node.
 	Storage Storage `json:"storage"`
+
+	// Takes a RestateBackup on a schedule, and deletes the old ones.
+	Backups *Backups `json:"backups,omitempty"`
+
+	// Starts a new cluster from a RestateBackup. It never changes a cluster that has data.
+	Restore *Restore `json:"restore,omitempty"`
 
 	// Network access, keys and cloud identities.
 	// +nullable
@@ -156,6 +163,15 @@ type RestateClusterStatus struct {
 
 	// The progress of a node's removal.
 	Shrink *ShrinkStatus `json:"shrink,omitempty"`
+
+	// The progress of a node's replacement.
+	Replacement *ReplacementStatus `json:"replacement,omitempty"`
+
+	// The cluster's backups. It is absent while the cluster has neither a backup nor a schedule.
+	Backups *BackupsStatus `json:"backups,omitempty"`
+
+	// The progress and the outcome of spec.restore.
+	Restore *RestoreStatus `json:"restore,omitempty"`
 }
 
 // RestateClusterList is a list of RestateClusters.

@@ -1,6 +1,7 @@
 package v1
 
 // Cluster says how the nodes form a cluster.
+// +kubebuilder:validation:XValidation:rule="!has(self.zones) || (has(self.replication) && self.zones.replication <= self.replication)",message="zones needs a replication of at least zones.replication, because each zone's copy is on a node of its own"
 type Cluster struct {
 	// Lets the operator provision the cluster once its first pod runs. Restate's own provisioning
 	// must be off: put auto-provision = false in config, or set RESTATE_AUTO_PROVISION to "false".
@@ -20,13 +21,20 @@ type Cluster struct {
 	// +kubebuilder:validation:Maximum=65535
 	Partitions int32 `json:"partitions,omitempty"`
 
-	// The object store for snapshots. Without one, logs are never trimmed and no node can be removed.
-	// A change restarts the pods.
+	// Spreads the nodes over zones, and keeps copies in several. Adding or removing the field restarts the pods.
+	Zones *Zones `json:"zones,omitempty"`
+
+	// The object store for snapshots. Without one, logs are never trimmed and no node can be removed or replaced.
+	// These snapshots are no backup. A change restarts the pods.
 	Snapshots *Snapshots `json:"snapshots,omitempty"`
 
 	// What lowering compute.replicas does. Drain, the default, first moves everything off each node,
 	// and then deletes its volume. Immediate just stops the pods, which can lose data.
 	ScaleDown ScaleDown `json:"scaleDown,omitempty"`
+
+	// What happens when a node comes back with an empty volume. Automatic, the default, takes the old member out of
+	// the cluster and lets the pod join as a new one. Manual waits for kubectl restate replace-node.
+	NodeReplacement NodeReplacement `json:"nodeReplacement,omitempty"`
 
 	// Turns off the check of image changes. Without it, the operator refuses a compute.image that skips a minor
 	// version, or that downgrades further than the stored data is known to allow.
@@ -48,6 +56,25 @@ const (
 	ScaleDownDrain     ScaleDown = "Drain"
 	ScaleDownImmediate ScaleDown = "Immediate"
 )
+
+// NodeReplacement says who starts the replacement of a node that has lost its data.
+// +kubebuilder:validation:Enum=Automatic;Manual
+type NodeReplacement string
+
+// The values of NodeReplacement.
+const (
+	NodeReplacementAutomatic NodeReplacement = "Automatic"
+	NodeReplacementManual    NodeReplacement = "Manual"
+)
+
+// Zones says how a cluster uses the zones of its Kubernetes cluster.
+type Zones struct {
+	// How many zones keep a copy of each partition and log. Writes outlast the loss of a zone if this is at least 2,
+	// and the nodes are in at least 3 zones and in more than this many. A change restarts no pod.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=255
+	Replication int32 `json:"replication"`
+}
 
 // Snapshots names an object store.
 type Snapshots struct {
@@ -84,6 +111,9 @@ type NodeStatus struct {
 
 	// The version of Restate that it runs.
 	Version string `json:"version,omitempty"`
+
+	// The zone that Restate knows it to be in.
+	Zone string `json:"zone,omitempty"`
 }
 
 // ReplicationStatus is the replication that Restate is set to, such as {node: 2}.
@@ -110,5 +140,14 @@ type ShrinkStatus struct {
 	Node string `json:"node"`
 
 	// The step that the removal has reached.
+	Step string `json:"step"`
+}
+
+// ReplacementStatus is the progress of a node's replacement.
+type ReplacementStatus struct {
+	// The name of the node that is being replaced.
+	Node string `json:"node"`
+
+	// The step that the replacement has reached.
 	Step string `json:"step"`
 }

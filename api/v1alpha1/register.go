@@ -1,4 +1,4 @@
-// Package v1alpha1 holds RestateVersion and RemoteOperator.
+// Package v1alpha1 holds RestateVersion, RestateBackup and RemoteOperator.
 //
 // +kubebuilder:object:generate=true
 // +groupName=operator.restate.dev
@@ -15,7 +15,10 @@ var GroupVersion = schema.GroupVersion{Group: "operator.restate.dev", Version: "
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &RestateVersion{}, &RestateVersionList{}, &RemoteOperator{}, &RemoteOperatorList{})
+	scheme.AddKnownTypes(GroupVersion,
+		&RestateVersion{}, &RestateVersionList{},
+		&RestateBackup{}, &RestateBackupList{},
+		&RemoteOperator{}, &RemoteOperatorList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

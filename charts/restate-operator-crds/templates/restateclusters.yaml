@@ -64,6 +64,34 @@ spec:
           spec:
             description: The cluster to run.
             properties:
+              backups:
+                description: Takes a RestateBackup on a schedule, and deletes the
+                  old ones.
+                properties:
+                  keep:
+                    description: How many completed backups of this schedule to keep.
+                      Older ones are deleted with their snapshots. Defaults to 7.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  maxDowntime:
+                    description: |-
+                      How long the nodes may stay stopped, such as 2m. After that they start again, and the backup fails.
+                      A cluster of several nodes needs it. A single node is not stopped.
+                    pattern: ^([0-9]{1,5}[smh]){1,3}$
+                    type: string
+                  schedule:
+                    description: When to take a backup, in cron syntax, such as "0
+                      3 * * *". It is in UTC unless it begins with CRON_TZ=ZONE.
+                    minLength: 1
+                    type: string
+                  volumeSnapshotClassName:
+                    description: The VolumeSnapshotClass of the snapshots. Defaults
+                      to the CSI driver's default class.
+                    type: string
+                required:
+                - schedule
+                type: object
               cluster:
                 description: How the nodes form a cluster.
                 nullable: true
@@ -74,6 +102,14 @@ spec:
                       Lets the operator provision the cluster once its first pod runs. Restate's own provisioning
                       must be off: put auto-provision = false in config, or set RESTATE_AUTO_PROVISION to "false".
                     type: boolean
+                  nodeReplacement:
+                    description: |-
+                      What happens when a node comes back with an empty volume. Automatic, the default, takes the old member out of
+                      the cluster and lets the pod join as a new one. Manual waits for kubectl restate replace-node.
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
                   partitions:
                     description: |-
                       How many partitions the cluster is provisioned with, which cannot change later. Like replication,
@@ -106,8 +142,8 @@ spec:
                     type: boolean
                   snapshots:
                     description: |-
-                      The object store for snapshots. Without one, logs are never trimmed and no node can be removed.
-                      A change restarts the pods.
+                      The object store for snapshots. Without one, logs are never trimmed and no node can be removed or replaced.
+                      These snapshots are no backup. A change restarts the pods.
                     properties:
                       credentialsSecret:
                         description: |-
@@ -135,7 +171,27 @@ spec:
                     required:
                     - destination
                     type: object
+                  zones:
+                    description: Spreads the nodes over zones, and keeps copies in
+                      several. Adding or removing the field restarts the pods.
+                    properties:
+                      replication:
+                        description: |-
+                          How many zones keep a copy of each partition and log. Writes outlast the loss of a zone if this is at least 2,
+                          and the nodes are in at least 3 zones and in more than this many. A change restarts no pod.
+                        format: int32
+                        maximum: 255
+                        minimum: 1
+                        type: integer
+                    required:
+                    - replication
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - message: zones needs a replication of at least zones.replication,
+                    because each zone's copy is on a node of its own
+                  rule: '!has(self.zones) || (has(self.replication) && self.zones.replication
+                    <= self.replication)'
               clusterName:
                 description: |-
                   The name that Restate gives the cluster (RESTATE_CLUSTER_NAME). Defaults to metadata.name.
@@ -4142,6 +4198,22 @@ spec:
                 minimum: 1
                 nullable: true
                 type: integer
+              restore:
+                description: Starts a new cluster from a RestateBackup. It never changes
+                  a cluster that has data.
+                properties:
+                  from:
+                    description: The name of a RestateBackup.
+                    minLength: 1
+                    type: string
+                  isolated:
+                    description: |-
+                      Makes the cluster a drill, which can run beside the original. It can be queried, and its nodes can reach only
+                      DNS and each other. It cannot change later.
+                    type: boolean
+                required:
+                - from
+                type: object
               security:
                 description: Network access, keys and cloud identities.
                 nullable: true
@@ -5074,11 +5146,37 @@ spec:
             - compute
             - storage
             type: object
+            x-kubernetes-validations:
+            - message: restore.isolated cannot change, because a drill that reaches
+                the services would repeat their calls. Delete this cluster with its
+                volumes, and restore again
+              rule: self.?restore.?isolated.orValue(false) == oldSelf.?restore.?isolated.orValue(false)
           status:
             default:
               observedGeneration: -1
             description: What the operator last observed.
             properties:
+              backups:
+                description: The cluster's backups. It is absent while the cluster
+                  has neither a backup nor a schedule.
+                properties:
+                  lastCompleted:
+                    description: The name of the newest RestateBackup that has completed.
+                    type: string
+                  lastCompletedAt:
+                    description: When that backup was taken.
+                    format: date-time
+                    type: string
+                  lastScheduledAt:
+                    description: The last time of the schedule for which a backup
+                      was created.
+                    format: date-time
+                    type: string
+                  nextAt:
+                    description: The schedule's next time.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 description: |-
                   Ready is always present. Reconciling is True while the operator waits or retries, and
@@ -5169,6 +5267,9 @@ spec:
                     version:
                       description: The version of Restate that it runs.
                       type: string
+                    zone:
+                      description: The zone that Restate knows it to be in.
+                      type: string
                   required:
                   - id
                   - name
@@ -5214,6 +5315,19 @@ spec:
                 - ResumingReconciliation
                 nullable: true
                 type: string
+              replacement:
+                description: The progress of a node's replacement.
+                properties:
+                  node:
+                    description: The name of the node that is being replaced.
+                    type: string
+                  step:
+                    description: The step that the replacement has reached.
+                    type: string
+                required:
+                - node
+                - step
+                type: object
               replication:
                 description: The replication that Restate is set to.
                 properties:
@@ -5226,6 +5340,31 @@ spec:
                 required:
                 - logs
                 - partitions
+                type: object
+              restore:
+                description: The progress and the outcome of spec.restore.
+                properties:
+                  completed:
+                    description: True once the nodes have served the restored data.
+                    type: boolean
+                  from:
+                    description: The name of the RestateBackup.
+                    type: string
+                  missingVersions:
+                    description: The versions, as NAMESPACE/NAME, that restored invocations
+                      may be pinned to, and that no longer exist.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  takenAt:
+                    description: When that backup was taken. Whatever happened after
+                      that is not in the cluster.
+                    format: date-time
+                    type: string
+                required:
+                - from
+                - takenAt
                 type: object
               shrink:
                 description: The progress of a node's removal.
