@@ -45,6 +45,7 @@ func argoCD(_ string, out files) error {
 		"RestateCluster":          "restate.dev",
 		"RestateDeployment":       "restate.dev",
 		"RestateCloudEnvironment": "restate.dev",
+		"RestateBackup":           "operator.restate.dev",
 		"RemoteOperator":          "operator.restate.dev",
 	}
 	for kind, group := range groups {

@@ -33,6 +33,8 @@ var referrals = map[string]string{
 	"persistentVolumeClaim/claimName": "PersistentVolumeClaim",
 	"register/cluster":                "RestateCluster",
 	"restate/cluster":                 "RestateCluster",
+	"spec/cluster":                    "RestateCluster",
+	"restore/from":                    "RestateBackup",
 	"register/cloud":                  "RestateCloudEnvironment",
 
 	"image":           image,
@@ -79,7 +81,9 @@ func kustomizeFields(_ string, out files) error {
 	text.WriteString(scalingAndLabels + "nameReference:\n")
 	for _, kind := range slices.Sorted(maps.Keys(specs)) {
 		api := "version: v1"
-		if strings.HasPrefix(kind, "Restate") {
+		if kind == "RestateBackup" {
+			api = "group: operator.restate.dev"
+		} else if strings.HasPrefix(kind, "Restate") {
 			api = "group: restate.dev"
 		}
 		fmt.Fprintf(&text, "  - kind: %s\n    %s\n    fieldSpecs:\n", kind, api)

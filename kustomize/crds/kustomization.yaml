@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - remoteoperators.yaml
+  - restatebackups.yaml
   - restatecloudenvironments.yaml
   - restateclusters.yaml
   - restatedeployments.yaml

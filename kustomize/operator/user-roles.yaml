@@ -1,4 +1,5 @@
 # Extends Kubernetes' own roles view, edit and admin. The cluster-scoped kinds are left to cluster administrators.
+# That includes RestateBackups, because taking one can stop a cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,7 +11,7 @@ rules:
     resources: [restatecloudenvironments, restateclusters, restatedeployments, restatedeployments/scale]
     verbs: [get, list, watch]
   - apiGroups: [operator.restate.dev]
-    resources: [remoteoperators, restateversions]
+    resources: [remoteoperators, restatebackups, restateversions]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

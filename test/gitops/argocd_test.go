@@ -62,6 +62,7 @@ func setting(w *World, kind string, object *unstructured.Unstructured) string {
 func TestHealth(t *testing.T) {
 	w := Bare(t)
 	const deployment, remote = `{apiVersion: restate.dev/v1beta1, kind: RestateDeployment}`, `{apiVersion: operator.restate.dev/v1alpha1, kind: RemoteOperator}`
+	const backup = `{apiVersion: operator.restate.dev/v1alpha1, kind: RestateBackup}`
 	for _, test := range []struct{ kind, status, want string }{
 		{deployment, `observedGeneration: 2, conditions: [{type: Ready, status: "True"}]`, "Healthy"},
 		{deployment, `observedGeneration: 1, conditions: [{type: Ready, status: "True"}]`, "Progressing"},
@@ -69,6 +70,9 @@ func TestHealth(t *testing.T) {
 		{deployment, `observedGeneration: 1, rollout: {phase: AwaitingApproval, version: v2, gate: release}`, "Progressing"},
 		{deployment, `observedGeneration: 2, rollout: {phase: Analyzing}, conditions: [{type: Reconciling, status: "True"}]`, "Progressing"},
 		{deployment, `observedGeneration: 2, rollout: {phase: RolledBack}, conditions: [{type: Stalled, status: "True"}]`, "Degraded"},
+		{backup, `observedGeneration: 2, phase: Cutting, conditions: [{type: Ready, status: "False"}]`, "Progressing"},
+		{backup, `observedGeneration: 2, phase: Completed, conditions: [{type: Ready, status: "True"}]`, "Healthy"},
+		{backup, `observedGeneration: 2, phase: Failed, conditions: [{type: Stalled, status: "True"}]`, "Degraded"},
 		{remote, `observedGeneration: 2, health: healthy, conditions: [{type: Ready, status: "True"}]`, "Healthy"},
 		{remote, `observedGeneration: 2, health: degraded, conditions: [{type: Ready, status: "True"}]`, "Degraded"},
 	} {

@@ -41,12 +41,12 @@ func TestTheAlertsFireAsMeantAndLeadToTheManual(t *testing.T) {
 	w.Output(promtool, "test", "rules", filepath.Join(folder, "tests.yaml"))
 	w.Output(promtool, "check", "rules", filepath.Join(folder, "dashboard.yaml"))
 
-	headings := strings.ToLower(w.ReadFile(bed.Path("docs/troubleshooting.md")))
-	found := regexp.MustCompile(`(?s)alert: (\w+).*?troubleshooting.md#([-a-z]+)`).FindAllStringSubmatch(alerts, -1)
+	found := regexp.MustCompile(`(?s)alert: (\w+).*?runbook: (docs/\w+\.md)#([-a-z]+)`).FindAllStringSubmatch(alerts, -1)
 	w.Equal("alerts with a runbook", len(found), strings.Count(alerts, "alert: "))
 	for _, alert := range found {
 		w.Contains(tests, alert[1])
-		w.Contains(headings, "## "+strings.ReplaceAll(alert[2], "-", " ")+"\n", strings.ToLower(alert[1]))
+		page := strings.ToLower(w.ReadFile(bed.Path(alert[2])))
+		w.Contains(page, "## "+strings.ReplaceAll(alert[3], "-", " ")+"\n", strings.ToLower(alert[1]))
 	}
 }
 
@@ -63,6 +63,8 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	stalled.Await(Failed, meta.InvalidRestateConfig)
 
 	named := regexp.MustCompile(`restate_operator_\w+`).FindAllString(w.ReadFile(dist, monitoring, "alerts.yaml")+w.ReadFile(dist, monitoring, "dashboard.json"), -1)
+	// The metrics of backups exist only for a cluster that has some, and this bed has no snapshot CRDs.
+	named = slices.DeleteFunc(named, func(name string) bool { return strings.HasPrefix(name, "restate_operator_backup_") })
 	w.Equal("whether any is named", len(named) > 0, true)
 	w.Eventually(func() error {
 		_, served, err := Operator.Get(t.Context(), "/metrics")

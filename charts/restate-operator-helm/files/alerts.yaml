@@ -72,3 +72,19 @@ spec:
           annotations:
             summary: The operator cannot read {{ $labels.endpoint }}.
             runbook: docs/troubleshooting.md#restate-is-unreachable
+        - alert: RestateBackupOverdue
+          # The value is the age of the last success in seconds, or -1 if there has been none.
+          expr: >-
+            (
+            time() - max by (cluster) (restate_operator_backup_last_success_timestamp_seconds)
+            or 0 * max by (cluster) (restate_operator_backup_due_timestamp_seconds) - 1
+            )
+            and time() - max by (cluster) (restate_operator_backup_due_timestamp_seconds) > 3600
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              A backup of {{ $labels.cluster }} was due more than an hour ago.
+              {{ if lt $value 0.0 }}It has no completed backup.{{ else }}The last one is {{ humanizeDuration $value }} old.{{ end }}
+            runbook: docs/disasters.md#backups-are-overdue

@@ -46,6 +46,7 @@ func All() []Field {
 	add(v1beta1.GroupVersion.Group, v1beta1.DeploymentKind, reflect.TypeFor[v1beta1.RestateDeploymentSpec]())
 	add(v1.GroupVersion.Group, v1.ClusterKind, reflect.TypeFor[v1.RestateClusterSpec]())
 	add(v1beta1.GroupVersion.Group, v1beta1.CloudEnvironmentKind, reflect.TypeFor[v1beta1.RestateCloudEnvironmentSpec]())
+	add(v1alpha1.GroupVersion.Group, v1alpha1.BackupKind, reflect.TypeFor[v1alpha1.RestateBackupSpec]())
 	add(v1alpha1.GroupVersion.Group, v1alpha1.RemoteKind, reflect.TypeFor[v1alpha1.RemoteOperatorSpec]())
 	return all
 }

@@ -36,6 +36,41 @@ data:
         actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
       end
       return actions
+  resource.customizations.actions.operator.restate.dev_RestateBackup: |
+    definitions:
+    - action.lua: |
+        obj.metadata.annotations = obj.metadata.annotations or {}
+        obj.metadata.annotations["restate.dev/reconcile"] = "disabled"
+        return obj
+      name: suspend
+    - action.lua: |
+        local annotations = obj.metadata.annotations or {}
+        annotations["restate.dev/reconcile"] = nil
+        -- An empty table would be encoded as a list.
+        obj.metadata.annotations = next(annotations) and annotations or nil
+        return obj
+      name: resume
+    - action.lua: |
+        local os = require("os")
+        obj.metadata.annotations = obj.metadata.annotations or {}
+        obj.metadata.annotations["reconcile.fluxcd.io/requestedAt"] = os.date("!%Y-%m-%dT%H:%M:%SZ")
+        return obj
+      name: reconcile
+    discovery.lua: |
+      local annotations = obj.metadata.annotations or {}
+      local suspended = annotations["restate.dev/reconcile"] == "disabled"
+      local actions = {
+        suspend = { disabled = suspended, displayName = "Suspend", iconClass = "fa fa-fw fa-pause" },
+        resume = { disabled = not suspended, displayName = "Resume", iconClass = "fa fa-fw fa-play" },
+        reconcile = { disabled = suspended, displayName = "Reconcile", iconClass = "fa fa-fw fa-redo" },
+      }
+      if obj.kind == "RestateDeployment" then
+        local phase = ((obj.status or {}).rollout or {}).phase
+        actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
+        -- A move that has stopped has no phase, so a retry is offered at any time.
+        actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+      end
+      return actions
   resource.customizations.actions.restate.dev_RestateCloudEnvironment: |
     definitions:
     - action.lua: |
@@ -170,6 +205,34 @@ data:
     end
     return { status = health.status, message = health.message }
   resource.customizations.health.operator.restate.dev_RemoteOperator: |
+    -- The verdicts of kstatus, and Suspended. It needs no library.
+    local status = obj.status or {}
+    local annotations = obj.metadata.annotations or {}
+
+    if annotations["restate.dev/reconcile"] == "disabled" then
+      return { status = "Suspended", message = "The annotation restate.dev/reconcile is disabled" }
+    end
+    if status.observedGeneration ~= obj.metadata.generation then
+      return { status = "Progressing", message = "Waiting for the operator to see this generation" }
+    end
+    if status.rollout and status.rollout.phase == "AwaitingApproval" then
+      return { status = "Suspended", message = status.rollout.version .. " waits for the approval " .. status.rollout.gate }
+    end
+    if status.health == "degraded" then
+      return { status = "Degraded", message = status.lastError }
+    end
+
+    local health = { status = "Progressing", message = "Waiting for the operator" }
+    for _, condition in ipairs(status.conditions or {}) do
+      if condition.type == "Stalled" and condition.status == "True" then
+        return { status = "Degraded", message = condition.message }
+      end
+      if condition.type == "Ready" then
+        health = { status = condition.status == "True" and "Healthy" or "Progressing", message = condition.message }
+      end
+    end
+    return health
+  resource.customizations.health.operator.restate.dev_RestateBackup: |
     -- The verdicts of kstatus, and Suspended. It needs no library.
     local status = obj.status or {}
     local annotations = obj.metadata.annotations or {}

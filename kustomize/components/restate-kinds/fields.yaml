@@ -49,6 +49,10 @@ nameReference:
       - {group: restate.dev, kind: RestateDeployment, path: spec/template/spec/volumes/persistentVolumeClaim/claimName}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/volumes/persistentVolumeClaim/claimName}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/persistentVolumeClaim/claimName}
+  - kind: RestateBackup
+    group: operator.restate.dev
+    fieldSpecs:
+      - {group: restate.dev, kind: RestateCluster, path: spec/restore/from}
   - kind: RestateCloudEnvironment
     group: restate.dev
     fieldSpecs:
@@ -57,6 +61,7 @@ nameReference:
     group: restate.dev
     fieldSpecs:
       - {group: restate.dev, kind: RestateDeployment, path: spec/restate/register/cluster}
+      - {group: operator.restate.dev, kind: RestateBackup, path: spec/cluster}
       - {group: operator.restate.dev, kind: RemoteOperator, path: spec/operatorBox/reconcile/remote/restate/cluster}
   - kind: RestateDeployment
     group: restate.dev

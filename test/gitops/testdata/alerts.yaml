@@ -35,3 +35,25 @@ tests:
           - {value: 1, labels: '{alertname="RestateObjectSuspendedForLong", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateOperatorCacheStale", kind="bad"}'}
           - {value: 1, labels: '{alertname="RestateUnreachable", endpoint="bad"}'}
+  - interval: 1m
+    input_series:
+      - {series: 'restate_operator_backup_due_timestamp_seconds{cluster="late", pod="a"}', values: 3600+0x200}
+      - {series: 'restate_operator_backup_due_timestamp_seconds{cluster="late", pod="standby"}', values: 3600+0x200}
+      - {series: 'restate_operator_backup_last_success_timestamp_seconds{cluster="late", pod="a"}', values: 1800+0x200}
+      - {series: 'restate_operator_backup_due_timestamp_seconds{cluster="never"}', values: 3600+0x200}
+      - {series: 'restate_operator_backup_due_timestamp_seconds{cluster="good"}', values: 9000+0x200}
+      - {series: 'restate_operator_backup_last_success_timestamp_seconds{cluster="good"}', values: 1800+0x200}
+      - {series: 'restate_operator_backup_last_success_timestamp_seconds{cluster="unscheduled"}', values: 60+0x200}
+    alert_rule_test:
+      - {alertname: RestateBackupOverdue, eval_time: 2h, exp_alerts: []}
+      - alertname: RestateBackupOverdue
+        eval_time: 3h
+        exp_alerts:
+          - exp_labels: {cluster: late, severity: warning}
+            exp_annotations:
+              summary: A backup of late was due more than an hour ago. The last one is 2h 30m 0s old.
+              runbook: docs/disasters.md#backups-are-overdue
+          - exp_labels: {cluster: never, severity: warning}
+            exp_annotations:
+              summary: A backup of never was due more than an hour ago. It has no completed backup.
+              runbook: docs/disasters.md#backups-are-overdue
