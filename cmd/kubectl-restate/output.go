@@ -82,7 +82,7 @@ var colours = func() map[string]string {
 	for code, words := range map[string]string{
 		"32": "Ready Latest alive safe create",
 		"33": "Progressing Deleting Suspended Pending Draining Parked risky restart remove note unknown",
-		"31": "Stalled Missing dead breaking outage data-loss invalid",
+		"31": "Stalled Failed Missing dead breaking outage data-loss invalid",
 	} {
 		for word := range strings.FieldsSeq(words) {
 			all[word] = code

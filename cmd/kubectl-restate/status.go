@@ -30,8 +30,8 @@ func statusCommand(k *connection) *cobra.Command {
 	o := &statusOptions{connection: k}
 	cmd := &cobra.Command{
 		Use:   "status [KIND/NAME]",
-		Short: "Show clusters, deployments and versions as a tree",
-		Long:  "Shows clusters, deployments and versions as a tree. It is a finding if any of them is not ready.",
+		Short: "Show clusters, deployments, versions and backups as a tree",
+		Long:  "Shows clusters, deployments, versions and backups as a tree. It is a finding if any of them is not ready.",
 		Example: `  kubectl restate status -A
   kubectl restate status rsd/greeter --watch --timeout 10m`,
 		Args: needs(0, 2), ValidArgsFunction: k.completeObjects, RunE: o.run,
@@ -70,6 +70,8 @@ func (o *statusOptions) run(cmd *cobra.Command, args []string) error {
 		}
 		shown = roots
 		failed := anyIs(roots, inspect.Stalled, inspect.Suspended, inspect.Missing)
+		// A failed backup is history, so it is a finding only for a user who has named it, which makes it the root.
+		failed = failed || (len(roots) > 0 && roots[0].State == inspect.Failed)
 		moving := anyIs(roots, inspect.Progressing, inspect.Deleting)
 		if failed || !moving || !o.watch {
 			return findingIf(failed || moving)

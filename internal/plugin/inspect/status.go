@@ -26,11 +26,12 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// Kinds are the kinds that users write. Restate servers come first, because deployments are listed under them.
+// Kinds are the kinds that users write. Restate servers come first, because the others are listed under them.
 var Kinds = []schema.GroupVersionKind{
 	v1.GroupVersion.WithKind(v1.ClusterKind),
 	v1beta1.GroupVersion.WithKind(v1beta1.CloudEnvironmentKind),
 	v1beta1.GroupVersion.WithKind(v1beta1.DeploymentKind),
+	v1alpha1.GroupVersion.WithKind(v1alpha1.BackupKind),
 	v1alpha1.GroupVersion.WithKind(v1alpha1.RemoteKind),
 }
 
@@ -42,6 +43,8 @@ const (
 	Stalled     = "Stalled"
 	Deleting    = "Deleting"
 	Missing     = "Missing"
+	// Failed is the state of a backup that has failed for good.
+	Failed = "Failed"
 )
 
 // Node is one line of the status tree.
@@ -50,6 +53,7 @@ type Node struct {
 	State    string   `json:"state,omitempty"`
 	Pods     string   `json:"pods,omitempty"`
 	Message  string   `json:"message,omitempty"`
+	Zone     string   `json:"zone,omitempty"`
 	Details  []string `json:"details,omitempty"`
 	Children []*Node  `json:"children,omitempty"`
 }
@@ -134,6 +138,9 @@ func (t *tree) add(ctx context.Context, object *unstructured.Unstructured) {
 	switch typed := render.Stored(object).Typed.(type) {
 	case *v1.RestateCluster:
 		t.describeCluster(ctx, node, typed)
+	case *v1alpha1.RestateBackup:
+		describeBackup(node, typed)
+		siblings = &t.server(v1beta1.Endpoint{Cluster: typed.Spec.Cluster}).Children
 	case *v1alpha1.RemoteOperator:
 		counts := typed.Status.Targets
 		summary := fmt.Sprintf("It is %s. Of %d targets, %d are ready and %d fail. %s",
@@ -173,28 +180,48 @@ func (t *tree) describeCluster(ctx context.Context, node *Node, c *v1.RestateClu
 			partitions.Available, partitions.Total, replication.Partitions, replication.Logs)
 		node.Details = append(node.Details, summary)
 	}
-	node.Details = append(node.Details, warningsOf(c)...)
+	node.Details = slices.Concat(node.Details, describeBackupsOf(c), warningsOf(c))
+	replacement := c.Status.Replacement
 	for _, member := range c.Status.Nodes {
 		line := &Node{
 			Key:     render.Key{Kind: "Node", Name: member.Name},
 			State:   member.State,
 			Message: strings.TrimSuffix(member.ID+", Restate "+member.Version, ", Restate "),
+			Zone:    member.Zone,
+		}
+		if member.Zone != "" {
+			line.Message += ", in zone " + member.Zone
 		}
 		shrink := c.Status.Shrink
 		if shrink != nil && shrink.Node == member.Name {
 			line.Message += ". Leaving, at the step " + shrink.Step
 		}
+		if replacement != nil && replacement.Node == member.Name {
+			line.Message += ". Being replaced, at the step " + replacement.Step
+			replacement = nil
+		}
 		node.Children = append(node.Children, line)
+	}
+	// Restate does not list a node between the removal of its old member and the arrival of the new one.
+	if replacement != nil {
+		node.Details = append(node.Details, replacement.Node+" is being replaced, at the step "+replacement.Step)
 	}
 }
 
 // warningsOf returns the messages of a cluster's conditions that report a problem without affecting Ready.
 func warningsOf(c *v1.RestateCluster) (warnings []string) {
-	worthAWarning := []string{meta.ReplicatedCondition, meta.PacedRollsCondition, meta.AzureIdentityReadyCondition}
+	worthAWarning := []string{
+		meta.ReplicatedCondition, meta.ZoneRedundantCondition, meta.BackedUpCondition,
+		meta.PacedRollsCondition, meta.AzureIdentityReadyCondition,
+	}
 	for _, conditionType := range worthAWarning {
 		if conditions.IsFalse(c, conditionType) {
 			warnings = append(warnings, conditions.GetMessage(c, conditionType))
 		}
+	}
+	if restore := c.Status.Restore; restore != nil && len(restore.MissingVersions) > 0 {
+		warnings = append(warnings, "Restored invocations may be pinned to versions that no longer exist: "+
+			strings.Join(restore.MissingVersions, ", "))
 	}
 	return warnings
 }

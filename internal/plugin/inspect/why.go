@@ -84,6 +84,18 @@ func (q *inquiry) find(cause, message, next string, args ...any) {
 	q.Findings = append(q.Findings, Finding{Cause: cause, Message: message, Next: fmt.Sprintf(next, args...)})
 }
 
+// namespace returns the namespace in which the operator acts for the object, or "" if there is none.
+func (q *inquiry) namespace() string {
+	switch q.controller {
+	case v1.ClusterKind:
+		return q.object.GetName()
+	case v1alpha1.BackupKind:
+		cluster, _, _ := unstructured.NestedString(q.object.Object, "spec", "cluster")
+		return cluster
+	}
+	return q.object.GetNamespace()
+}
+
 // reference names the object as kubectl takes it.
 func (q *inquiry) reference() string { return reference(render.KeyOf(q.object)) }
 

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 )
 
 // nextStep returns what to do about the reason of a Ready condition that is false.
@@ -22,14 +22,15 @@ func (q *inquiry) nextStep(reason meta.Reason) string {
 		return "This plugin is older than the operator. docs/reasons.md of the operator's release explains that reason."
 	}
 
-	namespace := q.object.GetNamespace()
-	if q.controller == v1.ClusterKind {
-		namespace = q.object.GetName()
-	}
+	namespace := q.namespace()
 	cluster, _, _ := unstructured.NestedString(q.object.Object, "spec", "restate", "register", "cluster")
+	if q.controller == v1alpha1.BackupKind {
+		cluster = namespace
+	}
+	backup, _, _ := unstructured.NestedString(q.object.Object, "spec", "restore", "from")
 	return strings.NewReplacer(
 		"NAMESPACE", cmp.Or(namespace, "NAMESPACE"), "OBJECT", q.reference(), "NAME", q.object.GetName(),
-		"CLUSTER", cmp.Or(cluster, q.object.GetName()),
+		"CLUSTER", cmp.Or(cluster, q.object.GetName()), "BACKUP", backup,
 	).Replace(step)
 }
 
@@ -94,6 +95,26 @@ var nextSteps = map[meta.Reason]string{
 	meta.ShrinkFailed:        "kubectl -n NAMESPACE logs job/restate-ctl has the output, if a command has failed.",
 	meta.ShrinkRefused:       "Revert spec.compute.replicas, or add what the message asks for. No node was stopped.",
 	meta.DataLost:            "Restore the volumes of RestateCluster CLUSTER, or start it anew as its status says.",
+
+	meta.ReplacingNode:     followRestate,
+	meta.ReplacementFailed: "The operator tries again. kubectl -n NAMESPACE logs job/restate-ctl has a command's output.",
+	meta.ReplacementRefused: "Do what the message says. " +
+		"kubectl restate replace-node CLUSTER NODE asks for a replacement, and --cancel takes a request back.",
+	meta.QuorumLost:  "Bring back the volumes that the message names, or restore a backup, as docs/disasters.md explains.",
+	meta.ZoneUnknown: "Label the Kubernetes nodes with topology.kubernetes.io/zone, or remove spec.cluster.zones.",
+
+	meta.BackupPending:     "kubectl restate why restatecluster/CLUSTER says what keeps the cluster from being whole.",
+	meta.BackupRefused:     "Correct the spec of OBJECT as the message says, or delete it. No node was stopped.",
+	meta.BackingUp:         "Wait. Stopped nodes start again within maxDowntime. kubectl get restatebackups shows the phase.",
+	meta.SnapshotsNotReady: "Wait for the storage. kubectl describe volumesnapshotcontents shows what its driver says.",
+	meta.BackupFailed: "It is not tried again. " +
+		"Correct the cause, and take a new one with kubectl restate backup restatecluster/CLUSTER.",
+	meta.ScheduleRefused:   "Correct spec.backups of OBJECT. The nodes run meanwhile, and no backup is taken.",
+	meta.BackupNotFound:    "Apply RestateBackup BACKUP, or set spec.restore.from to one that kubectl get rsb lists.",
+	meta.RestoreRefused:    "Do what the message says, or remove spec.restore from OBJECT. No volume was changed.",
+	meta.CheckingIsolation: "kubectl -n NAMESPACE describe jobs shows the check. No node starts until it passes.",
+	meta.NotIsolated:       "Run the drill where the network plugin enforces NetworkPolicies. No node starts until then.",
+	meta.Restoring:         "kubectl -n NAMESPACE describe pvc,volumesnapshots shows how far the storage has got.",
 
 	meta.HashCollision:             "The version gets another name within seconds. Ask again then.",
 	meta.ClusterNotFound:           "Apply RestateCluster CLUSTER, or correct spec.restate.register.cluster.",

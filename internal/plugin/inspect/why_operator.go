@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
 )
@@ -72,10 +71,7 @@ func (q *inquiry) exclusion(o Operator) string {
 		return "The operator runs without --remote-operators."
 	}
 	watched := o.scope().Watched
-	namespace := q.object.GetNamespace()
-	if q.controller == v1.ClusterKind {
-		namespace = q.object.GetName()
-	}
+	namespace := q.namespace()
 	if namespace != "" && len(watched) > 0 && !slices.Contains(watched, namespace) {
 		return fmt.Sprintf("The operator's --watch-namespaces has %s, and not %s.",
 			strings.Join(watched, ", "), namespace)

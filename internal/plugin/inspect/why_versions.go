@@ -141,6 +141,9 @@ func (q *inquiry) explainDeletion(ctx context.Context) error {
 		case v1beta1.CloudEnvironmentFinalizer:
 			q.find(FinalizerWaits, holdsAndWaits, "Delete the deployments that use it. "+
 				"Removing the finalizer by hand would leak the tunnel, and their registrations in Restate Cloud.")
+		case v1alpha1.BackupFinalizer:
+			q.find(FinalizerWaits, holdsAndWaits, letFinish+
+				"Removing the finalizer by hand would leak the snapshots that were to be deleted with it.")
 		case v1alpha1.TargetFinalizer:
 			q.find(FinalizerWaits, holdsAndWaits, letFinish+
 				"Removing the finalizer by hand would leak whatever the server has made for it outside Kubernetes.")
