@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		statusCommand(k), whyCommand(k),
 		suspendCommand(k), resumeCommand(k), reconcileCommand(k), approveCommand(k), retryCommand(k),
+		replaceNodeCommand(k), backupCommand(k),
 		renderCommand(k), planCommand(k),
 		group("crd", "Compare and migrate any CRDs", crdDiffCommand(k), crdMigrateCommand(k)),
 		group("remote", "Write RemoteOperators and their roles", remoteRBACCommand(k), remoteConvertCommand()),

@@ -127,6 +127,10 @@ func TestMistakesOfUsageCannotRun(t *testing.T) {
 	w.run(2, "plan - -", "only one side")
 	w.run(2, "plan b.yaml a.yaml", "neither a path nor a git revision")
 	w.run(2, "crd diff a.yaml a.yaml", "neither side holds")
+	w.run(2, "replace-node prod", "the usage is kubectl restate replace-node CLUSTER NODE")
+	w.run(2, "replace-node prod first", `"first" is no node`)
+	w.run(2, "backup", "the usage is kubectl restate backup CLUSTER")
+	w.run(2, "backup export", "the usage is kubectl restate backup export NAME")
 	w.run(2, "why greeter", "is not KIND/NAME")
 }
 
@@ -137,7 +141,7 @@ func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
 	}
 	w := workspaceWith(t, nil)
 	for commands := newRoot().Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
-		if path := commands[0].CommandPath(); !commands[0].HasSubCommands() {
+		if path := commands[0].CommandPath(); !commands[0].HasSubCommands() || commands[0].HasExample() {
 			name := strings.TrimPrefix(path, "kubectl restate ")
 			w.run(0, name+" --help", "Examples:\n", path, "--context")
 			if !bytes.Contains(manual, []byte("| `"+name)) {
