@@ -82,6 +82,8 @@ const (
 	PodTemplateHashLabel = "pod-template-hash"
 	// ClusterLabel marks a Namespace that the operator created for the RestateCluster of that name.
 	ClusterLabel = "operator.restate.dev/cluster"
+	// BackupLabel holds, on a snapshot, a digest of the name of its RestateBackup.
+	BackupLabel = "operator.restate.dev/backup"
 	// ScheduledByLabel holds, on a RestateBackup, the UID of the RestateCluster whose schedule has made it.
 	ScheduledByLabel = "operator.restate.dev/scheduled-by"
 	// AllowLabelPrefix, followed by a cluster's name, lets that cluster's pods reach a pod.

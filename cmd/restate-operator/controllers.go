@@ -7,6 +7,7 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/controllers/backup"
 	"github.com/restate-gitops/restate-operator/controllers/cloudenv"
 	"github.com/restate-gitops/restate-operator/controllers/cluster"
 	"github.com/restate-gitops/restate-operator/controllers/deployment"
@@ -38,6 +39,7 @@ func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]
 				Dialer: admin.NewDialer(o.policy, o.policy.Transport()),
 			})
 		},
+		v1alpha1.BackupKind: func(ctx context.Context) error { return backup.Start(ctx, shared) },
 		v1alpha1.RemoteKind: func(ctx context.Context) error {
 			inCluster := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
 			return remote.Start(ctx, shared, directory, target.Settings{
@@ -55,7 +57,9 @@ func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]
 		if !o.runs(kind) {
 			continue
 		}
-		c := preflight.Controller{Kind: kind, Needs: scope.Needs(kind), Start: starts[kind]}
+		c := preflight.Controller{
+			Kind: kind, Needs: scope.Needs(kind), Start: starts[kind], Optional: kind == v1alpha1.BackupKind,
+		}
 		for _, plural := range preflight.CRDsOf(kind) {
 			definition, err := preflight.LoadCRD(plural)
 			if err != nil {

@@ -21,7 +21,9 @@ import (
 )
 
 // kinds lists the kinds that have a controller, in the order in which /ready reports them.
-var kinds = []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind, v1alpha1.RemoteKind}
+var kinds = []string{
+	v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind, v1alpha1.RemoteKind, v1alpha1.BackupKind,
+}
 
 // consistencyGate, followed by a kind, names the feature gate that makes reconciles of that kind wait until
 // the caches show the operator's own writes.

@@ -21,7 +21,11 @@ func (a actor) carryOut(ctx context.Context, plan decide.Plan) decide.Failures {
 	if err := a.request.Act(ctx, plan.Protection, a.do); err != nil {
 		return decide.Failures{Protection: err}
 	}
-	return decide.Failures{Actions: a.request.Act(ctx, plan.Actions, a.do), Growth: a.request.Act(ctx, plan.Growth, a.do)}
+	return decide.Failures{
+		Actions:  a.request.Act(ctx, plan.Actions, a.do),
+		Growth:   a.request.Act(ctx, plan.Growth, a.do),
+		Schedule: a.request.Act(ctx, plan.Schedule, a.do),
+	}
 }
 
 func (a actor) do(ctx context.Context, next action.Action) error {
@@ -40,7 +44,7 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 
 func (a actor) callNodes(ctx context.Context, call decide.CallNodes) error {
 	var err error
-	for _, pod := range call.Through {
+	for _, pod := range call.Pods {
 		if err = callNode(ctx, a.dial(pod), call); err == nil {
 			return nil
 		}
@@ -51,7 +55,7 @@ func (a actor) callNodes(ctx context.Context, call decide.CallNodes) error {
 func callNode(ctx context.Context, client node.Client, call decide.CallNodes) error {
 	switch call.Kind {
 	case nodes.Provision:
-		return client.Provision(ctx, call.Partitions, call.Copies)
+		return client.Provision(ctx, call.Partitions, call.Copies.Nodes)
 	case nodes.SetReplication:
 		return client.Replicate(ctx, call.Copies)
 	case nodes.LeaveMetadata:

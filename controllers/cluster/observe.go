@@ -60,6 +60,9 @@ func (r reader) observeRest(ctx context.Context, seen decide.Observed, readerOf 
 	if seen.Azure, err = r.azureObjects(ctx, seen); err != nil {
 		return seen, err
 	}
+	if seen, err = r.withBackups(ctx, seen); err != nil {
+		return seen, err
+	}
 	r.secrets.ReleaseUnread()
 	r.configMaps.ReleaseUnread()
 	return r.withNodes(ctx, seen, readerOf)

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
@@ -25,9 +29,11 @@ func (r reader) withNodes(
 	if live == nil || *live.Spec.Replicas == 0 {
 		return seen, nil
 	}
-	// So a cluster at rest costs no request to the API server.
-	if !decide.IsSettled(live) {
+	if decide.NeedsPods(seen) {
 		if seen.Pods, err = r.Evidence(ctx, diagnose.OfStatefulSet(live)); err != nil {
+			return seen, err
+		}
+		if seen.Topologies, err = r.topologies(ctx, seen.Pods.Pods); err != nil {
 			return seen, err
 		}
 	}
@@ -35,6 +41,23 @@ func (r reader) withNodes(
 		seen.Nodes = withSurvey(ctx, readerOf, withHealth(ctx, readerOf, decide.DescribePods(seen)))
 	}
 	return seen, nil
+}
+
+// topologies reads the Nodes of the pods that wait for their location.
+func (r reader) topologies(ctx context.Context, pods []corev1.Pod) (map[string]decide.Topology, error) {
+	all := map[string]decide.Topology{}
+	for _, pod := range pods {
+		if !decide.AwaitsLocation(pod) {
+			continue
+		}
+		var machine corev1.Node
+		err := r.API.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &machine)
+		if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		all[pod.Spec.NodeName] = decide.Topology{Labels: machine.Labels, Err: err}
+	}
+	return all, nil
 }
 
 func withHealth(ctx context.Context, readerOf nodeReaders, cluster nodes.Cluster) nodes.Cluster {

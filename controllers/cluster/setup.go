@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,6 +31,15 @@ import (
 // +kubebuilder:rbac:roleName=azure,groups=managedidentity.azure.com,resources=userassignedidentities;federatedidentitycredentials,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:roleName=azure,groups=authorization.azure.com,resources=roleassignments,verbs=get;list;watch;create;patch;delete
 
+// Only zones, backups and restores need these, so the controller starts without them.
+// +kubebuilder:rbac:roleName=optional-global,groups="",resources=nodes,verbs=get
+// +kubebuilder:rbac:roleName=optional,groups="",resources=pods,verbs=patch
+// +kubebuilder:rbac:roleName=optional-global,groups=operator.restate.dev,resources=restatebackups,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:roleName=optional,groups="",resources=persistentvolumeclaims,verbs=create
+// +kubebuilder:rbac:roleName=optional,groups=snapshot.storage.k8s.io,resources=volumesnapshots,verbs=get;create;delete
+// +kubebuilder:rbac:roleName=optional-global,groups=snapshot.storage.k8s.io,resources=volumesnapshotcontents,verbs=get;create;delete
+// +kubebuilder:rbac:roleName=optional,groups=operator.restate.dev,resources=restateversions,verbs=get
+
 // The admission plugin OwnerReferencesPermissionEnforcement lets only those change an object's owners who may
 // delete it. The operator does that after a restore, and never deletes one of these.
 // +kubebuilder:rbac:roleName=adoption,groups="",resources=services;serviceaccounts,verbs=delete
@@ -45,8 +53,6 @@ func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) er
 		settings: settings, sources: watch,
 		secrets: cache.NewNamed[corev1.Secret](r.Cache), configMaps: cache.NewNamed[corev1.ConfigMap](r.Cache),
 	}
-	if !watch.managesNamespaces() {
-		r.Ignore = func(cluster client.Object) bool { return !slices.Contains(shared.Watched, cluster.GetName()) }
-	}
+	r.Ignore = func(cluster client.Object) bool { return !watch.watches(cluster.GetName()) }
 	return r.Start(ctx, c, cache.Source{}, watch.all(settings.Settings)...)
 }

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 )
@@ -56,6 +59,24 @@ type sources struct {
 
 // managesNamespaces is false for an operator that is confined to some, which others must then provide.
 func (s sources) managesNamespaces() bool { return len(s.watched) == 0 }
+
+func (s sources) watches(namespace string) bool {
+	return s.managesNamespaces() || slices.Contains(s.watched, namespace)
+}
+
+// backups are watched from whenever their CRD is installed. One concerns its cluster, and those restored from it.
+func (s sources) backups(objects *cache.Cache) cache.Source {
+	concerned := func(object client.Object) (keys []types.NamespacedName) {
+		b := object.(*v1alpha1.RestateBackup)
+		for _, c := range cache.Find[v1.RestateCluster](objects, "", "") {
+			if c.Name == b.Spec.Cluster || (c.Spec.Restore != nil && c.Spec.Restore.From == b.Name) {
+				keys = append(keys, client.ObjectKeyFromObject(c))
+			}
+		}
+		return keys
+	}
+	return cache.Source{Object: &v1alpha1.RestateBackup{}, MapFunc: concerned}
+}
 
 func (s sources) all(settings build.Settings) []cache.Source {
 	kinds := append(childKinds(settings), &corev1.PersistentVolumeClaim{})

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
@@ -57,6 +58,11 @@ func (r reader) observe(ctx context.Context, start rollout.Observed) (observatio
 			return seen, err
 		}
 	}
+	if len(seen.Versions) > 1 {
+		if seen.Backups, err = r.backups(ctx); err != nil {
+			return seen, err
+		}
+	}
 	seen = r.withRegistrations(ctx, seen)
 	seen.Desired = r.desired(ctx, seen.Observed)
 	seen.Current = rollout.FindCurrent(seen.Observed)
@@ -88,6 +94,14 @@ func (r reader) withChildren(ctx context.Context, seen observation) (_ observati
 	}
 	seen.Versions, err = r.versions(ctx, seen.Observed)
 	return seen, err
+}
+
+// backups returns none if their CRD is not installed, or the operator may not read it. It can then take none either.
+func (r reader) backups(ctx context.Context) ([]*v1alpha1.RestateBackup, error) {
+	if err := r.Cache.Watch(ctx, r.sources.backups()); err != nil && !cache.Unavailable(err) {
+		return nil, err
+	}
+	return cache.Find[v1alpha1.RestateBackup](r.Cache, "", ""), nil
 }
 
 func (r reader) isOurs(service *corev1.Service) bool {

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 )
@@ -82,6 +83,20 @@ func (s sources) environments() cache.Source {
 		Object: &v1beta1.RestateCloudEnvironment{}, MapFunc: s.usersOf("cloud/"),
 		UpdatePredicate: cache.SpecOrMetadataChanged,
 	}
+}
+
+// backups are watched from their first use too. One concerns the deployments whose retired versions it keeps.
+func (s sources) backups() cache.Source {
+	keepers := func(object client.Object) (keys []types.NamespacedName) {
+		for _, record := range cache.Find[v1alpha1.RestateVersion](s.cache, "", "") {
+			if record.Status.State == v1beta1.VersionRetired && backup.Needs(object.(*v1alpha1.RestateBackup), record) {
+				key, _ := deploymentOf(record)
+				keys = append(keys, key)
+			}
+		}
+		return keys
+	}
+	return cache.Source{Object: &v1alpha1.RestateBackup{}, MapFunc: keepers}
 }
 
 func (s sources) usersOf(prefix string) func(client.Object) []types.NamespacedName {

@@ -16,9 +16,13 @@ import (
 // Each RBAC marker names a set of rules with roleName. These lists group the sets by where they are granted.
 var (
 	// globalSets are about cluster-scoped kinds.
-	globalSets = []string{"cluster-global", "cloudenv-global", "deployment-global", "events"}
+	globalSets = []string{
+		"cluster-global", "cloudenv-global", "deployment-global", "backup-global", "optional-global", "events",
+	}
 	// watchedSets are needed in each namespace that the operator acts in.
-	watchedSets = []string{"cluster", "cluster-policies", "adoption", "cloudenv", "deployment", "optional", "diagnosis"}
+	watchedSets = []string{
+		"cluster", "cluster-policies", "adoption", "cloudenv", "deployment", "backup", "optional", "diagnosis",
+	}
 	// operatorNamespaceSets are needed in the operator's own namespace.
 	operatorNamespaceSets = []string{"cloudenv-home", "cloudenv-policies-home", "deployment-home", "leases", "diagnosis"}
 )

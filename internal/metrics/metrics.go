@@ -71,6 +71,10 @@ var (
 		"namespace", "name", "version", "state", "cause")
 	RemoteDegraded = describe("remote_degraded",
 		"1 while a RemoteOperator's failures in a row reach its threshold.", "name")
+	BackupLastSuccess = describe("backup_last_success_timestamp_seconds",
+		"When the newest completed backup of a RestateCluster was taken.", "cluster")
+	BackupDue = describe("backup_due_timestamp_seconds",
+		"The first time of a RestateCluster's schedule after its last completed backup.", "cluster")
 	StaleCache       = describe("stale_cache_seconds", "The longest that a reconcile has waited for a cache.", "kind")
 	RestateReachable = describe("restate_reachable", "1 if the last read of an admin endpoint worked.", "endpoint")
 	StoreVersion     = prometheus.NewDesc("informer_store_resource_version",

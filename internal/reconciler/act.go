@@ -60,6 +60,8 @@ func (r *Request[T]) act(
 			return r.Writer.DeleteUnchanged(ctx, a.Object, propagation)
 		}
 		return r.Writer.Delete(ctx, a.Object, propagation)
+	case action.ForceDelete:
+		return r.Writer.ForceDelete(ctx, a.Pod)
 	case action.Event:
 		r.RecordAll([]action.Event{a})
 		return nil

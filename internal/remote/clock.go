@@ -2,13 +2,12 @@ package remote
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
+	"github.com/restate-gitops/restate-operator/internal/schedule"
 )
 
 // Clock tests the operator's local time.
@@ -93,16 +92,12 @@ func (c Clock) inWindow(now time.Time) (bool, error) {
 	if c.Cron == "" {
 		return true, nil
 	}
-	if strings.Contains(c.Cron, "TZ=") && !strings.Contains(c.Cron, " ") {
-		// The cron library panics on this input.
-		return false, errors.New("cron has a time zone and no schedule")
-	}
-	schedule, err := cron.ParseStandard(c.Cron)
+	times, err := schedule.Parse(c.Cron)
 	if err != nil {
 		return false, fmt.Errorf("cron: %w", err)
 	}
-	next := schedule.Next(now)
-	window := cmp.Or(c.Duration.Duration, schedule.Next(next).Sub(next))
-	fired := schedule.Next(now.Add(-window))
+	next := times.Next(now)
+	window := cmp.Or(c.Duration.Duration, times.Next(next).Sub(next))
+	fired := times.Next(now.Add(-window))
 	return !fired.IsZero() && !fired.After(now), nil
 }

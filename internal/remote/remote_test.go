@@ -139,7 +139,7 @@ func TestWhatIsNotSupportedOrBrokenIsRefusedByName(t *testing.T) {
 		`operatorBox: {reconcile: {workers: many}}`:                                            "workers: it cannot be of the type string",
 		`operatorBox: {reconcile: {resync: soon}}`:                                             `"soon" is no duration`,
 		`operatorBox: {emit: {events: {a: {type: Normal, reason: r, message: "{{ nope }}"}}}}`: `emit.events.a.message: 1: function "nope" not defined`,
-		`operatorBox: {runtime: {cleanup: {when: [{cron: "TZ=UTC"}]}}}`:                        "cleanup.when[0]: cron has a time zone",
+		`operatorBox: {runtime: {cleanup: {when: [{cron: "TZ=UTC"}]}}}`:                        "cleanup.when[0]: cron: it has a time zone",
 		`operatorBox: {reconcile: {remote: {endpoint: "http://{{ .spec.host }}"}}}`:            "list the hosts in allowedHosts",
 		remote(`protocol: grpc`):                                                               "grpc is not supported",
 		remote(`auth: {secretRef: {name: "{{ .a }}", key: k}}`):                                "A template is not rendered here",

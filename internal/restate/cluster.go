@@ -1,7 +1,6 @@
 package restate
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 )
@@ -44,6 +43,8 @@ type Member struct {
 	ID NodeID
 	// Host is the first label of its address.
 	Name, Host, Incarnation, State, Version string
+	// Zone is empty for a node that has no location.
+	Zone string
 	// Each of these is empty if the node lacks that role.
 	Storage, Worker, Metadata string
 }
@@ -58,6 +59,8 @@ type Replica struct {
 	Incarnation    string
 	Applied        uint64
 	Active, Leader bool
+	// Archived is how far the newest snapshot that the node knows of reaches.
+	Archived uint64
 }
 
 // Segment is a stretch of a log.
@@ -70,9 +73,6 @@ type Segment struct {
 	// Last is true for the segment that new records are written to.
 	Last bool
 }
-
-// Replication formats a number of copies as one of Restate's replication properties.
-func Replication(copies int32) string { return fmt.Sprintf("{node: %d}", copies) }
 
 // Configuration is a cluster's number of partitions, and its replication settings.
 type Configuration struct {

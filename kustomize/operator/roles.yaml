@@ -9,6 +9,7 @@ rules:
   resources:
   - configmaps
   - namespaces
+  - persistentvolumeclaims
   - serviceaccounts
   - services
   verbs:
@@ -21,20 +22,17 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - persistentvolumeclaims
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - pods
   verbs:
   - delete
   - list
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:
@@ -108,6 +106,7 @@ rules:
 - apiGroups:
   - operator.restate.dev
   resources:
+  - restatebackups
   - restateversions
   verbs:
   - create
@@ -116,6 +115,12 @@ rules:
   - list
   - patch
   - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups/status
+  verbs:
+  - patch
 - apiGroups:
   - policy
   resources:
@@ -176,6 +181,24 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - create
+  - delete
+  - get
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
 - apiGroups:
   - vpcresources.k8s.aws
   resources:

@@ -41,6 +41,7 @@ everywhere:
   resources:
   - configmaps
   - namespaces
+  - persistentvolumeclaims
   - serviceaccounts
   - services
   verbs:
@@ -53,20 +54,17 @@ everywhere:
 - apiGroups:
   - ""
   resources:
-  - persistentvolumeclaims
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - pods
   verbs:
   - delete
   - list
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:
@@ -140,6 +138,7 @@ everywhere:
 - apiGroups:
   - operator.restate.dev
   resources:
+  - restatebackups
   - restateversions
   verbs:
   - create
@@ -148,6 +147,12 @@ everywhere:
   - list
   - patch
   - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups/status
+  verbs:
+  - patch
 - apiGroups:
   - policy
   resources:
@@ -209,6 +214,24 @@ everywhere:
   - list
   - watch
 - apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - create
+  - delete
+  - get
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+- apiGroups:
   - vpcresources.k8s.aws
   resources:
   - securitygrouppolicies
@@ -233,11 +256,34 @@ gcp:
   - watch
 global:
 - apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
   - events.k8s.io
   resources:
   - events
   verbs:
   - create
+  - patch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups/status
+  verbs:
   - patch
 - apiGroups:
   - restate.dev
@@ -255,6 +301,16 @@ global:
   - restatecloudenvironments/status
   - restateclusters/status
   verbs:
+  - patch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - patch
 home:
 - apiGroups:
@@ -364,6 +420,7 @@ watched:
   - ""
   resources:
   - configmaps
+  - persistentvolumeclaims
   - serviceaccounts
   - services
   verbs:
@@ -376,20 +433,11 @@ watched:
 - apiGroups:
   - ""
   resources:
-  - persistentvolumeclaims
-  verbs:
-  - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - pods
   verbs:
   - delete
   - list
+  - patch
 - apiGroups:
   - ""
   resources:
@@ -526,6 +574,14 @@ watched:
   verbs:
   - list
   - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - create
+  - delete
+  - get
 - apiGroups:
   - vpcresources.k8s.aws
   resources:

@@ -13,6 +13,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -55,6 +57,10 @@ type Builder struct {
 	LiveNodes int32
 	// HasLeavingNodes is true until a shrink has deleted its last volume, which happens after the pod has stopped.
 	HasLeavingNodes bool
+	// Original names the RestateCluster whose backup this one was restored from, if any.
+	Original string
+	// HoldsEvictions is true while the cluster could not do without another node.
+	HoldsEvictions bool
 }
 
 // KeepAnnotations are for the children that have no owner. Argo CD mistakes one for its own if it has inherited a
@@ -78,7 +84,7 @@ func (b Builder) Basics() []kube.Object {
 // earlier ConfigMaps.
 func (b Builder) PossibleChildren() []kube.Object {
 	children := append(b.Basics(), b.HeadlessService(), b.StatefulSet(),
-		b.AWSCanary(), b.GCPCanary(), b.AzureCanary(), b.Control(nil))
+		b.AWSCanary(), b.GCPCanary(), b.AzureCanary(), b.Control(nil), b.IsolationTarget(), b.IsolationProbe(""))
 	for _, child := range b.AzureChildren() {
 		children = append(children, child)
 	}
@@ -166,7 +172,18 @@ func (b Builder) HeadlessService() *corev1.Service {
 	}}
 }
 
-// DisruptionBudget lets one node be evicted at a time.
+// DisruptionBudget lets one node be evicted at a time, or none while evictions are held.
 func (b Builder) DisruptionBudget() *policyv1.PodDisruptionBudget {
-	return pods.DisruptionBudget(b.metadata(v1.ChildName), b.selector())
+	budget := pods.DisruptionBudget(b.metadata(v1.ChildName), b.selector())
+	if b.HoldsEvictions {
+		budget.Spec.MaxUnavailable = new(intstr.FromInt32(0))
+		// A pod that is not ready serves nothing, and must not hold up the drain of its machine.
+		budget.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
+	}
+	return budget
+}
+
+// HoldsEvictions reports whether a budget allows none. It may be nil.
+func HoldsEvictions(budget *policyv1.PodDisruptionBudget) bool {
+	return budget != nil && ptr.Equal(budget.Spec.MaxUnavailable, new(intstr.FromInt32(0)))
 }

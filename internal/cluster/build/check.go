@@ -22,6 +22,7 @@ import (
 func (b Builder) Check() result.Result {
 	return result.First(
 		b.checkName(),
+		b.checkDrill(),
 		b.checkSigning(),
 		b.checkIdentity(),
 		b.checkVolumes(),

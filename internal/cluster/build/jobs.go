@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,7 +14,9 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
@@ -21,7 +24,10 @@ import (
 const ControlName = "restate-ctl"
 
 // JobNames are the names of all of a cluster's Jobs. Each is also the name label of that Job and its pods.
-var JobNames = []string{AWSCanaryName, GCPCanaryName, AzureCanaryName, ControlName}
+var JobNames = slices.Concat(egressJobNames, []string{IsolationTargetName, IsolationProbeName})
+
+// egressJobNames are those of the Jobs that may reach what the nodes may.
+var egressJobNames = []string{AWSCanaryName, GCPCanaryName, AzureCanaryName, ControlName}
 
 // jobLabels differ from the nodes' in the name, so that the nodes' Services do not select a Job's pod.
 func (b Builder) jobLabels(name string) map[string]string {
@@ -66,29 +72,54 @@ func (b Builder) job(name string, container corev1.Container, annotations map[st
 	}}
 }
 
-// Control returns the Job that runs one restatectl command, from the nodes' own image.
-func (b Builder) Control(command []string) *batchv1.Job {
-	compute, tls := b.Cluster.Spec.Compute, b.controlTLS()
-	address := b.nodeURL(firstPod + "." + v1.HeadlessServiceName)
-	if b.ClientSecretName() != "" {
-		address = b.nodeURL(b.CertifiedName(firstPod))
-	}
-	container := corev1.Container{
-		Name:                     "restatectl",
-		Image:                    compute.Image,
-		ImagePullPolicy:          compute.ImagePullPolicy,
-		Command:                  []string{"restatectl"},
-		Args:                     slices.Concat([]string{"--address=" + address, "--yes"}, command),
-		Env:                      append([]corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}}, tls.env...),
-		VolumeMounts:             tls.mounts,
+// fromOwnImage returns a helper's container with the nodes' image, which needs no further pull or permission.
+func (b Builder) fromOwnImage(name string, command ...string) corev1.Container {
+	compute := b.Cluster.Spec.Compute
+	return corev1.Container{
+		Name: name, Image: compute.Image, ImagePullPolicy: compute.ImagePullPolicy, Command: command,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		SecurityContext:          b.security().ReadOnlyContainer(),
 	}
-	job := b.job(ControlName, container, map[string]string{meta.CommandAnnotation: strings.Join(command, " ")})
+}
+
+// script returns a container that runs a shell script with some arguments.
+func (b Builder) script(name, text string, arguments ...string) corev1.Container {
+	return b.fromOwnImage(name, slices.Concat([]string{"sh", "-c", pods.Literal(text), name}, arguments)...)
+}
+
+// unprivileged keeps a Job's pod from the API server, and runs it as the nodes' user.
+func (b Builder) unprivileged(job *batchv1.Job) *batchv1.Job {
 	pod := &job.Spec.Template.Spec
-	pod.AutomountServiceAccountToken = new(false)
-	pod.SecurityContext = b.security().Pod()
+	pod.AutomountServiceAccountToken, pod.SecurityContext = new(false), b.security().Pod()
+	return job
+}
+
+// Control returns the Job that runs one restatectl command against the first node, which no shrink removes.
+func (b Builder) Control(command []string) *batchv1.Job {
+	return b.ControlFor(nodes.Action{Command: command})
+}
+
+// ControlFor returns the Job that runs the commands of an action.
+func (b Builder) ControlFor(next nodes.Action) *batchv1.Job {
+	tls, through := b.controlTLS(), cmp.Or(next.Through, nodes.Name(0))
+	address := b.nodeURL(through + "." + v1.HeadlessServiceName)
+	if b.ClientSecretName() != "" {
+		address = b.nodeURL(b.CertifiedName(through))
+	}
+	restatectl := func(name string, command []string) corev1.Container {
+		container := b.fromOwnImage(name, "restatectl")
+		container.Args = slices.Concat([]string{"--address=" + address, "--yes"}, command)
+		container.Env = append([]corev1.EnvVar{{Name: "NO_COLOR", Value: "1"}}, tls.env...)
+		container.VolumeMounts, container.Resources = tls.mounts, b.Cluster.Spec.Helpers.Resources
+		return container
+	}
+	purpose := map[string]string{meta.CommandAnnotation: strings.Join(next.Command, " ")}
+	job := b.unprivileged(b.job(ControlName, restatectl("restatectl", next.Command), purpose))
+	pod := &job.Spec.Template.Spec
 	pod.Volumes = tls.volumes
+	if next.FirstCommand != nil {
+		pod.InitContainers = []corev1.Container{restatectl("restatectl-first", next.FirstCommand)}
+	}
 	return job
 }
 

@@ -22,9 +22,6 @@ const (
 	snapshotsPrefix   = "RESTATE_WORKER__SNAPSHOTS__"
 )
 
-// firstPod is never removed by a shrink.
-const firstPod = v1.ChildName + "-0"
-
 // NodeAddress returns the host and the node port of one of a cluster's pods.
 func NodeAddress(cluster, pod, clusterDNS string) string {
 	return fmt.Sprintf("%s.%s.%s.svc.%s:%d", pod, v1.HeadlessServiceName, cluster, clusterDNS, v1.NodePort)
@@ -96,8 +93,7 @@ func (b Builder) TaggedVersion() restate.Version {
 
 // HasSnapshots reports whether the nodes have a snapshot store, from spec.cluster, spec.config or a variable.
 func (b Builder) HasSnapshots() bool {
-	return b.Cluster.Spec.Cluster.Snapshots != nil ||
-		b.snapshotDestination() != "" || b.setsVariableWithPrefix(snapshotsPrefix+"DESTINATION")
+	return b.snapshotDestination() != "" || b.setsVariableWithPrefix(snapshotsPrefix+"DESTINATION")
 }
 
 // Surveyed reports whether the operator queries the nodes for the state of their cluster.
@@ -124,7 +120,8 @@ func (b Builder) bootstrapEnv() (env []corev1.EnvVar) {
 	env = append(env, corev1.EnvVar{Name: provisionVariable, Value: "false"})
 	if len(b.config().MetadataClient) == 0 && !b.setsVariableWithPrefix("RESTATE_METADATA_CLIENT__TYPE") {
 		// The headless Service is listed too, so that a node finds the others while the first one is down.
-		peers := fmt.Sprintf(`["%s","%s"]`, b.nodeURL(firstPod+"."+v1.HeadlessServiceName), b.nodeURL(v1.HeadlessServiceName))
+		first := nodes.Name(0) + "." + v1.HeadlessServiceName
+		peers := fmt.Sprintf(`["%s","%s"]`, b.nodeURL(first), b.nodeURL(v1.HeadlessServiceName))
 		env = append(env, corev1.EnvVar{Name: "RESTATE_METADATA_CLIENT__ADDRESSES", Value: peers})
 	}
 	return env

@@ -36,11 +36,7 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		}
 	}
 	self := []peer{podsIn(b.Cluster.Name, b.selector())}
-	allowLabel := map[string]string{meta.AllowLabelPrefix + b.Cluster.Name: "true"}
-	labelledPods := peer{
-		NamespaceSelector: &metav1.LabelSelector{},
-		PodSelector:       &metav1.LabelSelector{MatchLabels: allowLabel},
-	}
+	isDrill := b.Cluster.Spec.IsDrill()
 	nodePeers := security.NetworkPeers.Node
 	if nodePeers == nil {
 		nodePeers = security.NetworkPeers.Metrics
@@ -49,18 +45,20 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 	add(true, b.policy("deny-all", networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress))
 	add(true, b.egress("allow-egress-to-dns", dnsEgress()...))
 	add(false, b.egress("allow-egress-to-kube-dns"))
-	add(true, b.egress("allow-restate-egress-to-public-internet",
+	add(!isDrill, b.egress("allow-restate-egress-to-public-internet",
 		egressRule{To: publicInternet(security.StrictPublicEgress)}))
 	add(b.mayUseAWSIdentity(), b.egress("allow-restate-egress-to-aws-pod-identity",
 		egressRule{To: []peer{block("169.254.170.23/32"), block("fd00:ec2::23/128")}, Ports: pods.TCP(80)}))
 	// GKE serves its metadata at the first address with Dataplane V2, and at the second without.
-	add(b.mayUseGoogleIdentity(), b.egress("allow-restate-egress-to-gcp-metadata",
+	add(b.mayUseGoogleIdentity() && !isDrill, b.egress("allow-restate-egress-to-gcp-metadata",
 		egressRule{To: []peer{block("169.254.169.254/32")}, Ports: pods.TCP(80, 8080)},
 		egressRule{To: []peer{block("169.254.169.252/32")}, Ports: pods.TCP(987, 988)}))
-	add(true, b.egress("allow-restate-egress", append(b.userEgress(),
-		egressRule{To: self, Ports: pods.TCP(v1.NodePort)},
-		egressRule{To: []peer{labelledPods}})...))
-	add(b.mayRunJobs(), b.jobEgress(allEgress))
+	add(true, b.egress("allow-restate-egress", slices.Concat(b.userEgress(),
+		[]egressRule{{To: self, Ports: pods.TCP(v1.NodePort)}}, b.serviceEgress())...))
+	add(b.isMultiNode() || b.hasCloudIdentity(), b.jobEgress(allEgress))
+	ofTarget, ofProbe := b.isolationPolicies()
+	add(isDrill, ofTarget)
+	add(isDrill, ofProbe)
 	add(true, b.ingress("allow-ingress-access", v1.IngressPort, security.NetworkPeers.Ingress, nil))
 	add(true, b.ingress("allow-admin-access", v1.AdminPort, security.NetworkPeers.Admin,
 		b.operatorIf(b.allowsOperator())))
@@ -111,10 +109,22 @@ func (b Builder) mayUseGoogleIdentity() bool {
 		(strings.HasPrefix(b.snapshotDestination(), "gs://") && !hasKey)
 }
 
-func (b Builder) mayRunJobs() bool {
+// serviceEgress lets the nodes call the pods that are labelled for them. The versions that a restored cluster's
+// invocations are pinned to have the label of its original.
+func (b Builder) serviceEgress() (rules []egressRule) {
+	if b.Cluster.Spec.IsDrill() {
+		return nil
+	}
+	for _, cluster := range slices.Compact([]string{b.Cluster.Name, cmp.Or(b.Original, b.Cluster.Name)}) {
+		labelled := &metav1.LabelSelector{MatchLabels: map[string]string{meta.AllowLabelPrefix + cluster: "true"}}
+		rules = append(rules, egressRule{To: []peer{{NamespaceSelector: &metav1.LabelSelector{}, PodSelector: labelled}}})
+	}
+	return rules
+}
+
+func (b Builder) hasCloudIdentity() bool {
 	security := b.Cluster.Spec.Security
-	return b.isMultiNode() ||
-		security.AWSPodIdentityAssociationRoleARN != "" || b.GoogleAccount() != "" || security.AzureWorkloadIdentity
+	return security.AWSPodIdentityAssociationRoleARN != "" || b.GoogleAccount() != "" || security.AzureWorkloadIdentity
 }
 
 // jobEgress lets the Jobs reach what the nodes may. So a default-deny policy does not cut them off, and a canary
@@ -124,7 +134,7 @@ func (b Builder) jobEgress(rules []egressRule) *networkingv1.NetworkPolicy {
 	policy.Spec.PodSelector = metav1.LabelSelector{
 		MatchLabels: map[string]string{meta.InstanceLabel: b.Cluster.Name},
 		MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: meta.NameLabel, Operator: metav1.LabelSelectorOpIn, Values: JobNames},
+			{Key: meta.NameLabel, Operator: metav1.LabelSelectorOpIn, Values: egressJobNames},
 		},
 	}
 	return policy

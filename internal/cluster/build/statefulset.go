@@ -94,6 +94,7 @@ func (b Builder) podTemplate() corev1.PodTemplateSpec {
 	compute := b.Cluster.Spec.Compute
 	signing := b.signing()
 	trust := b.trust()
+	location := b.location()
 	annotations := inherit.From(b.Cluster.Annotations, b.identityAnnotations(), trust.annotations, b.restartRequest())
 	sidecars := slices.Clone(compute.Sidecars)
 	for i := range sidecars {
@@ -109,27 +110,27 @@ func (b Builder) podTemplate() corev1.PodTemplateSpec {
 			AutomountServiceAccountToken:  new(false),
 			TerminationGracePeriodSeconds: cmp.Or(compute.TerminationGracePeriodSeconds, new(int64(60))),
 			SecurityContext:               b.security().Pod(),
-			InitContainers:                slices.Concat(trust.initContainers, sidecars),
-			Containers:                    []corev1.Container{b.container(signing, trust)},
+			InitContainers:                slices.Concat(trust.initContainers, sidecars, location.initContainers),
+			Containers:                    []corev1.Container{b.container(signing, trust, location)},
 			Volumes: slices.Concat([]corev1.Volume{
 				emptyDir("tmp"),
 				{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
 					LocalObjectReference: corev1.LocalObjectReference{Name: b.ConfigMap().Name},
 				}}},
-			}, signing.volumes, trust.volumes, compute.ExtraVolumes),
+			}, signing.volumes, trust.volumes, location.volumes, compute.ExtraVolumes),
 			ImagePullSecrets:          compute.ImagePullSecrets,
 			DNSPolicy:                 compute.DNSPolicy,
 			DNSConfig:                 compute.DNSConfig,
 			NodeSelector:              compute.NodeSelector,
 			Affinity:                  compute.Affinity,
 			Tolerations:               compute.Tolerations,
-			TopologySpreadConstraints: compute.TopologySpreadConstraints,
+			TopologySpreadConstraints: b.spreadConstraints(),
 			PriorityClassName:         compute.PriorityClassName,
 		},
 	}
 }
 
-func (b Builder) container(signing, trust additions) corev1.Container {
+func (b Builder) container(signing, trust, location additions) corev1.Container {
 	compute := b.Cluster.Spec.Compute
 	return corev1.Container{
 		Name:            v1.ChildName,
@@ -142,7 +143,7 @@ func (b Builder) container(signing, trust additions) corev1.Container {
 		Ports:           ports,
 		ReadinessProbe:  pods.HealthProbe(v1.AdminPort, 30),
 		SecurityContext: b.security().ReadOnlyContainer(),
-		Env:             b.env(slices.Concat(signing.env, trust.env)),
+		Env:             b.env(slices.Concat(signing.env, trust.env, location.env)),
 		VolumeMounts: slices.Concat([]corev1.VolumeMount{
 			{Name: storageVolume, MountPath: dataPath},
 			{Name: "tmp", MountPath: "/tmp"},

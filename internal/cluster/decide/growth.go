@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -50,7 +49,7 @@ func resize(seen Observed, claim *corev1.PersistentVolumeClaim) step {
 	case isInfeasible(claim):
 		return blocked(result.Stall(meta.StorageChangeRefused,
 			"%s has %s, and its storage refuses to grow it to %s%s. Lower the size in spec.storage",
-			name, describeBytes(capacity), describeBytes(want), resizeError(claim)))
+			name, build.DescribeBytes(capacity), build.DescribeBytes(want), resizeError(claim)))
 	case build.OrdinalOf(claim) >= seen.liveNodes():
 		// A file system grows only while a pod has it mounted.
 		return step{}
@@ -58,7 +57,7 @@ func resize(seen Observed, claim *corev1.PersistentVolumeClaim) step {
 	return blocked(result.Wait(meta.VolumesGrowing,
 		"%s has %s, and is growing to %s%s. If that lasts, describe the claim. Some drivers finish only when the pod "+
 			"restarts, which spec.compute.restartedAt asks for",
-		name, describeBytes(capacity), describeBytes(want), resizeError(claim)))
+		name, build.DescribeBytes(capacity), build.DescribeBytes(want), resizeError(claim)))
 }
 
 func setAttributes(seen Observed, claim *corev1.PersistentVolumeClaim) step {
@@ -131,11 +130,4 @@ func requestOf(claim *corev1.PersistentVolumeClaim) int64 {
 
 func capacityOf(claim *corev1.PersistentVolumeClaim) int64 {
 	return claim.Status.Capacity.Storage().Value()
-}
-
-func describeBytes(bytes int64) string {
-	if bytes%(1<<20) == 0 {
-		return resource.NewQuantity(bytes, resource.BinarySI).String()
-	}
-	return resource.NewQuantity(bytes, resource.DecimalSI).String()
 }

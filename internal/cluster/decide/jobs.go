@@ -50,7 +50,7 @@ func hasOtherTemplate(live, desired *batchv1.Job) bool {
 // runCommand runs restatectl, one Job at a time. Only a later survey says that a command has worked.
 func runCommand(seen Observed, next nodes.Action) step {
 	builder, live := seen.Builder(), seen.controlJob()
-	desired := builder.Control(next.Command)
+	desired := builder.ControlFor(next)
 	// The digest leaves out the command, so that a Job is left to finish once its effect shows.
 	kube.SetAnnotation(desired, meta.TemplateDigestAnnotation, kube.TemplateDigest(&builder.Control(nil).Spec.Template))
 	if live == nil || !kube.Ours(live, desired) {
@@ -69,7 +69,7 @@ func runCommand(seen Observed, next nodes.Action) step {
 		if !answered {
 			return ask(AskJobPods{diagnose.OfJob(live)})
 		}
-		return blocked(result.Retry(meta.ShrinkFailed, "%s. Job %s failed, and will run again: %s",
+		return blocked(result.Retry(failureOf(next), "%s. Job %s failed, and will run again: %s",
 			next.Report.Message, live.Name, jobs.WhyFailed(live, pods, seen.Now)))
 	}
 	return blocked(next.Report, action.Delete{Object: live, Propagation: metav1.DeletePropagationForeground})

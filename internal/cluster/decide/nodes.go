@@ -11,6 +11,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // stateOf returns the input of the decisions about the nodes. status is the one that this reconcile reports.
@@ -20,11 +21,14 @@ func stateOf(seen Observed, status v1.RestateClusterStatus) nodes.State {
 		Cluster: seen.Nodes, Spec: seen.Cluster.Spec.Cluster, Steady: seen.Steady,
 		Live: builder.LiveNodes, Wanted: ptr.Deref(seen.Cluster.Spec.Compute.Replicas, builder.LiveNodes),
 		Provisioned: status.Provisioned, HasSnapshots: builder.HasSnapshots(), HasControlJob: seen.controlJob() != nil,
-		Roller: rollerOf(seen), PortTimedOut: nodePortTimedOut(status, seen.Now),
+		IsRestoring: seen.IsRestoring(), Roller: rollerOf(seen), PortTimedOut: nodePortTimedOut(status, seen.Now),
 		RevisionKnown: live != nil && live.Status.ObservedGeneration == live.Generation,
 	}
 	if live == nil && seen.Cluster.Spec.Compute.Replicas == nil {
 		state.Wanted = max(state.Wanted, 1)
+	}
+	for _, node := range status.Nodes {
+		state.Known = append(state.Known, node.Name)
 	}
 	for _, claim := range seen.Claims {
 		if isNodeVolume(claim) {
@@ -38,21 +42,20 @@ func volumeOf(seen Observed, claim *corev1.PersistentVolumeClaim) nodes.Volume {
 	return nodes.Volume{
 		Ordinal: build.OrdinalOf(claim), Exists: true, Terminating: claim.DeletionTimestamp != nil,
 		Membership: membershipOf(claim), Version: claim.Annotations[meta.VersionAnnotation],
+		Replaces:  claim.Annotations[meta.ReplacedMemberAnnotation],
 		Inherited: claim.CreationTimestamp.Before(&seen.Cluster.CreationTimestamp),
 	}
 }
 
 // actOnNodes turns the nodes' next action into writes.
 func actOnNodes(seen Observed, state nodes.State, next nodes.Action) step {
-	var claim *corev1.PersistentVolumeClaim
-	for _, candidate := range seen.Claims {
-		if nodes.Name(build.OrdinalOf(candidate)) == next.Pod {
-			claim = candidate
-		}
-	}
+	claim := seen.claimOf(next.Pod)
 	var marking action.List
-	if next.Mark != "" {
+	if claim != nil && next.Mark != "" {
 		marking = action.SetAnnotation(claim, meta.MembershipAnnotation, string(next.Mark))
+	}
+	if claim != nil && next.Replaces != nil {
+		marking = append(marking, action.SetAnnotation(claim, meta.ReplacedMemberAnnotation, *next.Replaces)...)
 	}
 	if next.Kind != nodes.Nothing || len(marking) > 0 {
 		marking = slices.Insert(marking, 0, action.Action(action.Confirm{}))
@@ -61,7 +64,7 @@ func actOnNodes(seen Observed, state nodes.State, next nodes.Action) step {
 }
 
 func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1.PersistentVolumeClaim) step {
-	call := CallNodes{Action: next, Through: []string{state.SurveyedBy}, Copies: state.Spec.Replication}
+	call := CallNodes{Action: next, Pods: []string{state.SurveyedBy}, Copies: nodes.WantedReplication(state.Spec)}
 	var actions action.List
 	switch next.Kind {
 	case nodes.Nothing:
@@ -74,25 +77,46 @@ func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1
 	case nodes.EndRoll:
 		actions = endRoll(seen)
 	case nodes.Provision:
-		call.Through, call.Partitions, call.Copies = []string{next.Pod}, state.Spec.Partitions, min(call.Copies, state.Live)
+		// The zones are added once the nodes are known to be in enough of them.
+		call.Copies = restate.Replication{Nodes: min(call.Copies.Nodes, state.Live)}
+		call.Pods, call.Partitions = []string{next.Pod}, state.Spec.Partitions
 		actions = action.List{call, action.Normal(meta.Provisioned, "Provisioned the cluster through %s", next.Pod)}
 		actions = append(actions, protectVolumes(seen, true)...)
 	case nodes.SetReplication:
 		actions = action.List{call, action.Normal(meta.Replicating,
-			"Set the replication to %d, from %s", call.Copies, state.Survey.PartitionReplication)}
+			"Set the replication to %s, from %s", nodes.DescribeCopies(call.Copies), state.Survey.PartitionReplication)}
 	case nodes.ExtendLogs, nodes.TrimLogs:
 		actions = action.List{call}
 	case nodes.LeaveMetadata:
 		// Only the metadata leader can do it, and the survey does not say which node that is.
-		call.Through = answeringPods(state.Cluster)
+		call.Pods = answeringPods(state.Cluster)
 		actions = action.List{call}
 	case nodes.RunCommand:
 		return runCommand(seen, next)
 	case nodes.DeleteVolume:
 		removed := action.Normal(meta.NodeRemoved, "Removed %s from the cluster, and deleted its volume", next.Pod)
 		actions = append(deleteIfOwned(seen, seen.Builder().Control(nil)), action.Delete{Object: claim}, removed)
+	case nodes.Discard:
+		actions = discardNode(seen, claim, seen.pod(next.Pod))
+	case nodes.EndReplacement:
+		actions = action.List{action.Normal(meta.NodeReplaced, "Replaced node %s, which is now %s", next.Pod, next.ID)}
 	}
 	return blocked(next.Report, actions...)
+}
+
+// discardNode deletes a claim that a person has given up, and the pod that keeps it from going. pod may be nil.
+func discardNode(seen Observed, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) action.List {
+	// The lock makes sure that the request has not been taken back.
+	actions := action.List{action.Delete{Object: claim, Locked: true}}
+	switch {
+	case pod == nil:
+	case pod.DeletionTimestamp == nil:
+		actions = append(actions, action.ConfirmExists{Object: claim}, action.Delete{Object: pod})
+	case seen.Now.After(pod.DeletionTimestamp.Time):
+		// No kubelet in a dead zone confirms that a pod has stopped. If it still runs, the cluster needs nothing of it.
+		actions = append(actions, action.ForceDelete{Pod: pod})
+	}
+	return actions
 }
 
 func answeringPods(cluster nodes.Cluster) (names []string) {

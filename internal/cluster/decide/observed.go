@@ -19,6 +19,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube"
@@ -53,9 +54,17 @@ type Observed struct {
 	// Azure is read only if the spec asks for an Azure identity.
 	Azure AzureObjects
 
+	// Backups and Clusters are all of their kinds. BackupsErr says why the first cannot be used.
+	Backups    []*v1alpha1.RestateBackup
+	BackupsErr error
+	Clusters   []*v1.RestateCluster
+	Restore    RestoreEvidence
+
 	// Pods are read only while the StatefulSet's status leaves something open.
 	Pods  diagnose.Evidence
 	Nodes nodes.Cluster
+	// Topologies are by the name of a Kubernetes Node. They are read for the pods that wait for their location.
+	Topologies map[string]Topology
 
 	// These are remembered from earlier reconciles, and start again after a crash.
 
@@ -70,6 +79,12 @@ type Observed struct {
 	Answers Answers
 }
 
+// Topology has the labels of a Node, or why they cannot be read.
+type Topology struct {
+	Labels map[string]string
+	Err    error
+}
+
 // Builder returns the builder of the cluster's children.
 func (o Observed) Builder() build.Builder {
 	builder := build.Builder{Cluster: o.Cluster, Settings: o.Settings, LiveNodes: o.liveNodes()}
@@ -77,6 +92,9 @@ func (o Observed) Builder() build.Builder {
 		membership := membershipOf(claim)
 		return membership == nodes.Draining || membership == nodes.Retired
 	})
+	if mark := o.restoreMark(); mark != nil {
+		builder.Original = mark.Original
+	}
 	if o.wantsAzureIdentity() {
 		builder.AzureClientID = cmp.Or(o.exportedClientID(builder), o.clientIDInUse())
 	}
@@ -104,6 +122,21 @@ func (o Observed) volumes() []*corev1.PersistentVolumeClaim {
 
 func isNodeVolume(claim *corev1.PersistentVolumeClaim) bool {
 	return strings.HasPrefix(claim.Name, build.ClaimPrefix)
+}
+
+// claimOf returns the claim of a node's pod, or nil.
+func (o Observed) claimOf(pod string) *corev1.PersistentVolumeClaim {
+	for _, claim := range o.Claims {
+		if isNodeVolume(claim) && nodes.Name(build.OrdinalOf(claim)) == pod {
+			return claim
+		}
+	}
+	return nil
+}
+
+// isToReplace reports whether a person has asked for the replacement of a claim's node. The claim may be nil.
+func isToReplace(claim *corev1.PersistentVolumeClaim) bool {
+	return claim != nil && claim.UID != "" && claim.Annotations[meta.ReplaceAnnotation] == string(claim.UID)
 }
 
 func membershipOf(claim *corev1.PersistentVolumeClaim) nodes.Membership {

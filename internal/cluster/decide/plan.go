@@ -12,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // Plan is the decision of one reconcile.
@@ -23,6 +24,8 @@ type Plan struct {
 	Actions    action.List
 	// Growth resizes volumes, and discards claims that can never be bound. A refusal of that holds up nothing else.
 	Growth action.List
+	// Schedule creates and deletes RestateBackups. A failure of that holds up nothing else either.
+	Schedule action.List
 
 	// The rest is for Report, and holds if every action succeeds.
 	result result.Result
@@ -34,7 +37,7 @@ type Plan struct {
 }
 
 // Failures has the error, if any, at which each of a plan's lists has ended.
-type Failures struct{ Protection, Actions, Growth error }
+type Failures struct{ Protection, Actions, Growth, Schedule error }
 
 // step is the decision about one part of the cluster. The later parts wait if its result blocks.
 type step struct {
@@ -117,9 +120,10 @@ type DryRun struct {
 // CallNodes carries out an action through a node's port. Of several pods, the first that succeeds is enough.
 type CallNodes struct {
 	nodes.Action
-	Through []string
+	Pods []string
 	// Partitions and Copies are the cluster's sizes.
-	Partitions, Copies int32
+	Partitions int32
+	Copies     restate.Replication
 }
 
 // NodeError is a failed CallNodes.

@@ -21,6 +21,11 @@ func IsSettled(live *appsv1.StatefulSet) bool {
 	return status.ObservedGeneration == live.Generation && allPods
 }
 
+// NeedsPods reports whether the pods must be read. A cluster at rest costs no such request.
+func NeedsPods(seen Observed) bool {
+	return !IsSettled(seen.StatefulSet) || slices.ContainsFunc(seen.Claims, isToReplace)
+}
+
 // DescribePods returns what Kubernetes says of the nodes. It needs no pods if the StatefulSet is settled.
 func DescribePods(seen Observed) nodes.Cluster {
 	live, cluster := seen.StatefulSet, nodes.Cluster{Namespace: seen.Cluster.Name, Reported: seen.reported()}
@@ -32,6 +37,7 @@ func DescribePods(seen Observed) nodes.Cluster {
 		if !IsSettled(live) {
 			described = describePod(seen, described.Name)
 		}
+		described.ToReplace = isToReplace(seen.claimOf(described.Name))
 		cluster.Pods = append(cluster.Pods, described)
 	}
 	for _, pod := range seen.Pods.Pods {

@@ -12,8 +12,15 @@ func Reconcile(seen Observed) Plan {
 	// Protection depends on nothing else, so that even a cluster with a bad spec survives a prune.
 	plan := Plan{Protection: append(protectData(seen, status.Provisioned), warnings...), status: status}
 
-	all := prerequisites(seen)
+	plan.Schedule = followSchedule(seen)
+
+	// Nodes that a backup has stopped must start again whatever else is wrong.
+	locations, unlocated := locatePods(seen)
+	all := holdForBackup(seen)
+	all.actions = append(all.actions, locations...)
+	all = all.then(func() step { return prerequisites(seen) })
 	if all.stops() {
+		all.actions = append(all.actions, updateBudget(seen)...)
 		return plan.with(all)
 	}
 
@@ -31,16 +38,24 @@ func Reconcile(seen Observed) Plan {
 	all = all.
 		then(func() step { return actOnNodes(seen, state, plan.next) }).
 		then(func() step { return blocked(Readiness(seen.StatefulSet, seen.volumes())) }).
-		then(func() step { return blocked(checkServing(seen)) })
+		then(func() step { return blocked(result.First(checkServing(seen), awaitOpenBudget(seen))) }).
+		then(func() step { return finishRestore(seen) }).
+		then(func() step { return beginBackup(seen, state) })
+	recheck := all.result.After
 	all.result = withCause(seen, all.result)
 
 	// These are reported last, because the cluster is looked after in spite of them.
 	if all.result.Class != result.Stalled {
+		all.result = overrule(all.result, unlocated)
 		all.result = overrule(all.result, nodes.CheckSizes(state.Spec, state.Wanted, state.Partitions().Total))
 		all.result = overrule(all.result, seen.Builder().CheckPoliciesAreManaged())
 	}
 	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
-	all.result = result.First(all.result, checkServerOptions(seen), readyResult(seen))
+	all.result = result.First(all.result, checkServerOptions(seen), checkSchedule(seen), readyResult(seen))
+	all.result = all.result.RequeueAfter(recheck)
+	if !all.stops() {
+		all.actions = append(all.actions, warnOfZones(seen, status)...)
+	}
 	plan.Growth = storage.growth
 	return plan.with(all)
 }
@@ -56,6 +71,7 @@ func prerequisites(seen Observed) step {
 	var all step
 	for _, next := range []func(Observed) step{
 		checkSpec,
+		checkRestore,
 		ensureNamespace,
 		checkStatefulSetIsOurs,
 		adoptRestored,
@@ -67,6 +83,7 @@ func prerequisites(seen Observed) step {
 		ensureSecurityGroups,
 		ensureGCPIdentity,
 		runAzureCanary,
+		restoreVolumes,
 	} {
 		all = all.then(func() step { return next(seen) })
 	}

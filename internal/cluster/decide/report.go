@@ -8,6 +8,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -44,7 +45,9 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 	if !plan.admitsOperator || failures.Actions != nil {
 		summary.Status = withoutNewPortFailure(seen, summary.Status)
 	}
-	if plan.next.Step != "" {
+	if plan.next.IsReplacement {
+		summary.Status.Replacement = &v1.ReplacementStatus{Node: plan.next.Pod, Step: plan.next.Step}
+	} else if plan.next.Step != "" {
 		summary.Status.Shrink = &v1.ShrinkStatus{Node: plan.next.Pod, Step: plan.next.Step}
 	}
 	if failures.Actions != nil {
@@ -60,9 +63,14 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 	case err != nil && !summary.Result.Failed():
 		summary.Result = result.Of(err)
 	}
+	if failure := result.Of(failures.Schedule); failure.Blocks() && !summary.Result.Blocks() {
+		failure.Reason, failure.Message = meta.ScheduleRefused, "spec.backups cannot be followed: "+failure.Message
+		summary.Result = failure
+	}
 	summary.Result.Progressed = seen.Progressed
 	if summary.Result.Class != result.Fault {
 		summary.Result = summary.Result.RequeueAfter(pollInterval(seen, summary.Result))
+		summary.Result = summary.Result.RequeueAfter(backup.NextTime(seen.Cluster, seen.Now).Sub(seen.Now))
 	}
 	return summary
 }
@@ -80,10 +88,22 @@ func explain(err error, next nodes.Action) result.Result {
 	case next.Kind == nodes.Provision:
 		failed := result.Retry(meta.ProvisioningFailed, "Provisioning through %s: %v. %s", next.Pod, err, triesAgain)
 		return failed.RequeueAfter(nodes.ProvisionRecheck)
-	case next.Step != "":
-		return result.Retry(meta.ShrinkFailed, "%s. %v. %s", next.Report.Message, err, triesAgain)
+	case next.IsReplacement && next.Kind == nodes.TrimLogs:
+		return result.Retry(meta.ReplacementFailed, "%s. %v. Check the snapshot store. %s",
+			next.Report.Message, err, nodes.AdviseOnRestarts)
 	}
-	return result.Retry(meta.Replicating, "%s. %v. %s", next.Report.Message, err, triesAgain)
+	return result.Retry(failureOf(next), "%s. %v. %s", next.Report.Message, err, triesAgain)
+}
+
+// failureOf returns the reason for an action on the nodes that has failed.
+func failureOf(next nodes.Action) meta.Reason {
+	switch {
+	case next.IsReplacement:
+		return meta.ReplacementFailed
+	case next.Step != "", next.Report.Reason == meta.Shrinking:
+		return meta.ShrinkFailed
+	}
+	return next.Report.Reason
 }
 
 // overrule returns a stall in place of a result, if there is one. It keeps that result's timers.

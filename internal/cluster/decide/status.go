@@ -30,7 +30,8 @@ const singleCopyAdvice = "The cluster has several nodes, and keeps one copy of i
 func observedStatus(seen Observed) (v1.RestateClusterStatus, action.List) {
 	draft := &v1.RestateCluster{ObjectMeta: seen.Cluster.ObjectMeta, Status: *seen.Cluster.Status.DeepCopy()}
 	status := &draft.Status
-	status.Shrink, status.VolumeBytes, status.MinStorageBytes = nil, largestVolume(seen), 0
+	status.Shrink, status.Replacement = nil, nil
+	status.VolumeBytes, status.MinStorageBytes = largestVolume(seen), 0
 	if least := leastSize(seen); least < status.VolumeBytes {
 		status.MinStorageBytes = least
 	}
@@ -38,6 +39,9 @@ func observedStatus(seen Observed) (v1.RestateClusterStatus, action.List) {
 	kube.SetCondition(draft, protectionCondition(seen), seen.Now)
 	reportAzure(draft, seen)
 	reportNodes(draft, seen.Nodes, seen.Now)
+	reportZones(draft, seen)
+	reportBackups(draft, seen)
+	status.Restore = reportRestore(seen)
 	// With a client certificate, this condition is all that shows whether it works.
 	if !seen.Builder().NeedsSurveys() && seen.Nodes.CertifiedName == "" {
 		conditions.Delete(draft, meta.PacedRollsCondition)
@@ -56,7 +60,7 @@ func existsAlready(seen Observed) bool {
 	isMarked := func(claim *corev1.PersistentVolumeClaim) bool {
 		return claim.Annotations[meta.ProvisionedAnnotation] != ""
 	}
-	return slices.ContainsFunc(seen.volumes(), isMarked) || slices.ContainsFunc(seen.Nodes.Pods, nodes.Pod.HasJoined)
+	return slices.ContainsFunc(seen.volumes(), isMarked) || anyHasJoined(seen.Nodes)
 }
 
 func reportNodes(draft *v1.RestateCluster, cluster nodes.Cluster, now time.Time) {
@@ -78,8 +82,9 @@ func reportNodes(draft *v1.RestateCluster, cluster nodes.Cluster, now time.Time)
 
 	status.Nodes, status.Partitions = nil, new(cluster.Partitions())
 	for _, member := range survey.Members {
-		status.Nodes = append(status.Nodes,
-			v1.NodeStatus{Name: member.Name, ID: member.ID.String(), State: member.State, Version: member.Version})
+		status.Nodes = append(status.Nodes, v1.NodeStatus{
+			Name: member.Name, ID: member.ID.String(), State: member.State, Version: member.Version, Zone: member.Zone,
+		})
 	}
 	status.Replication = &v1.ReplicationStatus{Partitions: survey.PartitionReplication, Logs: survey.LogReplication}
 	if len(cluster.Pods) == 1 {

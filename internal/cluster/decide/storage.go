@@ -51,7 +51,7 @@ func decideStorage(seen Observed) storagePlan {
 		}
 	case want.Bytes() < least:
 		plan.refusal = result.Stall(meta.StorageChangeRefused,
-			"Volumes cannot shrink. Set the size in spec.storage to %s or more", describeBytes(least))
+			"Volumes cannot shrink. Set the size in spec.storage to %s or more", build.DescribeBytes(least))
 	case !plan.growing.Blocks() && !plan.refusal.Blocks():
 		// The template follows only once the volumes have, so that a change which they refuse can be reverted.
 		sameAttributes := ptr.Equal(want.VolumeAttributesClassName, have.Spec.VolumeAttributesClassName)

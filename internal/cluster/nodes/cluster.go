@@ -21,6 +21,8 @@ type Pod struct {
 	Exists, Running, Ready bool
 	// Outdated is true if it runs another template than the StatefulSet has.
 	Outdated bool
+	// ToReplace is true if a person has asked for its node to be replaced.
+	ToReplace bool
 	// Trouble is what Kubernetes says of a pod that does not run, or is not ready.
 	Trouble diagnose.Trouble
 	// Health is nil if its node port does not answer, and HealthErr then says why, if it was asked.

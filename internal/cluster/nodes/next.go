@@ -28,6 +28,10 @@ type State struct {
 	PortTimedOut bool
 	// HasControlJob is true while a Job of restatectl exists.
 	HasControlJob bool
+	// IsRestoring is true until a restored cluster has served.
+	IsRestoring bool
+	// Known names the nodes that status lists as members.
+	Known []string
 }
 
 // Roller says who replaces outdated pods.
@@ -52,10 +56,16 @@ type Action struct {
 	ID      restate.NodeID
 	Logs    []uint64
 	Command []string
+	// FirstCommand, if set, runs right before Command. Through names the node that they call, if not the first.
+	FirstCommand []string
+	Through      string
 	// Mark, if set, is noted on the node's volume before anything else is done.
 	Mark Membership
-	// Step is for status.shrink, and empty if the action is no part of a shrink.
-	Step string
+	// Replaces, if set, is the volume's new value of that field. It is noted first too.
+	Replaces *string
+	// Step is for status, and empty if the action is no part of a shrink or a replacement.
+	Step          string
+	IsReplacement bool
 	// Report is what status says meanwhile.
 	Report result.Result
 }
@@ -82,18 +92,41 @@ const (
 	// LeaveMetadata takes the node ID out of the metadata cluster.
 	LeaveMetadata Kind = "LeaveMetadata"
 	DeleteVolume  Kind = "DeleteVolume"
+	// Discard deletes a node's volume and its pod, which the StatefulSet then makes anew.
+	Discard Kind = "Discard"
+	// EndReplacement announces that the member ID has taken a node's place.
+	EndReplacement Kind = "EndReplacement"
 )
 
 // Next returns the one thing to do about the nodes now: that of the first step which acts or waits.
 //
 // A step that waits holds up all later ones. So each comes before those whose wait it can end:
-//   - a restart can repair what any other step waits for, and a roll waits only for a cluster that exists;
+//   - every other step waits for a node that has lost its data, and no restart brings that back;
+//   - a restart can repair what any later step waits for, and a roll waits only for a cluster that exists;
 //   - nothing else can be done to a cluster before it is provisioned;
+//   - a restored partition can get a further copy only from a snapshot;
 //   - a removed node's volume must go before a new node can start in its place;
 //   - a node must have its work back before it counts for the replication;
-//   - the replication must be lowered before the nodes that it needs can go.
+//   - the replication must be lowered before the nodes that it needs can go;
+//   - a replacement must have ended before another node is drained.
+//
+// A backup begins only when there is nothing to do.
 func Next(s State) Action {
-	for _, step := range []func(State) Action{roll, provision, forget, undrain, replicate, drain} {
+	steps := []func(State) Action{roll, provision, seed, forget, undrain, replicate, awaitSuccessor, drain}
+	replacement := replace(s)
+	if replacement.Report.Class == result.Stalled {
+		// Any step that acts may be what the replacement lacks.
+		for _, step := range steps {
+			if next := step(s); next.Kind != Nothing || next.Mark == Member {
+				next.Report = replacement.Report
+				return next
+			}
+		}
+	}
+	if replacement.Report.Blocks() {
+		return replacement
+	}
+	for _, step := range steps {
 		if next := step(s); next.Kind != Nothing || next.Report.Blocks() {
 			return next
 		}

@@ -116,7 +116,7 @@ func TestProvisioning(t *testing.T) {
 func TestReplicating(t *testing.T) {
 	extendedAt := func(base uint64) trait {
 		return func(s *State) {
-			old := restate.Segment{Replication: restate.Replication(1), Nodes: []restate.NodeID{1}}
+			old := restate.Segment{Replication: restate.Replication{Nodes: 1}.String(), Nodes: []restate.NodeID{1}}
 			s.Survey.Segments[0].Base = base
 			s.Survey.Segments = slices.Insert(s.Survey.Segments, 0, old)
 		}
@@ -145,7 +145,7 @@ func TestShrinking(t *testing.T) {
 	voting := member(2, func(m *restate.Member) { m.Metadata = metadataMember })
 	writtenTo := func(s *State) { s.Survey.Segments[0].Nodes = []restate.NodeID{2, 3} }
 	oldSegment := func(s *State) {
-		old := restate.Segment{Replication: restate.Replication(2), Nodes: []restate.NodeID{2, 3}}
+		old := restate.Segment{Replication: restate.Replication{Nodes: 2}.String(), Nodes: []restate.NodeID{2, 3}}
 		s.Survey.Segments = slices.Insert(s.Survey.Segments, 0, old)
 	}
 	checkNext(t, map[string]nextCase{

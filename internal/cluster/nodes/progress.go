@@ -6,12 +6,34 @@ import "fmt"
 func (c Cluster) Progress() string {
 	var marks []string
 	for _, p := range c.Pods {
+		if p.ToReplace || c.isLost(p) {
+			// Such a node may crash and start all the time. What counts is how the others do without it.
+			marks = append(marks, fmt.Sprint(p.ToReplace, c.Partitions(), c.statesOfOthers(p), c.dutyOf(p)))
+			continue
+		}
 		marks = append(marks, fmt.Sprint(p.Outdated, c.Trouble(p)))
 		if member := c.Member(p.Name); member != nil {
-			marks = append(marks, fmt.Sprint(c.lagging(member)), c.drainStep(p.Name, member).Step)
+			marks = append(marks, fmt.Sprint(c.lagging(member)), c.drainStep(member).Step)
 		}
 	}
 	return fmt.Sprint(marks)
+}
+
+func (c Cluster) statesOfOthers(p Pod) (states []string) {
+	for _, other := range c.Pods {
+		if member := c.Member(other.Name); member != nil && other.Name != p.Name && !c.isLost(other) {
+			states = append(states, member.State)
+		}
+	}
+	return states
+}
+
+// dutyOf names the step that a node's replacement is at, which says what the node still holds.
+func (c Cluster) dutyOf(p Pod) string {
+	if member := c.Member(p.Name); member != nil {
+		return c.handOver(*member).Step
+	}
+	return ""
 }
 
 // Milestones say how far each thing has got that a cluster can wait for. Unlike Progress, they show no gain in a
@@ -31,7 +53,7 @@ func (c Cluster) Milestones() Milestones {
 			reached[fmt.Sprint(p.Name, " partition ", replica.Partition)] = replica.Applied
 		}
 		if member.Storage != readWrite || member.Worker != active {
-			next := c.drainStep(p.Name, member)
+			next := c.drainStep(member)
 			reached[fmt.Sprint(p.Name, " drains ", next.Step, next.Logs)] = 1
 		}
 	}

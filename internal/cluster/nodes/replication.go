@@ -2,9 +2,8 @@ package nodes
 
 import (
 	"cmp"
-	"regexp"
+	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -12,11 +11,28 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
+// WantedReplication is the spec's. It has no nodes if the spec leaves the replication to Restate.
+func WantedReplication(spec v1.Cluster) restate.Replication {
+	return restate.NewReplication(spec.Replication, cmp.Or(spec.Zones, &v1.Zones{}).Replication)
+}
+
+// DescribeCopies puts a replication in the terms of the spec.
+func DescribeCopies(copies restate.Replication) string {
+	return fmt.Sprint(copies.Nodes) + inZones(copies)
+}
+
+func inZones(copies restate.Replication) string {
+	if copies.Zones == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" in %d zones", copies.Zones)
+}
+
 // replicate brings the live replication to the spec's, once the cluster has the nodes for it.
 func replicate(s State) Action {
-	wanted := s.Spec.Replication
+	wanted := WantedReplication(s.Spec)
 	switch {
-	case wanted == 0, CheckSizes(s.Spec, s.Wanted, s.Partitions().Total).Blocks():
+	case wanted.Nodes == 0, CheckSizes(s.Spec, s.Wanted, s.Partitions().Total).Blocks():
 		return Action{}
 	case s.Survey == nil && s.Unreachable():
 		return wait(result.Wait(meta.NodePortUnreachable,
@@ -26,26 +42,33 @@ func replicate(s State) Action {
 		return Action{}
 	}
 
-	spelled, able := restate.Replication(wanted), s.ableNodes()
-	isSet := s.Survey.PartitionReplication == spelled && s.Survey.LogReplication == spelled
+	able := spread(s.membersWhere(takesCopies))
+	isSet := restate.ParseReplication(s.Survey.PartitionReplication) == wanted &&
+		restate.ParseReplication(s.Survey.LogReplication) == wanted
 	logs := s.logsWithFewerCopies(wanted)
 	switch {
-	case !isSet && able < wanted:
+	case !isSet && able.Nodes < wanted.Nodes:
 		return replicating(Nothing, "Replication %d needs as many nodes, and %d can take a copy. Waiting for %s",
-			wanted, able, cmp.Or(s.Awaited(""), "more nodes that are log servers and workers, and are not being drained"))
+			wanted.Nodes, able.Nodes,
+			cmp.Or(s.Awaited(""), "more nodes that are log servers and workers, and are not being drained"))
+	case !isSet && !able.Covers(wanted):
+		return replicating(Nothing, "spec.cluster.zones.replication needs nodes in %d zones, and they are in %d. Waiting for %s",
+			wanted.Zones, max(able.Zones, 1),
+			cmp.Or(s.Awaited(""), "a node in another zone. Add one, or move one with kubectl restate replace-node"))
 	case !isSet:
-		return replicating(SetReplication, "Setting the replication to %d", wanted)
+		return replicating(SetReplication, "Setting the replication to %s", DescribeCopies(wanted))
 	case s.lacksPartitionCopies(wanted):
-		return replicating(Nothing, "Waiting for each partition to have %d copies", wanted)
+		return replicating(Nothing, "Waiting for each partition to have %d copies%s", wanted.Nodes, inZones(wanted))
 	case len(logs) > 0:
-		next := replicating(Nothing, "Waiting for each log to write %d copies", wanted)
-		if able >= wanted {
+		next := replicating(Nothing, "Waiting for each log to write %d copies%s", wanted.Nodes, inZones(wanted))
+		if able.Covers(wanted) {
 			next.Kind, next.Logs = ExtendLogs, logs
 		}
 		return next
 	case s.readsOldRecords(wanted):
 		return replicating(Nothing,
-			"Waiting for each partition's copies to apply what was logged before the replication was %d", wanted)
+			"Waiting for each partition's copies to apply what was logged before the replication was %s",
+			DescribeCopies(wanted))
 	}
 	return Action{}
 }
@@ -54,25 +77,18 @@ func replicating(kind Kind, format string, args ...any) Action {
 	return Action{Kind: kind, Report: result.Wait(meta.Replicating, format, args...)}
 }
 
-// ableNodes counts those that can take a copy.
-func (c Cluster) ableNodes() (able int32) {
-	for _, m := range c.Survey.Members {
-		if m.State == alive && m.Storage == readWrite && m.Worker == active {
-			able++
-		}
-	}
-	return able
+func takesCopies(m restate.Member) bool {
+	return m.State == alive && m.Storage == readWrite && m.Worker == active
 }
 
-func (c Cluster) lacksPartitionCopies(wanted int32) bool {
-	copies := map[uint64]int32{}
-	for _, replica := range c.Survey.Replicas {
-		if replica.Current {
-			copies[replica.Partition]++
-		}
-	}
+func (c Cluster) lacksPartitionCopies(wanted restate.Replication) bool {
 	for partition := range c.Survey.Partitions {
-		if copies[partition] < wanted {
+		holders := c.membersWhere(func(m restate.Member) bool {
+			return slices.ContainsFunc(c.Survey.Replicas, func(r restate.Replica) bool {
+				return r.Partition == partition && r.Node == m.ID && r.Current
+			})
+		})
+		if !spread(holders).Covers(wanted) {
 			return true
 		}
 	}
@@ -80,11 +96,11 @@ func (c Cluster) lacksPartitionCopies(wanted int32) bool {
 }
 
 // hasFewerCopies is false of a segment without nodes. That is a log's seal, which Restate is about to extend itself.
-func hasFewerCopies(segment restate.Segment, wanted int32) bool {
-	return len(segment.Nodes) > 0 && Copies(segment.Replication) < wanted
+func hasFewerCopies(segment restate.Segment, wanted restate.Replication) bool {
+	return len(segment.Nodes) > 0 && !restate.ParseReplication(segment.Replication).Covers(wanted)
 }
 
-func (c Cluster) logsWithFewerCopies(wanted int32) (logs []uint64) {
+func (c Cluster) logsWithFewerCopies(wanted restate.Replication) (logs []uint64) {
 	for _, segment := range c.Survey.Segments {
 		if segment.Last && hasFewerCopies(segment, wanted) {
 			logs = append(logs, segment.Log)
@@ -95,7 +111,7 @@ func (c Cluster) logsWithFewerCopies(wanted int32) (logs []uint64) {
 
 // readsOldRecords reports whether a copy of a partition still needs records that are on too few nodes. It
 // would be stuck without those nodes.
-func (c Cluster) readsOldRecords(wanted int32) bool {
+func (c Cluster) readsOldRecords(wanted restate.Replication) bool {
 	segments := c.Survey.Segments
 	for i, segment := range segments {
 		if segment.Last || !hasFewerCopies(segment, wanted) {
@@ -126,14 +142,5 @@ func CheckSizes(spec v1.Cluster, replicas, livePartitions int32) result.Result {
 	return result.Result{}
 }
 
-var counts = regexp.MustCompile(`\d+`)
-
 // Copies returns how many nodes a replication such as {zone: 2, node: 3} needs. An empty one needs one.
-func Copies(replication string) int32 {
-	copies := int32(1)
-	for _, count := range counts.FindAllString(replication, -1) {
-		parsed, _ := strconv.ParseInt(count, 10, 32)
-		copies = max(copies, int32(parsed))
-	}
-	return copies
-}
+func Copies(replication string) int32 { return restate.ParseReplication(replication).Nodes }

@@ -15,12 +15,32 @@ const (
 	metadataMember = "member"
 )
 
-// The steps of status.shrink that occur in several places.
+// The states of a node that is being drained.
 const (
-	stepWait   = "Wait"
-	stepStop   = "Stop"
-	stepReturn = "Return"
+	readOnly = "read-only"
+	draining = "draining"
 )
+
+// The steps of a shrink or a replacement that occur in several places.
+const (
+	stepWait         = "Wait"
+	stepStop         = "Stop"
+	stepReturn       = "Return"
+	stepRemoveNode   = "RemoveNode"
+	stepDeleteVolume = "DeleteVolume"
+	stepJoin         = "Join"
+)
+
+// drainSteps says what each step of drainStep does.
+var drainSteps = map[string]string{
+	"StopWrites":     "making its log storage read-only",
+	"DrainWorker":    "draining its worker",
+	"MovePartitions": "waiting for its partitions to move",
+	"ExtendLogs":     "moving its logs to the other nodes",
+	"LeaveMetadata":  "taking it out of the metadata cluster",
+	"TrimLogs":       "snapshotting and trimming the logs that it holds",
+	stepStop:         "stopping its pod",
+}
 
 // CheckShrink stalls a shrink that cannot be done safely. copies is the cluster's replication.
 func CheckShrink(replicas, copies int32, hasSnapshots bool) result.Result {
@@ -75,8 +95,12 @@ func drain(s State) Action {
 		return wait(refuse("%s is no member of the cluster of the other nodes, and may have data of its own", pod))
 	case awaited != "":
 		return shrinking(pod, stepWait, "waiting for "+awaited, Action{})
+	case s.leavesTooFewZones(member):
+		return wait(refuse("Without %s, the nodes are in too few zones for the replication %s. "+
+			"Lower spec.cluster.zones.replication too, or revert spec.compute.replicas", pod, s.liveReplication()))
 	}
-	next := s.drainStep(pod, member)
+	next := s.drainStep(member)
+	next = shrinking(pod, next.Step, drainSteps[next.Step], next)
 	next.Mark = Draining
 	// A volume is deleted on this, so a second survey must agree.
 	if next.Step == stepStop && s.Steady >= Settle {
@@ -85,33 +109,40 @@ func drain(s State) Action {
 	return next
 }
 
+// leavesTooFewZones reports whether the copies need the zone of a member, which no other is in.
+func (c Cluster) leavesTooFewZones(leaving *restate.Member) bool {
+	others := c.membersWhere(func(m restate.Member) bool { return m.ID != leaving.ID })
+	return spread(others).Zones < c.liveReplication().Zones
+}
+
 // drainStep follows from the survey alone, so a crash loses nothing.
-func (c Cluster) drainStep(pod string, m *restate.Member) Action {
+func (c Cluster) drainStep(m *restate.Member) Action {
+	as := func(step string, next Action) Action {
+		next.Step = step
+		return next
+	}
 	switch {
 	case m.Storage == readWrite:
-		return shrinking(pod, "StopWrites", "making its log storage read-only", setStorageState(m, "read-only"))
+		return as("StopWrites", setStorageState(m, readOnly))
 	case m.Worker == active:
-		return shrinking(pod, "DrainWorker", "draining its worker", setWorkerState(m, "draining"))
+		return as("DrainWorker", setWorkerState(m, draining))
 	case slices.ContainsFunc(c.Survey.Replicas, func(r restate.Replica) bool { return r.Node == m.ID }):
-		return shrinking(pod, "MovePartitions", "waiting for its partitions to move", Action{})
+		return Action{Step: "MovePartitions"}
 	}
 	for _, segment := range c.Survey.Segments {
 		if segment.Last && (segment.Sequencer == m.ID || slices.Contains(segment.Nodes, m.ID)) {
-			extend := Action{Kind: ExtendLogs, Logs: []uint64{segment.Log}}
-			return shrinking(pod, "ExtendLogs", "moving its logs to the other nodes", extend)
+			return Action{Step: "ExtendLogs", Kind: ExtendLogs, Logs: []uint64{segment.Log}}
 		}
 	}
 	if m.Metadata == metadataMember {
-		leave := Action{Kind: LeaveMetadata, ID: m.ID}
-		return shrinking(pod, "LeaveMetadata", "taking it out of the metadata cluster", leave)
+		return Action{Step: "LeaveMetadata", Kind: LeaveMetadata, ID: m.ID}
 	}
 	for _, segment := range c.Survey.Segments {
 		if slices.Contains(segment.Nodes, m.ID) {
-			trim := Action{Kind: TrimLogs, Logs: []uint64{segment.Log}}
-			return shrinking(pod, "TrimLogs", "snapshotting and trimming the logs that it holds", trim)
+			return Action{Step: "TrimLogs", Kind: TrimLogs, Logs: []uint64{segment.Log}}
 		}
 	}
-	return shrinking(pod, stepStop, "stopping its pod", Action{})
+	return Action{Step: stepStop}
 }
 
 // forget removes what is left of a drained node. Its volume would join as a new node, and fail.
@@ -124,22 +155,23 @@ func forget(s State) Action {
 	member := s.Member(pod)
 	switch {
 	case s.Volumes[at].Ordinal < s.Live, slices.Contains(s.Stopping, pod):
-		return shrinking(pod, stepStop, "stopping its pod", Action{})
+		return shrinking(pod, stepStop, drainSteps[stepStop], Action{})
 	case s.Survey == nil:
 		return shrinking(pod, stepStop, "waiting for "+s.Awaited(""), Action{})
 	case member != nil:
 		remove := command("nodes", "remove", "--nodes", member.ID.String())
-		return shrinking(pod, "RemoveNode", "removing it from the cluster", remove)
+		return shrinking(pod, stepRemoveNode, "removing it from the cluster", remove)
 	}
-	return shrinking(pod, "DeleteVolume", "deleting its volume", Action{Kind: DeleteVolume})
+	return shrinking(pod, stepDeleteVolume, "deleting its volume", Action{Kind: DeleteVolume})
 }
 
 // undrain gives a node its work back, if the spec wants it again.
 func undrain(s State) Action {
 	at := slices.IndexFunc(s.Volumes, func(v Volume) bool {
-		return v.Membership == Draining && !v.Terminating && v.Ordinal < min(s.Wanted, s.Live)
+		isWanted := v.Ordinal < min(s.Wanted, s.Live) && int(v.Ordinal) < len(s.Pods) && !s.Pods[v.Ordinal].ToReplace
+		return v.Membership == Draining && !v.Terminating && isWanted && !s.isLost(s.Pods[v.Ordinal])
 	})
-	if at < 0 || len(s.Pods) == 0 {
+	if at < 0 {
 		return Action{}
 	}
 	pod := Name(s.Volumes[at].Ordinal)
@@ -150,9 +182,9 @@ func undrain(s State) Action {
 
 	next := Action{Mark: Member}
 	switch {
-	case member.Storage == "read-only":
+	case member.Storage == readOnly:
 		next = setStorageState(member, readWrite)
-	case member.Worker == "draining":
+	case member.Worker == draining:
 		next = setWorkerState(member, active)
 	case member.Metadata == "standby":
 		next = command("metadata-server", "add-node", member.ID.String())
@@ -160,6 +192,7 @@ func undrain(s State) Action {
 		// A Job that still runs could drain it after all, and one that has just ended may not show in the survey.
 		next = awaitControlJob
 	}
+	next.Through = s.otherThan(Pod{Name: pod})
 	return shrinking(pod, stepReturn, "giving it its work back", next)
 }
 

@@ -16,7 +16,7 @@ type trait func(*State)
 
 // stateWith begins with three healthy nodes, of which the last two have the one partition and the one log.
 func stateWith(traits ...trait) State {
-	two := restate.Replication(2)
+	two := restate.Replication{Nodes: 2}.String()
 	s := State{
 		Spec: v1.Cluster{Replication: 2}, Wanted: 3, Live: 3,
 		Provisioned: true, HasSnapshots: true, RevisionKnown: true, Steady: Settle,

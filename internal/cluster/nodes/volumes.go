@@ -34,6 +34,8 @@ type Volume struct {
 	Inherited bool
 	// Version is the newest Restate that has run on it, or "".
 	Version string
+	// Replaces names the member that its node is taking the place of, from just before that is removed.
+	Replaces string
 }
 
 // volume returns the zero value for a node that has none.

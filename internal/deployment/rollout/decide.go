@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -162,8 +163,18 @@ func oldVersion(seen Observed, v Version) OldVersion {
 	return OldVersion{
 		Name: v.Name(), State: v.State(), Replicas: v.Replicas(), Registrations: v.Registrations,
 		RemoveAt: RemoveAt(v, seen.Deployment.Spec.Restate.DrainDelay(), seen.Now),
-		Standby:  standby(seen, v), Rejected: v.Name() == seen.Current.Rejected,
+		Standby:  standby(seen, v), Rejected: v.Name() == seen.Current.Rejected, Backup: backupNeeding(seen, v),
 	}
+}
+
+// backupNeeding names a backup whose invocations can be pinned to a version, or gives "".
+func backupNeeding(seen Observed, v Version) string {
+	for _, b := range seen.Backups {
+		if backup.Needs(b, v.Record) {
+			return b.Name
+		}
+	}
+	return ""
 }
 
 // withVerdicts puts the verdicts into the records.

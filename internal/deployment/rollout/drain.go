@@ -39,7 +39,11 @@ func (d Drain) Decide() []Verdict {
 		inUse = slices.IndexFunc(d.Versions, d.isInUse)
 	}
 	for _, v := range d.Versions {
-		verdict := d.decide(v, history < d.HistoryLimit || v.Rejected)
+		isInHistory := history < d.HistoryLimit || v.Rejected
+		verdict := d.decide(v, isInHistory || v.Backup != "")
+		if !isInHistory && verdict.HeldBy == meta.HeldByHistory {
+			verdict = verdict.heldBy(meta.HeldByBackup, "Kept because a restore from RestateBackup %s would need it", v.Backup)
+		}
 		if inUse >= 0 {
 			verdict = keepForReturn(v, verdict, d.Versions[inUse].Name)
 		}

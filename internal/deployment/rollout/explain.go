@@ -19,7 +19,7 @@ import (
 const registrationStep = "registration"
 
 // healthyButNotReady are the reasons that a RestateCluster gives only while its nodes are in no trouble.
-var healthyButNotReady = []meta.Reason{meta.VolumesGrowing, meta.Unsupported}
+var healthyButNotReady = []meta.Reason{meta.VolumesGrowing, meta.Unsupported, meta.ScheduleRefused}
 
 // AwaitCluster blocks while a RestateCluster cannot take a registration. The cluster may be nil.
 //

@@ -42,6 +42,9 @@ type Observed struct {
 	Desired Desired
 	Current Current
 
+	// Backups are all RestateBackups. They are read only if there is an old version that one might need.
+	Backups []*v1alpha1.RestateBackup
+
 	Jobs []*batchv1.Job
 	// LatestService is the Service NAME-latest, or nil.
 	LatestService *corev1.Service

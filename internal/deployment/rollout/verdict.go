@@ -23,6 +23,8 @@ type OldVersion struct {
 	Standby meta.Reason
 	// Rejected keeps it in the history, since its record is what stops it from being tried again.
 	Rejected bool
+	// Backup, if set, names a RestateBackup that keeps it in the history, since a restore would need it.
+	Backup string
 }
 
 // Work sums the version's unfinished invocations, as far as they are counted.

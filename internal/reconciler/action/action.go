@@ -85,6 +85,9 @@ type Delete struct {
 	Locked bool
 }
 
+// ForceDelete deletes a pod without waiting for its kubelet.
+type ForceDelete struct{ Pod kube.Object }
+
 // Event records an event. A warning is left out if the previous reconcile gave the same one.
 type Event struct {
 	Warning bool
@@ -164,6 +167,9 @@ func (a Scale) Describe() string {
 
 // Describe implements Action.
 func (a Delete) Describe() string { return "delete " + kube.Describe(a.Object) }
+
+// Describe implements Action.
+func (a ForceDelete) Describe() string { return "force the deletion of " + kube.Describe(a.Pod) }
 
 // Describe implements Action.
 func (a Event) Describe() string { return "event " + string(a.Reason) }

@@ -181,6 +181,15 @@ func (w *Writer) delete(
 	return nil
 }
 
+// ForceDelete deletes this very pod with no grace period, also if it is terminating already.
+func (w *Writer) ForceDelete(ctx context.Context, pod client.Object) error {
+	err := w.client.Delete(ctx, identity(pod), client.Preconditions{UID: new(pod.GetUID())}, client.GracePeriodSeconds(0))
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting %s: %w", kube.Describe(pod), err)
+	}
+	return nil
+}
+
 // DeleteIfOwned deletes the child that has the kind, name and owners of unwanted, if it is cached and ours.
 func (w *Writer) DeleteIfOwned(ctx context.Context, unwanted client.Object) error {
 	child := keyOf(unwanted)

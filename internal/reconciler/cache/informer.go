@@ -62,11 +62,8 @@ func (c *Cache) startOnce(ctx context.Context, kind schema.GroupVersionKind, sou
 	}
 
 	err := c.start(ctx, kind, source)
-	if apimeta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
-		const message = "The spec needs the API of %s, which is not installed. Install its CRD and its controller"
-		err = result.Missing(meta.APINotInstalled, message, kind.GroupKind()).RecheckAfter(RecheckInterval)
-	} else if err != nil {
-		err = fmt.Errorf("watching %s: %w", kind.GroupKind(), err)
+	if err != nil {
+		err = ExplainAbsence(source.Object, fmt.Errorf("watching %s: %w", kind.GroupKind(), err))
 	}
 	if Unavailable(err) {
 		c.mu.Lock()
@@ -74,6 +71,15 @@ func (c *Cache) startOnce(ctx context.Context, kind schema.GroupVersionKind, sou
 		c.mu.Unlock()
 	}
 	return err
+}
+
+// ExplainAbsence replaces the error of a list by a wait, if it means that an object's kind is not installed.
+func ExplainAbsence(object client.Object, err error) error {
+	if !apimeta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+		return err
+	}
+	const message = "The spec needs the API of %s, which is not installed. Install its CRD and its controller"
+	return result.Missing(meta.APINotInstalled, message, scheme.KindOf(object).GroupKind()).RecheckAfter(RecheckInterval)
 }
 
 // Unavailable reports whether an error from Watch means that the kind is not installed or not allowed.

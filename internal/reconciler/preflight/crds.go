@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/crd"
 )
@@ -153,8 +154,11 @@ func (s shape) allows(value json.RawMessage) bool {
 // CRDsOf returns the plurals of the CRDs that a kind's controller needs.
 func CRDsOf(kind string) []string {
 	plurals := []string{strings.ToLower(kind) + "s"}
-	if kind == v1beta1.DeploymentKind {
+	switch kind {
+	case v1beta1.DeploymentKind:
 		return append(plurals, "restateversions")
+	case v1alpha1.BackupKind:
+		return append(plurals, "restateclusters")
 	}
 	return plurals
 }

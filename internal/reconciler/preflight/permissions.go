@@ -43,6 +43,7 @@ func (s Scope) Needs(kind string) []Need {
 		v1.ClusterKind:               "cluster",
 		v1beta1.CloudEnvironmentKind: "cloudenv",
 		v1beta1.DeploymentKind:       "deployment",
+		v1alpha1.BackupKind:          "backup",
 		v1alpha1.RemoteKind:          "remote",
 	}[kind]
 	needs := s.place(rules)

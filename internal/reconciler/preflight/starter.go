@@ -32,6 +32,8 @@ type Controller struct {
 	Kind  string
 	CRDs  []CRD
 	Needs []Need
+	// Optional is true if the operator is complete without it. What it lacks is then only logged.
+	Optional bool
 	// Start fills its caches and runs it until ctx ends.
 	Start func(ctx context.Context) error
 }
@@ -61,7 +63,7 @@ func (s state) lacking() []string { return slices.Concat(s.crds, s.permissions) 
 func (st *Starter) Pending() []string {
 	pending := []string{}
 	for _, c := range st.Controllers {
-		if s := st.state(c.Kind); !s.started || len(s.crds) > 0 {
+		if s := st.state(c.Kind); !c.Optional && (!s.started || len(s.crds) > 0) {
 			pending = append(pending, c.Kind)
 		}
 	}
@@ -108,7 +110,9 @@ func (st *Starter) run(ctx context.Context, c Controller) error {
 		lacking := s.lacking()
 		changed := !slices.Equal(lacking, before.lacking())
 		// The first retries come quickly, and would flood the log with the same line.
-		if len(lacking) > 0 && (changed || pause == retryInterval) {
+		if len(lacking) > 0 && changed && c.Optional {
+			logger.Info("This kind is off until the CRDs and the RBAC of this operator's release are applied", "lacking", lacking)
+		} else if len(lacking) > 0 && (changed || pause == retryInterval) && !c.Optional {
 			logger.Info("Waiting. Apply the CRDs and the RBAC of this operator's release", "lacking", lacking)
 		}
 		if len(lacking) == 0 && !s.started {
@@ -143,12 +147,14 @@ func (st *Starter) check(ctx context.Context, c Controller, started bool) (state
 		if errors.Is(err, ErrFatal) && !started {
 			return s, err
 		}
-		metrics.CRDMissing.WithLabelValues(definition.Name).Set(metrics.Bool(err != nil))
+		if !c.Optional {
+			metrics.CRDMissing.WithLabelValues(definition.Name).Set(metrics.Bool(err != nil))
+		}
 		if err != nil {
 			s.crds = append(s.crds, fmt.Sprintf("%s (%v)", definition.Name, err))
 		}
 	}
-	if !started {
+	if !started && (!c.Optional || len(s.crds) == 0) {
 		needed, err := Permissions(c.Needs)
 		if err != nil {
 			return s, err
@@ -157,7 +163,9 @@ func (st *Starter) check(ctx context.Context, c Controller, started bool) (state
 		if err != nil {
 			s.permissions = []string{fmt.Sprintf("unknown (%v)", err)}
 		}
-		metrics.RightsMissing.WithLabelValues(c.Kind).Set(float64(len(s.permissions)))
+		if !c.Optional {
+			metrics.RightsMissing.WithLabelValues(c.Kind).Set(float64(len(s.permissions)))
+		}
 	}
 	return s, nil
 }
@@ -167,9 +175,10 @@ func (st *Starter) check(ctx context.Context, c Controller, started bool) (state
 func (st *Starter) announce(warned bool) bool {
 	var crds, permissions []string
 	for _, c := range st.Controllers {
-		s := st.state(c.Kind)
-		crds = append(crds, s.crds...)
-		permissions = append(permissions, s.permissions...)
+		if s := st.state(c.Kind); !c.Optional {
+			crds = append(crds, s.crds...)
+			permissions = append(permissions, s.permissions...)
+		}
 	}
 	record := func(eventType string, reason meta.Reason, action, note string) {
 		if st.Pod.Name != "" {

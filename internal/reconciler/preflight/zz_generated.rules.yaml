@@ -49,6 +49,67 @@ azure:
   - list
   - patch
   - watch
+backup:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restateversions
+  verbs:
+  - list
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - create
+  - delete
+  - get
+backup-global:
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups/status
+  verbs:
+  - patch
+- apiGroups:
+  - restate.dev
+  resources:
+  - restateclusters
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
 cloudenv:
 - apiGroups:
   - operator.restate.dev
@@ -418,6 +479,24 @@ leases:
   - update
 optional:
 - apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - patch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restateversions
+  verbs:
+  - get
+- apiGroups:
   - secrets-store.csi.x-k8s.io
   resources:
   - secretproviderclasses
@@ -448,6 +527,14 @@ optional:
   - list
   - watch
 - apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshots
+  verbs:
+  - create
+  - delete
+  - get
+- apiGroups:
   - vpcresources.k8s.aws
   resources:
   - securitygrouppolicies
@@ -458,6 +545,32 @@ optional:
   - list
   - patch
   - watch
+optional-global:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - create
+  - delete
+  - get
 remote-global:
 - apiGroups:
   - operator.restate.dev

@@ -78,15 +78,16 @@ func (a address) failure(method string, err error) error {
 	return &restate.CallError{Call: path.Base(method) + " on " + a.hostAndPort, Cause: cause}
 }
 
-func replication(copies int32) *nodepb.Replication {
-	return &nodepb.Replication{Property: restate.Replication(copies)}
+func replication(copies restate.Replication) *nodepb.Replication {
+	return &nodepb.Replication{Property: copies.String()}
 }
 
 func (a address) Provision(ctx context.Context, partitions, copies int32) error {
 	//nolint:gosec // The CRD allows 1 to 65535.
 	request := &nodepb.ProvisionClusterRequest{Partitions: uint32(partitions)}
 	if copies > 0 {
-		request.PartitionReplication, request.LogReplication = replication(copies), replication(copies)
+		property := replication(restate.Replication{Nodes: copies})
+		request.PartitionReplication, request.LogReplication = property, property
 	}
 	err := a.write(ctx, nodeService+"ProvisionCluster", request)
 	if status.Code(err) == codes.AlreadyExists {
@@ -102,7 +103,7 @@ func (a address) configuration(ctx context.Context) (*nodepb.ClusterConfiguratio
 }
 
 // Replicate sends back the configuration as the server gave it, so that it keeps the fields that are unknown here.
-func (a address) Replicate(ctx context.Context, copies int32) error {
+func (a address) Replicate(ctx context.Context, copies restate.Replication) error {
 	configuration, err := a.configuration(ctx)
 	if err != nil {
 		return err

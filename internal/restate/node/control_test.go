@@ -85,7 +85,7 @@ func TestWhatEachCallSends(t *testing.T) {
 			want: []string{"ProvisionCluster 1018" + field(3, two) + field(5, two)},
 		},
 		"a new replication keeps the rest of the configuration": {
-			call:    func(c Client) error { return c.Replicate(t.Context(), 2) },
+			call:    func(c Client) error { return c.Replicate(t.Context(), restate.Replication{Nodes: 2}) },
 			replies: map[string]string{"GetClusterConfiguration": configuration(one)},
 			want:    []string{"GetClusterConfiguration", "SetClusterConfiguration " + configuration(two)},
 		},

@@ -34,7 +34,7 @@ type Client interface {
 	// not an error if the cluster is already provisioned.
 	Provision(ctx context.Context, partitions, copies int32) error
 	// Replicate sets the copies of partitions and logs, and keeps the rest of the configuration.
-	Replicate(ctx context.Context, copies int32) error
+	Replicate(ctx context.Context, copies restate.Replication) error
 	// ExtendLog seals a log's last segment, and starts one by the cluster's present configuration.
 	ExtendLog(ctx context.Context, log uint64) error
 	// SnapshotAndTrim snapshots a partition, and trims its log as far as the snapshot reaches.

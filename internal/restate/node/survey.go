@@ -41,10 +41,11 @@ func (a address) Survey(ctx context.Context) (*restate.Survey, error) {
 		})
 	}
 	read(&members, "nodes",
-		"plain_node_id gen_node_id name address state storage_state worker_state metadata_server_state binary_version")
+		"plain_node_id gen_node_id name address location state "+
+			"storage_state worker_state metadata_server_state binary_version")
 	read(&wanted, "partition_replica_set", "partition_id plain_node_id membership")
 	read(&reported, "partition_state",
-		"partition_id plain_node_id gen_node_id applied_log_lsn replay_status effective_mode")
+		"partition_id plain_node_id gen_node_id applied_log_lsn archived_log_lsn replay_status effective_mode")
 	read(&segments, "logs", "log_id segment_index base_lsn replication sequencer nodeset")
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -78,6 +79,8 @@ func membersOf(rows []row) []restate.Member {
 		if address, err := url.Parse(r["address"]); err == nil {
 			member.Host, _, _ = strings.Cut(address.Hostname(), ".")
 		}
+		// A location is a region, and then a zone.
+		_, member.Zone, _ = strings.Cut(r["location"], ".")
 		members = append(members, member)
 	}
 	slices.SortFunc(members, func(a, b restate.Member) int {
@@ -101,6 +104,7 @@ func replicasOf(wanted, reported []row) []restate.Replica {
 			Current:     r["membership"] != "next",
 			Incarnation: state["gen_node_id"],
 			Applied:     state.number("applied_log_lsn"),
+			Archived:    state.number("archived_log_lsn"),
 			Active:      state["replay_status"] == "active",
 			// Restate 1.7 writes "Leader".
 			Leader: strings.EqualFold(state["effective_mode"], "leader"),

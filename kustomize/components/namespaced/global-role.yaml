@@ -5,11 +5,34 @@ metadata:
   name: restate-operator
 rules:
 - apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+- apiGroups:
   - events.k8s.io
   resources:
   - events
   verbs:
   - create
+  - patch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - operator.restate.dev
+  resources:
+  - restatebackups/status
+  verbs:
   - patch
 - apiGroups:
   - restate.dev
@@ -27,4 +50,14 @@ rules:
   - restatecloudenvironments/status
   - restateclusters/status
   verbs:
+  - patch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotcontents
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - patch

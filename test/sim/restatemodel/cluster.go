@@ -200,8 +200,8 @@ func (c *Cluster) extend(log int) error {
 func (c *Cluster) survey() *restate.Survey {
 	survey := &restate.Survey{}
 	survey.Partitions = uint64(len(c.logs))
-	survey.PartitionReplication = restate.Replication(c.copies)
-	survey.LogReplication = restate.Replication(c.copies)
+	survey.PartitionReplication = restate.Replication{Nodes: c.copies}.String()
+	survey.LogReplication = restate.Replication{Nodes: c.copies}.String()
 	for _, m := range c.Members {
 		member := restate.Member{
 			ID: m.ID, Name: m.Name, Host: m.Name, Incarnation: m.incarnation(), State: "dead", Version: m.Version,
@@ -224,7 +224,7 @@ func (c *Cluster) survey() *restate.Survey {
 	for log, segments := range c.logs {
 		for i, s := range segments {
 			listed := restate.Segment{
-				Log: uint64(log), Index: s.index, Replication: restate.Replication(s.copies),
+				Log: uint64(log), Index: s.index, Replication: restate.Replication{Nodes: s.copies}.String(),
 				Sequencer: s.nodes[0].ID, Last: i == len(segments)-1,
 			}
 			for _, node := range s.nodes {

@@ -104,9 +104,9 @@ func (n nodePort) Provision(ctx context.Context, partitions, copies int32) error
 	})
 }
 
-func (n nodePort) Replicate(ctx context.Context, copies int32) error {
+func (n nodePort) Replicate(ctx context.Context, copies restate.Replication) error {
 	return n.change(ctx, "Replicate", func(c *Cluster) error {
-		c.copies = copies
+		c.copies = copies.Nodes
 		return nil
 	})
 }

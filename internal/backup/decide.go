@@ -1,0 +1,248 @@
+package backup
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// The snapshots are read when they are needed, since a watch would cache every snapshot in the Kubernetes cluster.
+const (
+	// stoppedPollInterval is short, because it adds to the downtime.
+	stoppedPollInterval = 250 * time.Millisecond
+	pollInterval        = 2 * time.Second
+	slowPollInterval    = 30 * time.Second
+	restingPollInterval = time.Hour
+)
+
+// Observed is all that one reconcile knows. Its objects are never changed.
+type Observed struct {
+	Backup *v1alpha1.RestateBackup
+	Now    time.Time
+	// Clusters are all RestateClusters.
+	Clusters []*v1.RestateCluster
+	// Snapshots and Contents are the backup's. They are incomplete if SnapshotsErr is set.
+	Snapshots    []*snapshotv1.VolumeSnapshot
+	Contents     []*snapshotv1.VolumeSnapshotContent
+	SnapshotsErr error
+	// StatefulSet and Pods are the cluster's. They are read after the snapshots, and from the API server. So if they
+	// show the nodes stopped, those were stopped when the snapshots were cut.
+	StatefulSet *appsv1.StatefulSet
+	Pods        []corev1.Pod
+	// Records are read only once the snapshots are cut.
+	Records []v1alpha1.RestateVersion
+}
+
+// stop returns the stop that is for this backup, or nil.
+func (o Observed) stop() *Stop {
+	if stop := StopOf(o.StatefulSet); stop != nil && stop.UID == o.Backup.UID {
+		return stop
+	}
+	return nil
+}
+
+func (o Observed) startNodes() action.List {
+	if o.stop() == nil {
+		return nil
+	}
+	return StartNodes(o.StatefulSet, o.Now)
+}
+
+// Plan is the decision of one reconcile. Its result and its status hold if every action succeeds.
+type Plan struct {
+	Actions action.List
+	Result  result.Result
+	Status  v1alpha1.RestateBackupStatus
+}
+
+// plan completes the status, which has the phase and what follows from the spec.
+func plan(seen Observed, phase v1alpha1.BackupPhase, res result.Result, actions ...action.Action) Plan {
+	status := seen.Backup.Status
+	status.Phase, status.StartBefore = phase, nil
+	if attempt := seen.Backup.Spec.Attempt; attempt != nil && attempt.ServingAt != nil {
+		status.Downtime = attempt.ServingAt.Sub(attempt.StartedAt.Time).String()
+	}
+	return Plan{Actions: actions, Result: res, Status: status}
+}
+
+// Reconcile returns the plan for a RestateBackup that is not being deleted.
+func Reconcile(seen Observed) Plan {
+	b := seen.Backup
+	switch {
+	case b.Spec.Contents != nil:
+		return keep(seen)
+	case HasFailed(b):
+		failure := result.Stall(meta.BackupFailed, "%s", conditions.GetMessage(b, meta.ReadyCondition))
+		return plan(seen, v1alpha1.BackupFailed, failure, append(seen.startNodes(), deleteSnapshots(seen)...)...)
+	case b.Spec.Attempt != nil:
+		return take(seen)
+	}
+	return awaitStart(seen)
+}
+
+// Report returns the status and the result after a plan was carried out. err is why an action has failed.
+func Report(seen Observed, decided Plan, err error) (v1alpha1.RestateBackupStatus, result.Result) {
+	failure := result.Of(err)
+	switch {
+	case err == nil:
+		return decided.Status, decided.Result
+	case HasFailed(seen.Backup):
+		// Status must keep the cause, which is nowhere else.
+		return decided.Status, decided.Result.RequeueAfter(pollInterval)
+	case IsBeingTaken(seen.Backup) && (apierrors.IsForbidden(err) || failure.Class == result.Stalled):
+		failed := fail(seen, "%v", err)
+		return failed.Status, failed.Result
+	}
+	return seen.Backup.Status, failure.RequeueAfter(pollInterval)
+}
+
+// fail ends a backup. The next reconcile, which finds that in status, deletes what there is of its snapshots.
+func fail(seen Observed, format string, args ...any) Plan {
+	failure := result.Stall(meta.BackupFailed, format+". Take a new backup once that is put right", args...)
+	return plan(seen, v1alpha1.BackupFailed, failure.Requeue(), seen.startNodes()...)
+}
+
+// awaitStart says what a backup waits for. The cluster's controller begins it.
+func awaitStart(seen Observed) Plan {
+	b := seen.Backup
+	waiting := obstacleOf(seen)
+	if waiting.Class == result.Stalled {
+		return plan(seen, v1alpha1.BackupPending, waiting)
+	}
+	startBefore := b.Status.StartBefore
+	if startBefore == nil || b.Status.ObservedGeneration != b.Generation {
+		startBefore = new(metav1.NewTime(seen.Now.Add(startTimeout).Truncate(time.Second)))
+	}
+	if !seen.Now.Before(startBefore.Time) {
+		return fail(seen, "The backup could not begin within %s. %s", startTimeout, waiting.Message)
+	}
+	pending := plan(seen, v1alpha1.BackupPending, waiting.RequeueAfter(startBefore.Sub(seen.Now)))
+	pending.Status.StartBefore = startBefore
+	return pending
+}
+
+func obstacleOf(seen Observed) result.Result {
+	name := seen.Backup.Spec.Cluster
+	at := slices.IndexFunc(seen.Clusters, func(c *v1.RestateCluster) bool { return c.Name == name })
+	if seen.SnapshotsErr != nil {
+		return result.Of(seen.SnapshotsErr)
+	}
+	if at < 0 {
+		return result.Wait(meta.ClusterNotFound, "RestateCluster %s does not exist. Apply it, or correct spec.cluster", name)
+	}
+	cluster := seen.Clusters[at]
+	//nolint:gosec // It is a count of nodes.
+	count := max(ptr.Deref(cluster.Spec.Compute.Replicas, 1), int32(len(cluster.Status.Nodes)))
+	refusal := CheckRequest(seen.Backup, count)
+	switch {
+	case refusal.Blocks():
+		return refusal
+	case build.Builder{Cluster: cluster}.HasExternalMetadata():
+		return result.Stall(meta.BackupRefused, keepsMetadataElsewhere, name)
+	case meta.Suspended(cluster):
+		return result.Wait(meta.BackupPending, "RestateCluster %s is suspended. Resume it", name)
+	case cluster.Status.State == meta.StateStopped:
+		return result.Wait(meta.BackupPending, "RestateCluster %s is stopped. Raise its spec.compute.replicas", name)
+	case !kube.IsReady(cluster):
+		return result.Wait(meta.BackupPending,
+			"Waiting for RestateCluster %s to be ready. kubectl restate why rsc/%s says why it is not", name, name)
+	case count > 1 && conditions.IsFalse(cluster, meta.PacedRollsCondition):
+		return result.Wait(meta.BackupPending,
+			"The operator cannot ask the nodes of RestateCluster %s whether they are whole. "+
+				"kubectl restate why rsc/%s says what to check", name, name)
+	}
+	return result.Wait(meta.BackupPending, "Waiting for RestateCluster %s to be whole, and for its turn", name)
+}
+
+// keep makes sure that each of a backup's snapshots is known to Kubernetes, retained and usable.
+func keep(seen Observed) Plan {
+	b, actions := seen.Backup, seen.startNodes()
+	unusable := result.Of(seen.SnapshotsErr)
+	for ordinal, volume := range b.Spec.Contents.Volumes {
+		if seen.SnapshotsErr == nil {
+			upkeep, trouble := keepVolume(seen, nodes.Name(int32(ordinal)), volume)
+			actions, unusable = append(actions, upkeep...), result.First(unusable, trouble)
+		}
+	}
+	switch {
+	case unusable.Class == result.Fault && IsCompleted(b):
+		// A failed read says nothing against a backup, and retention counts on it.
+		return plan(seen, v1alpha1.BackupCompleted, result.KeepStatus().RequeueAfter(slowPollInterval), actions...)
+	case unusable.Blocks():
+		return plan(seen, v1alpha1.BackupFinishing, unusable, actions...)
+	case seen.stop().Holds(seen.Now):
+		waiting := result.Wait(meta.BackingUp, "The snapshots are ready. Waiting for the nodes to serve again")
+		return plan(seen, v1alpha1.BackupFinishing, waiting.RequeueAfter(time.Second), actions...)
+	}
+	ready := result.Ready(meta.BackupCompleted, "The backup has the state of RestateCluster %s at %s",
+		b.Spec.Cluster, b.Spec.Contents.TakenAt.UTC().Format(time.RFC3339))
+	if !IsCompleted(b) {
+		// The cache may lack the end of the downtime, which is written just before the stop is removed.
+		actions = append(actions, action.Confirm{}, action.Normal(meta.BackupCompleted, "%s", ready.Message))
+	}
+	return plan(seen, v1alpha1.BackupCompleted, ready.RequeueAfter(restingPollInterval), actions...)
+}
+
+func keepVolume(seen Observed, node string, volume v1alpha1.BackupVolume) (action.List, result.Result) {
+	at := slices.IndexFunc(seen.Contents, func(content *snapshotv1.VolumeSnapshotContent) bool {
+		return handleOf(content) == volume.SnapshotHandle
+	})
+	if at < 0 {
+		content := importedContent(seen.Backup, volume)
+		asking := result.Wait(meta.SnapshotsNotReady, "Asking the CSI driver %s for the snapshot of %s", volume.Driver, node)
+		return action.List{action.Create{Object: content}}, asking.RequeueAfter(stoppedPollInterval)
+	}
+	content := seen.Contents[at]
+	status := statusOf(content)
+	var trouble result.Result
+	switch {
+	case ptr.Deref(status.ReadyToUse, false):
+	case errorIn(status.Error) != "":
+		trouble = result.Stall(meta.SnapshotsNotReady,
+			"The snapshot %s of %s cannot be used: %s. Check that the storage has it, and that the CSI driver %s may read it",
+			volume.SnapshotHandle, node, errorIn(status.Error), volume.Driver).RequeueAfter(slowPollInterval)
+	default:
+		trouble = result.Wait(meta.SnapshotsNotReady,
+			"Waiting for the CSI driver %s to make the snapshot of %s ready. If that lasts, check that the driver runs, "+
+				"and describe VolumeSnapshotContent %s", volume.Driver, node, content.Name).RequeueAfter(pollInterval)
+	}
+	return retain(seen.Backup, content), trouble
+}
+
+// Deletion returns the plan for a terminating RestateBackup.
+func Deletion(seen Observed) Plan {
+	b, actions := seen.Backup, append(action.List{action.Confirm{}}, seen.startNodes()...)
+	if b.Spec.Contents != nil && b.Spec.DeletionPolicy != v1.Delete {
+		kept := action.Normal(meta.DataRetained,
+			"Kept the snapshots. kubectl get volumesnapshotcontents -l %s lists them", labels.FormatLabels(ContentLabels(b)))
+		return plan(seen, b.Status.Phase, result.Ready(meta.DataRetained, "The snapshots are kept"), append(actions, kept)...)
+	}
+	if cluster := RestoringFrom(b, seen.Clusters); cluster != "" && b.Spec.Contents != nil {
+		waiting := result.Wait(meta.Restoring,
+			"RestateCluster %s is being restored from this backup. Wait for that, or delete the cluster", cluster)
+		return plan(seen, b.Status.Phase, waiting.RequeueAfter(slowPollInterval), actions...)
+	}
+	// Without Kubernetes' snapshot CRDs there is no snapshot that could be deleted.
+	if unread := result.Of(seen.SnapshotsErr); unread.Blocks() && unread.Reason != meta.APINotInstalled {
+		return plan(seen, b.Status.Phase, unread, actions...)
+	}
+	deleted := result.Ready(meta.DataDeleted, "The snapshots are deleted")
+	return plan(seen, b.Status.Phase, deleted, append(actions, deleteSnapshots(seen)...)...)
+}

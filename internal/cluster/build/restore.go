@@ -1,0 +1,150 @@
+package build
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// unknownDestination stands for a snapshot destination that comes from a Secret or a ConfigMap.
+const unknownDestination = "(from a variable)"
+
+// ClaimName returns the name of a node's PersistentVolumeClaim.
+func ClaimName(ordinal int32) string { return fmt.Sprint(ClaimPrefix, ordinal) }
+
+// HasExternalMetadata reports whether Restate keeps its metadata elsewhere than on the nodes' volumes.
+func (b Builder) HasExternalMetadata() bool {
+	configured, _ := b.config().MetadataClient["type"].(string)
+	kind := cmp.Or(b.variable("RESTATE_METADATA_CLIENT__TYPE"), configured)
+	return kind == "etcd" || kind == "object-store"
+}
+
+// Source returns what the spec says of the cluster that a backup is taken of.
+func (b Builder) Source() v1alpha1.BackupSource {
+	source := v1alpha1.BackupSource{
+		ClusterName:         ClusterNameOf(b.podTemplate().Spec),
+		FirstNodeHost:       b.CertifiedName(nodes.Name(0)),
+		SnapshotDestination: strings.TrimRight(b.snapshotDestination(), "/"),
+	}
+	if b.HasSnapshots() && source.SnapshotDestination == "" {
+		source.SnapshotDestination = unknownDestination
+	}
+	return source
+}
+
+// RefuseRestore returns the stall of a restore that has not begun.
+func RefuseRestore(format string, args ...any) result.Result {
+	return result.Stall(meta.RestoreRefused, format, args...)
+}
+
+// CheckRestore stalls a new cluster whose spec does not fit the backup that it is to start from.
+func (b Builder) CheckRestore(from *v1alpha1.RestateBackup) result.Result {
+	if from.Spec.Contents == nil {
+		return result.Result{}
+	}
+	spec, contents := b.Cluster.Spec, from.Spec.Contents
+	was, is := contents.Source, b.Source()
+	var size int64
+	for _, volume := range contents.Volumes {
+		size = max(size, volume.SizeBytes)
+	}
+	upgrade := nodes.CheckUpgrade([]string{was.RestateVersion}, spec.Compute.Image, b.EnablesVQueues())
+
+	switch replicas := ptr.Deref(spec.Compute.Replicas, 1); {
+	case int(replicas) != len(contents.Volumes):
+		return RefuseRestore("RestateBackup %s has the volumes of %d nodes, and spec.compute.replicas is %d. "+
+			"Set it to %[2]d. It can change once the cluster is ready", from.Name, len(contents.Volumes), replicas)
+	case was.ClusterName != "" && is.ClusterName != "" && was.ClusterName != is.ClusterName:
+		return RefuseRestore("RestateBackup %s holds the data of the Restate cluster %q, which Restate cannot open as %q. "+
+			"Set spec.clusterName to %[2]q", from.Name, was.ClusterName, is.ClusterName)
+	case upgrade.Blocks() && !spec.Cluster.SkipVersionCheck:
+		return RefuseRestore("spec.compute.image cannot open RestateBackup %s. %s", from.Name, upgrade.Message)
+	case spec.Storage.Bytes() < size:
+		return RefuseRestore("The volumes of RestateBackup %s need %s. Raise the size in spec.storage",
+			from.Name, DescribeBytes(size))
+	case spec.Cluster.Partitions > 0 && was.Partitions > 0 && spec.Cluster.Partitions != was.Partitions:
+		return RefuseRestore("RestateBackup %s has %d partitions, which cannot change. Set spec.cluster.partitions to that",
+			from.Name, was.Partitions)
+	case replicas > 1 && was.FirstNodeHost != "" && was.FirstNodeHost != is.FirstNodeHost:
+		return RefuseRestore("The nodes in RestateBackup %s call each other at names such as %s, and these would be %s. "+
+			"Restore under the original's name, and with its RESTATE_ADVERTISED_ADDRESS",
+			from.Name, was.FirstNodeHost, is.FirstNodeHost)
+	}
+	return b.CheckDestination("the cluster of RestateBackup "+from.Name, was.SnapshotDestination)
+}
+
+// CheckDestination stalls a restore into a snapshot destination that something else has written to. That holds
+// snapshots from after the backup, which a restored node would take for its own.
+func (b Builder) CheckDestination(user, used string) result.Result {
+	if own := b.Source().SnapshotDestination; own == "" || own != used {
+		return result.Result{}
+	}
+	return RefuseRestore("The snapshot destination %s was used by %s, and may hold state from after the backup. "+
+		"Set spec.cluster.snapshots.destination to one that is empty, such as a new prefix", used, user)
+}
+
+// checkDrill stalls an isolated cluster whose spec asks for something outside it.
+func (b Builder) checkDrill() result.Result {
+	spec := b.Cluster.Spec
+	var field string
+	switch security := spec.Security; {
+	case !spec.IsDrill():
+		return result.Result{}
+	case b.Settings.WithoutNetworkPolicies:
+		return RefuseRestore("spec.restore.isolated rests on NetworkPolicies, and the operator runs with " +
+			"--manage-network-policies=false. Turn the flag on")
+	case security.DisableNetworkPolicies:
+		field = "spec.security.disableNetworkPolicies"
+	case b.HasSnapshots():
+		field = "spec.cluster.snapshots, and any snapshot destination in spec.config or a variable"
+	case len(security.NetworkEgressRules) > 0:
+		field = "spec.security.networkEgressRules"
+	case b.hasCloudIdentity():
+		field = "the cloud identity from spec.security"
+	default:
+		return result.Result{}
+	}
+	return RefuseRestore("The nodes of an isolated restore can reach only DNS and each other. Remove %s", field)
+}
+
+// RestoreName names the VolumeSnapshot and the VolumeSnapshotContent from which a node's volume is restored.
+func (b Builder) RestoreName(ordinal int32) string {
+	return fmt.Sprintf("restore-%s-%d", b.Cluster.UID, ordinal)
+}
+
+// RestoreSnapshot returns that VolumeSnapshot.
+func (b Builder) RestoreSnapshot(ordinal int32) *snapshotv1.VolumeSnapshot {
+	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: b.metadata(b.RestoreName(ordinal))}
+	snapshot.Spec.Source.VolumeSnapshotContentName = new(b.RestoreName(ordinal))
+	return snapshot
+}
+
+// RestoredClaim returns the claim that the StatefulSet would make for a node, filled from its snapshot.
+func (b Builder) RestoredClaim(ordinal int32, annotations map[string]string) *corev1.PersistentVolumeClaim {
+	claim := b.StatefulSet().Spec.VolumeClaimTemplates[0]
+	claim.Namespace, claim.Name = b.Cluster.Name, ClaimName(ordinal)
+	claim.Annotations = inherit.Merge(KeepAnnotations, annotations)
+	claim.Spec.DataSource = &corev1.TypedLocalObjectReference{
+		APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: b.RestoreName(ordinal),
+	}
+	return &claim
+}
+
+// DescribeBytes gives a size as a person would write it in a spec.
+func DescribeBytes(bytes int64) string {
+	if bytes%(1<<20) == 0 {
+		return resource.NewQuantity(bytes, resource.BinarySI).String()
+	}
+	return resource.NewQuantity(bytes, resource.DecimalSI).String()
+}
