@@ -26,7 +26,7 @@ func backupCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup CLUSTER",
 		Short: "Take a backup of a cluster now, and follow it",
-		Long: "Creates a RestateBackup, and follows it. A cluster of several nodes is stopped until its snapshots are cut.\n" +
+		Long: "Creates a RestateBackup, and follows it. Several nodes are stopped until their snapshots are cut.\n" +
 			"It is a finding if the backup fails or is Stalled. Write a cluster that is named export as rsc/export.",
 		Example: `  kubectl restate backup prod --max-downtime 2m
   kubectl restate backup rsc/prod --name before-upgrade`,

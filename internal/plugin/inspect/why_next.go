@@ -105,7 +105,7 @@ var nextSteps = map[meta.Reason]string{
 
 	meta.BackupPending:     "kubectl restate why restatecluster/CLUSTER says what keeps the cluster from being whole.",
 	meta.BackupRefused:     "Correct the spec of OBJECT as the message says, or delete it. No node was stopped.",
-	meta.BackingUp:         "Wait. Stopped nodes start again within maxDowntime. kubectl get restatebackups shows the phase.",
+	meta.BackingUp:         "Wait. Stopped nodes start again within maxDowntime. kubectl get rsb shows the phase.",
 	meta.SnapshotsNotReady: "Wait for the storage. kubectl describe volumesnapshotcontents shows what its driver says.",
 	meta.BackupFailed: "It is not tried again. " +
 		"Correct the cause, and take a new one with kubectl restate backup restatecluster/CLUSTER.",

@@ -120,13 +120,7 @@ func (r Replacement) Progress(c *v1.RestateCluster, claim *corev1.PersistentVolu
 	isCurrent := c.Status.ObservedGeneration == c.Generation
 	isStalled := isCurrent && conditions.IsStalled(c) && (!r.wasStalled || isReplaced || waited >= noticeTime)
 
-	standing := "The operator goes on once the cause is gone."
-	if isReplaced {
-		standing = fmt.Sprintf("%s is replaced.", r.node)
-	} else if hasOldClaim {
-		standing = fmt.Sprintf("The request stands until you run kubectl restate replace-node %s %s --cancel",
-			c.Name, r.node)
-	}
+	standing := r.standing(c, isReplaced, hasOldClaim)
 	switch {
 	case hasOldClaim && !IsRequested(claim):
 		return Progress{Failed, fmt.Sprintf("The request was taken back, and %s keeps its volume.", r.node)}
@@ -144,4 +138,15 @@ func (r Replacement) Progress(c *v1.RestateCluster, claim *corev1.PersistentVolu
 		return Progress{Running, "Waiting for the operator."}
 	}
 	return Progress{Running, describe(c)}
+}
+
+// standing says what becomes of the replacement when the command stops following it.
+func (r Replacement) standing(c *v1.RestateCluster, isReplaced, hasOldClaim bool) string {
+	switch {
+	case isReplaced:
+		return fmt.Sprintf("%s is replaced.", r.node)
+	case hasOldClaim:
+		return fmt.Sprintf("The request stands until you run kubectl restate replace-node %s %s --cancel", c.Name, r.node)
+	}
+	return "The operator goes on once the cause is gone."
 }
