@@ -9,7 +9,9 @@ import (
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/gitops"
 	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
 	"github.com/restate-gitops/restate-operator/internal/plugin/manifest"
@@ -156,7 +158,13 @@ func (o *planOptions) fromCluster(
 			}
 		}
 	}
-	old, err := plan.Load(cmd.Context(), o.Client, inspect.Kinds, namespaces)
+	// Backups are loaded apart, because a plan can do without them.
+	isBackup := func(kind schema.GroupVersionKind) bool { return kind.Kind == v1alpha1.BackupKind }
+	old, err := plan.Load(cmd.Context(), o.Client, slices.DeleteFunc(slices.Clone(inspect.Kinds), isBackup), namespaces)
+	if err != nil {
+		return nil, nil, err
+	}
+	canListBackups, err := plan.LoadBackups(cmd.Context(), o.Client, old)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -165,7 +173,7 @@ func (o *planOptions) fromCluster(
 		plan.LoadConfig(cmd.Context(), o.Client, old, updated, o.settings.SnapshotSecrets),
 		plan.LoadNamespaces(cmd.Context(), o.Client, old))
 	plan.CarryOver(old, updated)
-	return []*plan.Planner{{Old: old, New: updated, Live: o.Client}}, read.Gaps, err
+	return []*plan.Planner{{Old: old, New: updated, Live: o.Client, CannotListBackups: !canListBackups}}, read.Gaps, err
 }
 
 // onlyEnvironment returns the objects of the one environment that has some of ours.

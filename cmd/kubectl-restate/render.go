@@ -103,6 +103,10 @@ func renderAll(
 		if d, isDeployment := item.Typed.(*v1beta1.RestateDeployment); isDeployment && !renderer.KnowsVersionName(d) {
 			cmd.PrintErrln(oneLine("warning: the version of " + key.String() + " may get another name in the cluster"))
 		}
+		// A cluster that was restored long ago may have grown or been upgraded since, so this is no finding.
+		if err := renderer.CheckRestore(item.Typed); err != nil {
+			cmd.PrintErrln(oneLine("warning: unless " + key.String() + " exists, its restore is refused: " + err.Error()))
+		}
 		children, err := renderer.Children(item.Typed)
 		err = cmp.Or(err, renderer.CheckNew(item.Typed), renderer.CheckIgnored(item.Typed))
 		if stall := result.AsProblem(err); stall != nil {

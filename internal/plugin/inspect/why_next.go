@@ -111,7 +111,7 @@ var nextSteps = map[meta.Reason]string{
 		"Correct the cause, and take a new one with kubectl restate backup restatecluster/CLUSTER.",
 	meta.ScheduleRefused:   "Correct spec.backups of OBJECT. The nodes run meanwhile, and no backup is taken.",
 	meta.BackupNotFound:    "Apply RestateBackup BACKUP, or set spec.restore.from to one that kubectl get rsb lists.",
-	meta.RestoreRefused:    "Do what the message says, or remove spec.restore from OBJECT. No volume was changed.",
+	meta.RestoreRefused:    "Do what the message says. docs/backups.md explains a restore. No volume was changed.",
 	meta.CheckingIsolation: "kubectl -n NAMESPACE describe jobs shows the check. No node starts until it passes.",
 	meta.NotIsolated:       "Run the drill where the network plugin enforces NetworkPolicies. No node starts until then.",
 	meta.Restoring:         "kubectl -n NAMESPACE describe pvc,volumesnapshots shows how far the storage has got.",

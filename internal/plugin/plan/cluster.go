@@ -39,8 +39,16 @@ func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateClust
 		if err != nil {
 			return err
 		}
-		o.add(Create, "created with %s", count(replicas, "node"))
+		if after.Spec.Restore == nil {
+			o.add(Create, "created with %s", count(replicas, "node"))
+		} else if err := o.restore(ctx, after, replicas); err != nil {
+			return err
+		}
+		o.schedule(before, after)
 		return nil
+	}
+	if err := o.checkLateRestore(before, after); err != nil {
+		return err
 	}
 
 	was := ptr.Deref(running.Spec.Replicas, 1)
@@ -66,6 +74,8 @@ func (o *objectPlan) cluster(ctx context.Context, before, after *v1.RestateClust
 	}
 	if before != nil {
 		o.clusterSettings(before, after)
+		o.zones(before.Spec.Cluster.Zones, after.Spec.Cluster.Zones)
+		o.schedule(before, after)
 	}
 	return nil
 }
@@ -105,6 +115,16 @@ func (o *objectPlan) clusterSettings(before, after *v1.RestateCluster) {
 	policy := o.after.Cluster(after).DeletionPolicy()
 	if policy == v1.Delete && o.before.Cluster(before).DeletionPolicy() != policy {
 		o.add(Update, "from now on, removing it deletes its volumes")
+	}
+}
+
+// zones reports a change of how many zones keep a copy. The restart for a new location is reported as any other.
+func (o *objectPlan) zones(was, is *v1.Zones) {
+	switch {
+	case is == nil && was != nil:
+		o.add(Update, "no longer spreads its nodes over zones")
+	case is != nil && (was == nil || was.Replication != is.Replication):
+		o.add(Update, "keeps copies in %s, once its nodes are in enough zones", count(is.Replication, "zone"))
 	}
 }
 

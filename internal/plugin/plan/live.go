@@ -6,13 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
@@ -42,6 +46,26 @@ func Load(
 		}
 	}
 	return set, nil
+}
+
+// LoadBackups adds the cluster's RestateBackups to live. It reports false if the user may not list them.
+func LoadBackups(ctx context.Context, c client.Client, live render.Set) (isAllowed bool, _ error) {
+	kind := v1alpha1.GroupVersion.WithKind(v1alpha1.BackupKind)
+	backups, err := Load(ctx, c, []schema.GroupVersionKind{kind}, []string{""})
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	maps.Copy(live, backups)
+	return true, err
+}
+
+// isApplied reports whether kubectl apply, Helm or a GitOps tool has applied a live object.
+func isApplied(object client.Object) bool {
+	annotations := object.GetAnnotations()
+	return annotations[corev1.LastAppliedConfigAnnotation] != "" || annotations["meta.helm.sh/release-name"] != "" ||
+		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Operation == metav1.ManagedFieldsOperationApply && entry.Manager != meta.Operator
+		})
 }
 
 // CarryOver gives new objects what an apply leaves on the live ones: their identity, and the labels

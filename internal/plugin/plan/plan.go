@@ -15,6 +15,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -36,7 +37,7 @@ const (
 	Note Effect = "note"
 	// Unknown is something that has changed, and was not examined.
 	Unknown Effect = "unknown"
-	// Outage is a cluster that stops. It comes beside the Remove, DataLoss or Scale that causes it.
+	// Outage is a cluster that stops. It comes beside the change that causes it.
 	Outage   Effect = "outage"
 	DataLoss Effect = "data-loss"
 	// Invalid is a manifest that the API server would refuse, or that the operator would stall on.
@@ -63,6 +64,8 @@ type Planner struct {
 	Live client.Client
 	// Keep reports whether an object that is missing from New stays in the cluster, instead of being pruned.
 	Keep func(*render.Item) bool
+	// CannotListBackups is true if Old lacks the RestateBackups of Live, because the user may not read them.
+	CannotListBackups bool
 	// Neighbours are the old sets of all of the repository's environments.
 	Neighbours []render.Set
 }
@@ -86,7 +89,13 @@ func (o *objectPlan) addDoubt(rule string) {
 	o.add(Note, "%s. Only the cluster shows whether that applies, so check with --live", rule)
 }
 
-func (p *Planner) keeps(key render.Key) bool { return p.Keep != nil && p.Keep(p.Old[key]) }
+func (p *Planner) keeps(key render.Key) bool {
+	// Most backups in a cluster were never in Git, since a schedule or a person has made them.
+	if p.Live != nil && key.Kind == v1alpha1.BackupKind && !isApplied(p.Old[key]) {
+		return true
+	}
+	return p.Keep != nil && p.Keep(p.Old[key])
+}
 
 // Plan returns the changes, by object.
 func (p *Planner) Plan(ctx context.Context) ([]Change, error) {
@@ -170,6 +179,7 @@ func (o *objectPlan) object(ctx context.Context, old, updated *render.Item) erro
 		return err
 	}
 	switch {
+	case o.key.Kind == v1alpha1.BackupKind && len(o.changes) > 0:
 	case before == nil && !slices.ContainsFunc(o.changes, func(c Change) bool { return c.Effect == Create }):
 		o.add(Create, "created")
 	case len(o.changes) > 0:
@@ -187,6 +197,9 @@ func (o *objectPlan) workload(ctx context.Context, before, after client.Object) 
 	case *v1beta1.RestateDeployment:
 		before, _ := before.(*v1beta1.RestateDeployment)
 		return o.deployment(ctx, before, after)
+	case *v1alpha1.RestateBackup:
+		before, _ := before.(*v1alpha1.RestateBackup)
+		return o.backup(before, after)
 	case *v1beta1.RestateCloudEnvironment:
 		before, _ := before.(*v1beta1.RestateCloudEnvironment)
 		return o.environment(ctx, before, after)

@@ -20,6 +20,9 @@ func (o *objectPlan) removal(old *render.Item) {
 	switch object := old.Typed.(type) {
 	case *v1.RestateCluster:
 		o.clusterRemoval(object)
+		o.noteBackupsStay(object)
+	case *v1alpha1.RestateBackup:
+		o.backupRemoval(object)
 	case *v1beta1.RestateDeployment:
 		o.deploymentRemoval(object)
 	case *v1beta1.RestateCloudEnvironment:
@@ -29,8 +32,9 @@ func (o *objectPlan) removal(old *render.Item) {
 	default:
 		o.add(DataLoss, "removed. Its spec cannot be read, so its data may go with it")
 	}
+	policies := []string{"spec.storage.deletionPolicy", "spec.restate.deletePolicy", "spec.deletionPolicy"}
 	for field := range old.Origin.Opaque {
-		if slices.Contains([]string{"spec.storage.deletionPolicy", "spec.restate.deletePolicy"}, field) {
+		if slices.Contains(policies, field) {
 			o.add(Unknown, "its data may go with it, since %s is %s", field, describeOpaque(old.Origin.Opaque[field]))
 		}
 	}

@@ -40,7 +40,7 @@ func ParseNode(text string) (Node, error) {
 func (n Node) String() string { return fmt.Sprintf("%s-%d", v1.ChildName, int32(n)) }
 
 // ClaimName returns the name of the node's PersistentVolumeClaim.
-func (n Node) ClaimName() string { return "storage-" + n.String() }
+func (n Node) ClaimName() string { return clusterbuild.ClaimName(int32(n)) }
 
 // CheckReplacement returns why the operator could not replace a node of a cluster that has a number of nodes.
 func CheckReplacement(c *v1.RestateCluster, node Node, nodes int32) error {

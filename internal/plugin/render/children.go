@@ -20,7 +20,6 @@ import (
 	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
 	deploymentbuild "github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
-	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 	"github.com/restate-gitops/restate-operator/internal/settings"
 )
@@ -76,25 +75,6 @@ func (r Renderer) Children(object client.Object) ([]*unstructured.Unstructured, 
 		}
 	}
 	return manifests, nil
-}
-
-// CheckNew returns why the pods of an object that does not exist yet could never start.
-func (r Renderer) CheckNew(object client.Object) error {
-	c, isCluster := object.(*v1.RestateCluster)
-	if !isCluster {
-		return nil
-	}
-	return result.First(r.Cluster(c).CheckChange(nil), r.Cluster(c).CheckConfig()).Problem()
-}
-
-// CheckIgnored returns why an object would be Stalled although the operator applies the rest of its spec.
-func (r Renderer) CheckIgnored(object client.Object) error {
-	c, isCluster := object.(*v1.RestateCluster)
-	if !isCluster {
-		return nil
-	}
-	b := r.Cluster(c)
-	return result.First(b.CheckPoliciesAreManaged(), b.CheckServerOptions(b.TaggedVersion())).Problem()
 }
 
 // Cluster returns a cluster's builder.

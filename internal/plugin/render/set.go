@@ -91,8 +91,8 @@ func IsOurs(kind schema.GroupVersionKind) bool {
 		return kind.Kind != v1alpha1.VersionKind
 	}
 	// A mistyped group is then reported, and the object not taken for another program's.
-	isMistyped := strings.Contains(kind.Group, "restate") &&
-		slices.Contains([]string{v1.ClusterKind, v1beta1.DeploymentKind, v1beta1.CloudEnvironmentKind}, kind.Kind)
+	kinds := []string{v1.ClusterKind, v1beta1.DeploymentKind, v1beta1.CloudEnvironmentKind, v1alpha1.BackupKind}
+	isMistyped := strings.Contains(kind.Group, "restate") && slices.Contains(kinds, kind.Kind)
 	return kind.Group == v1.GroupVersion.Group || isMistyped
 }
 
@@ -184,6 +184,7 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 		if found {
 			i.Object["status"] = status
 		}
+		i.keepRecordOfBackup(before)
 	}
 	i.fitPlaceholders()
 	problems := known.Admit(ctx, i.Unstructured, before)
@@ -200,6 +201,21 @@ func (i *Item) admit(ctx context.Context, known *admit.Schema, old *Item) {
 			i.Doubts = append(i.Doubts, strings.TrimPrefix(problem.Message, "Invalid value: "))
 		case problem.Unknown || i.Typed == nil || !i.mayBeDueToPlaceholder(problem.Field):
 			i.mistake(problem.Field, problem.Message)
+		}
+	}
+}
+
+// keepRecordOfBackup gives a RestateBackup the fields that the operator has written into the spec of the stored one.
+// An apply leaves them as they are.
+func (i *Item) keepRecordOfBackup(stored *unstructured.Unstructured) {
+	spec, hasSpec := i.Object["spec"].(map[string]any)
+	if !hasSpec || i.GetKind() != v1alpha1.BackupKind || stored.GetUID() == "" {
+		return
+	}
+	for _, field := range []string{"attempt", "contents"} {
+		value, found, _ := unstructured.NestedFieldCopy(stored.Object, "spec", field)
+		if found && spec[field] == nil {
+			spec[field] = value
 		}
 	}
 }
