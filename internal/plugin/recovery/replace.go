@@ -113,7 +113,9 @@ func NewReplacement(c *v1.RestateCluster, node Node, claim *corev1.PersistentVol
 }
 
 // Progress judges the cluster and the node's claim, which may be nil, some time after the request.
-func (r Replacement) Progress(c *v1.RestateCluster, claim *corev1.PersistentVolumeClaim, waited time.Duration) Progress {
+func (r Replacement) Progress(
+	c *v1.RestateCluster, claim *corev1.PersistentVolumeClaim, waited time.Duration,
+) Progress {
 	hasOldClaim := claim != nil && claim.UID == r.oldClaim && claim.DeletionTimestamp == nil
 	step, id := stepOf(c, r.node), idOf(c, r.node)
 	isReplaced := !hasOldClaim && step == "" && id != "" && id != r.oldID
