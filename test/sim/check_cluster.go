@@ -5,10 +5,13 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
@@ -52,6 +55,7 @@ func (c *clusterRepo) isReady() bool {
 
 // checkClusterChange judges each write that stops a node or deletes a volume.
 func (w *world) checkClusterChange(change kubemodel.Change) {
+	w.cluster.noteChange(change)
 	if w.ledger.restoring || change.After == nil || change.After.GetNamespace() != clusterName {
 		return
 	}
@@ -59,7 +63,15 @@ func (w *world) checkClusterChange(change kubemodel.Change) {
 	switch after := change.After.(type) {
 	case *corev1.PersistentVolumeClaim:
 		if deleted {
-			w.cluster.checkVolumeUnneeded(after)
+			w.cluster.checkVolumeUnneeded(after, change.Actor)
+		}
+	case *batchv1.Job:
+		if change.Before == nil {
+			w.cluster.checkCommand(after)
+		}
+	case *policyv1.PodDisruptionBudget:
+		if before, _ := change.Before.(*policyv1.PodDisruptionBudget); before != nil && !allowsEviction(before) && allowsEviction(after) {
+			w.cluster.checkBudgetOpens()
 		}
 	case *corev1.Pod:
 		if deleted && change.Actor == kubemodel.Operator {
@@ -72,9 +84,36 @@ func (w *world) checkClusterChange(change kubemodel.Change) {
 	}
 }
 
-func (c *clusterRepo) checkVolumeUnneeded(claim *corev1.PersistentVolumeClaim) {
+// noteChange remembers when what the operator acts on has changed, and empties the volume of a claim that is gone.
+func (c *clusterRepo) noteChange(change kubemodel.Change) {
+	switch before := change.Before.(type) {
+	case *corev1.PersistentVolumeClaim:
+		after, _ := change.After.(*corev1.PersistentVolumeClaim)
+		if after == nil && !c.ledger.restoring {
+			c.nodes.Wipe(before.UID)
+		}
+		if isToReplace(before) != isToReplace(after) {
+			c.changedAt = time.Now()
+		}
+	case *v1.RestateCluster, *appsv1.StatefulSet:
+		if change.After == nil || change.After.GetGeneration() != before.GetGeneration() {
+			c.changedAt = time.Now()
+		}
+	}
+}
+
+func (c *clusterRepo) checkVolumeUnneeded(claim *corev1.PersistentVolumeClaim, actor kubemodel.Actor) {
 	disk, written := c.nodes.Disks[claim.UID]
+	isUnused := claim.Status.Phase != corev1.ClaimBound || claim.Annotations[meta.MembershipAnnotation] == string(nodes.Retired)
+	isGivenUp := isToReplace(claim) || recently(c.deletedAt) || c.deletable.Has(string(claim.UID))
+	if actor == kubemodel.Operator && !isUnused && !isGivenUp {
+		c.failf(KeepsData, "the operator deletes %s, which was neither asked for nor drained", claim.Name)
+	}
 	if !written || c.deletable.Has(string(claim.UID)) || disk.Cluster.Member(disk.Member.Name) != disk.Member {
+		return
+	}
+	if actor == kubemodel.Operator && isToReplace(claim) {
+		c.checkMayDiscard(disk)
 		return
 	}
 	// A namespace that is given up takes the volumes with it that were made while it was going.

@@ -31,6 +31,8 @@ type clusterRepo struct {
 	immediateAt time.Time
 	// deletedAt is when the object was last seen to be gone or going.
 	deletedAt time.Time
+	// changedAt is when the spec, the StatefulSet's spec or a request to replace a node last changed.
+	changedAt time.Time
 	// deletable are the volumes that a deletionPolicy or a person has given up.
 	deletable sets.Set[string]
 }
@@ -119,6 +121,13 @@ func firstClusterCommit(d *dice, sizes ...int) event {
 	}
 	return describe("cluster: first commit, with %s", strings.Join(texts, ", ")).
 		does(func(w *world) { w.cluster.commit(patches...) })
+}
+
+// firstReplicatedCommit creates a cluster that can survive the loss of a disk.
+func firstReplicatedCommit(d *dice) event {
+	size := pick(d, 3, 3, 4, 5)
+	spec := fmt.Sprintf("{compute: {replicas: %d}, cluster: {replication: 2, snapshots: %s}}", size, snapshots)
+	return describe("cluster: first commit, with %s", spec).does(func(w *world) { w.cluster.commit("spec: " + spec) })
 }
 
 // nodeEvents roll, grow and shrink the cluster, and disturb that.

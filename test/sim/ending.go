@@ -133,6 +133,7 @@ var advisedName = regexp.MustCompile(`Set spec.clusterName to ("\w+")`)
 // which the model can survive.
 func (c *clusterRepo) followAdvice() {
 	c.commit()
+	c.followAdviceOnLoss()
 	if strings.Contains(c.verdict(), "Restate 1.10.0 has written the data") {
 		c.commit(setting("spec.cluster.skipVersionCheck", "true"))
 	}

@@ -22,6 +22,9 @@ const (
 	KeepsQuorum   Promise = "a roll takes down one node at a time"
 	KeepsSettings Promise = "a rollback keeps the settings that a person has changed, and no others"
 
+	ReplacesSafely Promise = "a node is replaced only when that is allowed, alone, and while the others have all data"
+	HoldsEvictions Promise = "no eviction is allowed while a node is away or catching up"
+
 	ReadyIsTrue    Promise = "Ready means that this commit serves"
 	ServingIsReady Promise = "trouble with an old version is not the verdict on the commit"
 
@@ -42,8 +45,8 @@ const (
 const grace = 200 * time.Second
 
 func graceOf(promise Promise) time.Duration {
-	if promise == RollsBack {
-		// The previous version has its pods already.
+	if promise == RollsBack || promise == HoldsEvictions {
+		// Neither waits for a pod, but only for the operator's next look at Restate.
 		return 45 * time.Second
 	}
 	return grace
@@ -104,6 +107,8 @@ func (w *world) checkPromises() {
 		w.standing(NoLeaks, a.name, a.endlessBackgroundDrain)
 	}
 	w.standing(ReadyIsTrue, clusterName, w.cluster.readyWithoutBeingWhole)
+	w.standing(ReadyIsTrue, "evictions", w.cluster.readyWithoutEvictions)
+	w.standing(HoldsEvictions, clusterName, w.cluster.evictionWhileNodeIsMissed)
 	w.standing(ReportsEach, clusterName, w.cluster.staleStatus)
 	w.standing(WaitsEnd, clusterName, w.cluster.endlessWait)
 	w.standing(StallsSayWhy, clusterName, w.cluster.stallWithoutCause)
@@ -124,6 +129,9 @@ func (w *world) standing(promise Promise, subject string, complaint func() strin
 }
 
 func (w *world) noteCall(call engine.Call) {
+	if call.Name == restatemodel.TrimCall {
+		w.cluster.checkRecordsAreSafe("trims a log")
+	}
 	isScan := call.Name == restatemodel.ScanQuery
 	if w.ledger.silent && (call.Write || (isScan && !w.ledger.scansAllowed)) {
 		w.failf(Silent, "it sent %s to %s", call.Name, call.Server)

@@ -108,6 +108,13 @@ func drawStory(focus Focus, seed uint64) story {
 		kinds = slices.Concat(faultEvents(), nodeEvents(), clusterLifeEvents(), appEvents()[:2])
 		opening = []event{firstClusterCommit(d, 1, 2, 3, 3, 4)}
 	}
+	// Disasters keep a cluster from doing much else, so only every other story has them.
+	if focus == Clusters && seed%2 == 0 {
+		kinds = append(kinds, lossEvents()...)
+		if d.chance(0.8) {
+			opening = []event{firstReplicatedCommit(d)}
+		}
+	}
 	for _, index := range slices.Compact(slices.Clone(d.apps)) {
 		opening = append(opening, firstAppCommit(d, index)...)
 	}

@@ -20,8 +20,11 @@ const (
 // The states of a node's roles.
 const (
 	readWrite      = "read-write"
+	readOnly       = "read-only"
+	dataLoss       = "data-loss"
 	active         = "active"
 	metadataMember = "member"
+	standby        = "standby"
 )
 
 // Member is a node of a cluster.
@@ -33,6 +36,8 @@ type Member struct {
 	// Running is true while its process runs, and Since is when that last changed.
 	Running bool
 	Since   time.Time
+	// WipedAt is when its volume was emptied or deleted. Restate learns of that only when the node starts.
+	WipedAt time.Time
 
 	generation int
 }
@@ -105,17 +110,22 @@ func (c *Cluster) membersWhere(holds func(*Member) bool) []*Member {
 }
 
 func (c *Cluster) hasQuorum() bool {
-	voters, running := 0, 0
+	return c.HasQuorumOf(func(m *Member) bool { return m.Running })
+}
+
+// HasQuorumOf reports whether most members of the metadata cluster count.
+func (c *Cluster) HasQuorumOf(counts func(*Member) bool) bool {
+	voters, counted := 0, 0
 	for _, member := range c.Members {
 		if member.Metadata != metadataMember {
 			continue
 		}
 		voters++
-		if member.Running {
-			running++
+		if counts(member) {
+			counted++
 		}
 	}
-	return 2*running > voters
+	return 2*counted > voters
 }
 
 // Serves reports whether there is a quorum, and a leader for each partition.
@@ -126,6 +136,14 @@ func (c *Cluster) Serves() bool {
 
 // Holds says what the cluster would lose with a node, or gives "".
 func (c *Cluster) Holds(m *Member) string {
+	if data := c.HoldsData(m); data != "" || m.Metadata != metadataMember {
+		return data
+	}
+	return "a vote in the metadata cluster"
+}
+
+// HoldsData is Holds without the vote.
+func (c *Cluster) HoldsData(m *Member) string {
 	for partition := range c.logs {
 		if slices.ContainsFunc(c.logs[partition], func(s segment) bool { return slices.Contains(s.nodes, m) }) {
 			return "log records"
@@ -134,10 +152,13 @@ func (c *Cluster) Holds(m *Member) string {
 			return "a partition"
 		}
 	}
-	if m.Metadata == metadataMember {
-		return "a vote in the metadata cluster"
-	}
 	return ""
+}
+
+// IsCatchingUp reports whether a node has started, and its copies of partitions do not serve yet.
+func (c *Cluster) IsCatchingUp(m *Member) bool {
+	isItsOwn := func(r replica) bool { return r.node == m }
+	return m.Running && !m.CaughtUp() && slices.ContainsFunc(slices.Concat(c.replicas...), isItsOwn)
 }
 
 // schedule is what Restate does by itself: it places partitions, and lets logs grow onto new nodes.
@@ -145,7 +166,7 @@ func (c *Cluster) schedule() {
 	if !c.Serves() {
 		c.DownAt = time.Now()
 	}
-	if !c.hasQuorum() {
+	if !c.hasQuorum() || c.HasLostRecords() {
 		return
 	}
 	workers := c.membersWhere(func(m *Member) bool {
@@ -187,8 +208,8 @@ func (c *Cluster) place(partition int, workers []*Member) {
 func (c *Cluster) extend(log int) error {
 	next := segment{copies: c.copies}
 	next.nodes = c.membersWhere(func(m *Member) bool { return m.Storage == readWrite && m.Running })
-	if len(next.nodes) < int(c.copies) {
-		return errors.New("there are too few writable nodes")
+	if len(next.nodes) < int(c.copies) || c.HasLostRecords() {
+		return errors.New("there are too few writable nodes, or the log cannot be sealed")
 	}
 	if segments := c.logs[log]; len(segments) > 0 {
 		next.index = segments[len(segments)-1].index + 1
@@ -234,34 +255,4 @@ func (c *Cluster) survey() *restate.Survey {
 		}
 	}
 	return survey
-}
-
-// control runs a command of restatectl, with the checks that the real one makes.
-func (c *Cluster) control(args []string) error {
-	var node *Member
-	for _, member := range c.Members {
-		if slices.Contains(args, member.ID.String()) {
-			node = member
-		}
-	}
-	if node == nil || !c.hasQuorum() {
-		return errors.New("no such node, or no quorum")
-	}
-	switch state := args[len(args)-1]; {
-	case slices.Contains(args, "set-storage-state"):
-		others := c.membersWhere(func(m *Member) bool { return m.Storage == readWrite && m != node })
-		if state != readWrite && len(others) < int(c.copies) {
-			return errors.New("too few writable nodes would remain")
-		}
-		node.Storage = state
-	case slices.Contains(args, "set-worker-state"):
-		node.Worker = state
-	case slices.Contains(args, "add-node"):
-		node.Metadata = metadataMember
-	case node.Storage == readWrite || c.Holds(node) != "":
-		return errors.New("the node is in use")
-	default:
-		c.Members = c.membersWhere(func(m *Member) bool { return m != node })
-	}
-	return nil
 }

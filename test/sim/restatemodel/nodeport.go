@@ -17,6 +17,9 @@ import (
 // nodeTimeout stands for those of the real client.
 const nodeTimeout = 3 * time.Second
 
+// TrimCall is the name, in an engine.Call, of the request that snapshots a partition and trims its log.
+const TrimCall = "SnapshotAndTrim"
+
 var errNoQuorum = errors.New("the metadata cluster has no quorum")
 
 // nodePort is the operator's client of one node.
@@ -116,9 +119,8 @@ func (n nodePort) ExtendLog(ctx context.Context, log uint64) error {
 }
 
 func (n nodePort) SnapshotAndTrim(ctx context.Context, partition uint64) error {
-	return n.change(ctx, "SnapshotAndTrim", func(c *Cluster) error {
-		_, hasStore := variable(n.nodes.processes[n.pod].pod, "RESTATE_WORKER__SNAPSHOTS__DESTINATION")
-		if !hasStore {
+	return n.change(ctx, TrimCall, func(c *Cluster) error {
+		if !HasSnapshotStore(n.nodes.processes[n.pod].pod) {
 			return errors.New("there is no snapshot store")
 		}
 		segments := c.logs[partition]
@@ -131,7 +133,7 @@ func (n nodePort) RemoveMetadataMember(ctx context.Context, id restate.NodeID) e
 	return n.change(ctx, "RemoveMetadataMember", func(c *Cluster) error {
 		for _, member := range c.Members {
 			if member.ID == id {
-				member.Metadata = "standby"
+				member.Metadata = standby
 			}
 		}
 		return nil

@@ -44,6 +44,8 @@ type Nodes struct {
 
 	// processes are by pod name.
 	processes map[string]*process
+	// crashLoops are by the UID of their pod.
+	crashLoops map[types.UID]crashLoop
 }
 
 type process struct {
@@ -57,6 +59,7 @@ type process struct {
 func NewNodes(api *kubemodel.Server, namespace string, world World) *Nodes {
 	return &Nodes{
 		API: api, Namespace: namespace, World: world, Disks: map[types.UID]Disk{}, processes: map[string]*process{},
+		crashLoops: map[types.UID]crashLoop{},
 	}
 }
 
@@ -90,14 +93,18 @@ func (n *Nodes) Sync() {
 		if pod != nil && pod.UID == p.pod.UID && pod.DeletionTimestamp == nil && !n.Stopped.IsOpen() {
 			continue
 		}
-		if p.Member != nil {
-			p.Member.Running, p.Member.Since = false, time.Now()
-		}
-		delete(n.processes, name)
+		n.stop(name)
 	}
 	if cluster := n.Cluster(); cluster != nil {
 		cluster.schedule()
 	}
+}
+
+func (n *Nodes) stop(name string) {
+	if member := n.processes[name].Member; member != nil {
+		member.Running, member.Since = false, time.Now()
+	}
+	delete(n.processes, name)
 }
 
 // Run starts the node of a pod if it can, and says how it is doing.
@@ -106,7 +113,7 @@ func (n *Nodes) Run(pod *corev1.Pod) kubemodel.State {
 	if !n.API.Reached(n.Stopped.End()) || claim == nil {
 		return kubemodel.Unready
 	}
-	if _, broken := variable(pod, BrokenSetting); broken {
+	if _, broken := variable(pod, BrokenSetting); broken || !n.API.Reached(n.crashLoops[pod.UID].startAt) {
 		return kubemodel.Crashing
 	}
 	p := n.processes[pod.Name]
@@ -133,7 +140,8 @@ func (n *Nodes) join(p *process) bool {
 		return false
 	case written:
 		n.start(p, disk)
-	case peers != nil && peers.Member(p.pod.Name) != nil:
+	case peers != nil && peers.hasQuorum() && peers.Member(p.pod.Name) != nil:
+		n.startWithoutData(p, peers.Member(p.pod.Name))
 		return false
 	case peers != nil && peers.hasQuorum():
 		n.start(p, Disk{Cluster: peers, Member: peers.join(p.pod.Name)})
@@ -182,19 +190,10 @@ func (n *Nodes) start(p *process, disk Disk) {
 	n.API.SyncIn(time.Second)
 }
 
-// RunControl runs the restatectl of a Job's pod, which calls the first node.
-func (n *Nodes) RunControl(pod *corev1.Pod) kubemodel.State {
-	first, args := n.processes[firstNode], pod.Spec.Containers[0].Args
-	from := kubemodel.Peer{Namespace: n.Namespace, Labels: pod.Labels}
-	if n.JobsFail.IsOpen() || first == nil || first.Cluster == nil || !n.API.Admits(first.pod, v1.NodePort, from) {
-		return kubemodel.Failed
-	}
-	err := first.Cluster.control(args)
-	n.API.Engine.Logf("    restatectl %s -> %v", strings.Join(args[2:], " "), err)
-	if err != nil {
-		return kubemodel.Failed
-	}
-	return kubemodel.Succeeded
+// HasSnapshotStore reports whether a pod's node can write snapshots of partitions.
+func HasSnapshotStore(pod *corev1.Pod) bool {
+	_, hasStore := variable(pod, "RESTATE_WORKER__SNAPSHOTS__DESTINATION")
+	return hasStore
 }
 
 func variable(pod *corev1.Pod, name string) (value string, set bool) {
