@@ -43,7 +43,7 @@ linters:
           deny:
             - {pkg: github.com/restate-gitops/restate-operator/test, desc: it is for tests}
         decisions:
-          files: ["${config-path}/internal/{cloudenv,cluster,deployment}/**", "!$test"]
+          files: ["${config-path}/internal/{backup,cloudenv,cluster,deployment}/**", "!$test"]
           deny:
             - {pkg: context, desc: a decision or a builder waits for nothing}
             - {pkg: net/http, desc: a decision or a builder makes no request}

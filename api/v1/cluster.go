@@ -56,7 +56,7 @@ type RestateClusterSpec struct {
 	// The pods that run Restate. A change of anything but replicas restarts them.
 	Compute Compute `json:"compute"`
 
-	// The containers that the operator runs itself: its Jobs, and the init container that joins trusted CAs.
+	// The containers that the operator runs itself: its Jobs, and the init containers for trusted CAs and zones.
 	// +nullable
 	Helpers Helpers `json:"helpers,omitempty,omitzero"`
 

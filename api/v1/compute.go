@@ -100,7 +100,8 @@ type Compute struct {
 
 // Helpers fits the operator's own containers to a namespace that has a quota, a mesh or other policies.
 type Helpers struct {
-	// CPU and memory of each of these containers. With security.trustedCaCerts, a change restarts the nodes.
+	// CPU and memory of each of these containers. With security.trustedCaCerts or cluster.zones, a change restarts
+	// the nodes.
 	// +nullable
 	Resources corev1.ResourceRequirements `json:"resources,omitempty,omitzero"`
 

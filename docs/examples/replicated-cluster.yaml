@@ -5,10 +5,16 @@ metadata:
 spec:
   cluster:
     replication: 2
+    zones:
+      replication: 2
     snapshots:
       destination: s3://example-bucket/prod
       region: eu-west-1
       credentialsSecret: snapshots
+  backups:
+    schedule: "0 3 * * *"
+    # All nodes are stopped until their snapshots are cut.
+    maxDowntime: 2m
   compute:
     image: docker.restate.dev/restatedev/restate:1.8
     replicas: 3
@@ -26,12 +32,6 @@ spec:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
         whenUnsatisfiable: DoNotSchedule
-        labelSelector:
-          matchLabels:
-            app.kubernetes.io/name: restate
-      - topologyKey: topology.kubernetes.io/zone
-        maxSkew: 1
-        whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels:
             app.kubernetes.io/name: restate

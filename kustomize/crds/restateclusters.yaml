@@ -4110,7 +4110,7 @@ spec:
                 type: string
               helpers:
                 description: 'The containers that the operator runs itself: its Jobs,
-                  and the init container that joins trusted CAs.'
+                  and the init containers for trusted CAs and zones.'
                 nullable: true
                 properties:
                   annotations:
@@ -4128,8 +4128,9 @@ spec:
                     nullable: true
                     type: object
                   resources:
-                    description: CPU and memory of each of these containers. With
-                      security.trustedCaCerts, a change restarts the nodes.
+                    description: |-
+                      CPU and memory of each of these containers. With security.trustedCaCerts or cluster.zones, a change restarts
+                      the nodes.
                     nullable: true
                     properties:
                       claims:

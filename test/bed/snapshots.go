@@ -37,6 +37,9 @@ const (
 // snapshotRetries is how often that which waits or has failed is tried again.
 const snapshotRetries = 500 * time.Millisecond
 
+// SnapshotCRDs is the folder of the real CRDs of volume snapshots, which Bed.StartSnapshots needs.
+func SnapshotCRDs() string { return Path(".tools", "crds", "snapshots") }
+
 // StartSnapshots creates a default VolumeSnapshotClass, and stands in for the snapshot controller and a CSI driver
 // until ctx ends. The bed must have been started with the CRDs of volume snapshots.
 func (b *Bed) StartSnapshots(ctx context.Context) error {

@@ -15,9 +15,6 @@ import (
 // KnativeCRDs is the folder of Knative's real CRDs.
 func KnativeCRDs() string { return bed.Path(".tools", "crds", "knative") }
 
-// SnapshotCRDs is the folder of the real CRDs of volume snapshots, which Bed.StartSnapshots needs.
-func SnapshotCRDs() string { return bed.Path(".tools", "crds", "snapshots") }
-
 // InstallStandInCRD installs a kind without a schema, whose real CRD is not to be had.
 // It refuses any change of spec.resourceRef, as Config Connector does.
 func InstallStandInCRD(ctx context.Context, kind schema.GroupVersionKind, plural string) error {

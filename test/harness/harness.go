@@ -59,6 +59,9 @@ func Main(m *testing.M, crds []string, setUp func(context.Context) error) {
 	})
 }
 
+// IsLong reports whether -long is given.
+func IsLong() bool { return *long }
+
 // OnlyLong skips a test unless -long is given.
 func OnlyLong(t *testing.T) {
 	t.Helper()

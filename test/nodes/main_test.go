@@ -26,8 +26,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	Main(m, []string{bed.Path("crd")}, func(ctx context.Context) error {
-		return errors.Join(Bed.InstallRBAC(ctx), StartGovernance(ctx), startOperator(ctx))
+	Main(m, []string{bed.Path("crd"), bed.SnapshotCRDs()}, func(ctx context.Context) error {
+		return errors.Join(Bed.InstallRBAC(ctx), StartGovernance(ctx), Bed.StartSnapshots(ctx), startOperator(ctx))
 	})
 }
 
@@ -42,11 +42,13 @@ func startOperator(ctx context.Context) (err error) {
 type cluster struct {
 	*Cluster
 	patches []string
+	// folder is where its runbooks are run.
+	folder string
 }
 
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
-	return &cluster{Cluster: New(t).Cluster()}
+	return &cluster{Cluster: New(t).Cluster(), folder: t.TempDir()}
 }
 
 func (c *cluster) crashOperator() {

@@ -29,6 +29,7 @@ func NeedsPods(seen Observed) bool {
 // DescribePods returns what Kubernetes says of the nodes. It needs no pods if the StatefulSet is settled.
 func DescribePods(seen Observed) nodes.Cluster {
 	live, cluster := seen.StatefulSet, nodes.Cluster{Namespace: seen.Cluster.Name, Reported: seen.reported()}
+	cluster.IsDrill = seen.Cluster.Spec.IsDrill()
 	if builder := seen.Builder(); builder.ClientSecretName() != "" {
 		cluster.CertifiedName = builder.CertifiedName(nodes.Name(0))
 	}

@@ -52,6 +52,9 @@ type Cluster struct {
 	Reported string
 	// CertifiedName is the name that the first node's certificate must have, or "" if the port has no TLS.
 	CertifiedName string
+	// IsDrill is true for an isolated restore. It has no snapshot store, so a copy of a partition that was behind a
+	// trimmed log can never catch up. It is whole once each partition has a leader.
+	IsDrill bool
 	// Pods are by ordinal.
 	Pods []Pod
 	// Stopping names the pods that still exist beyond the StatefulSet's count.
@@ -98,7 +101,7 @@ func (c Cluster) joinsMetadata(member *restate.Member, health *restate.Health) b
 
 func (c Cluster) lagging(member *restate.Member) []restate.Replica {
 	return slices.DeleteFunc(slices.Clone(c.Survey.Replicas), func(r restate.Replica) bool {
-		return r.Node != member.ID || (r.Active && r.Incarnation == member.Incarnation)
+		return c.IsDrill || r.Node != member.ID || (r.Active && r.Incarnation == member.Incarnation)
 	})
 }
 

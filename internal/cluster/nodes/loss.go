@@ -99,7 +99,10 @@ func (c Cluster) checkOthers(leaving *restate.Member) string {
 	able := slices.DeleteFunc(slices.Clone(others), func(m restate.Member) bool { return !takesCopies(m) })
 
 	remedy := "Raise spec.compute.replicas"
-	away := c.membersWhere(func(m restate.Member) bool { return m.ID != leaving.ID && !hasData(m) })
+	// A node that has lost its data too would bring nothing back.
+	away := c.membersWhere(func(m restate.Member) bool {
+		return m.ID != leaving.ID && m.State != alive && m.Storage != dataLoss
+	})
 	if len(away) > 0 {
 		remedy = "Bring back " + away[0].Name
 	}

@@ -32,7 +32,7 @@ func inZones(copies restate.Replication) string {
 func replicate(s State) Action {
 	wanted := WantedReplication(s.Spec)
 	switch {
-	case wanted.Nodes == 0, CheckSizes(s.Spec, s.Wanted, s.Partitions().Total).Blocks():
+	case wanted.Nodes == 0, s.IsDrill, CheckSizes(s.Spec, s.Wanted, s.Partitions().Total).Blocks():
 		return Action{}
 	case s.Survey == nil && s.Unreachable():
 		return wait(result.Wait(meta.NodePortUnreachable,

@@ -101,6 +101,10 @@ func TestDrain(t *testing.T) {
 			[]OldVersion{old("a", retired), old("b", provenIdle, removableIn(-time.Second)), old("c", retired), old("d", retired, provenIdle)}, nil,
 			"a leave Retired History; b stop Retired scan -1s; c leave Retired scan; d remove Retired",
 		},
+		"a backup keeps one beyond the history": {
+			[]OldVersion{old("a", retired), old("b", retired, provenIdle, func(v *OldVersion, _ *Registration) { v.Backup = "nightly" })}, nil,
+			"a leave Retired History; b leave Retired Backup",
+		},
 		"busy versions take no place in the history": {
 			[]OldVersion{old("a", pinned), old("b", retired)}, nil, "a run Draining Invocations scan; b leave Retired History",
 		},

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/test/bed"
 )
 
@@ -46,8 +47,10 @@ type demo struct {
 func (d *demo) setUp() {
 	var err error
 	heading("Start etcd, the API server, the controller manager and the operator")
-	d.bed, err = bed.Start(d.ctx, bed.Path("crd"))
+	d.bed, err = bed.Start(d.ctx, bed.Path("crd"), bed.SnapshotCRDs())
 	d.must(err)
+	d.must(d.bed.StartSnapshots(d.ctx))
+	d.must(d.bed.AddZones(d.ctx, "a", "b", "c"))
 	d.must(d.bed.InstallRBAC(d.ctx, "remote-operators"))
 	d.operator, err = d.bed.StartOperator(d.ctx, bed.OperatorOptions{Args: []string{"--remote-operators"}})
 	d.must(err)
