@@ -189,6 +189,9 @@ func (w *world) writeOff(v version) {
 	for _, backup := range w.backups {
 		schemas = append(schemas, backup.Schema)
 	}
+	for _, snapshot := range w.storage.stored {
+		schemas = append(schemas, snapshot.Schema())
+	}
 	for _, deployment := range slices.Concat(schemas...) {
 		if w.versionAt(deployment.URL) == v {
 			w.ledger.writtenOff[deployment.ID] = true

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -68,7 +66,7 @@ func (w *world) heal() {
 		if stored := w.cluster.stored(); stored == nil || !w.cluster.isReady() {
 			return "the cluster is not Ready. " + w.cluster.verdict()
 		}
-		return ""
+		return w.unfinishedBackup()
 	})
 
 	w.ledger.lastEvent = time.Now()
@@ -99,11 +97,15 @@ func (c *clusterRepo) heal() {
 	patches := []string{
 		fmt.Sprintf("metadata: {annotations: {%s: null}}", meta.ReconcileAnnotation),
 		setting("spec.compute", fmt.Sprintf("{image: %q, env: null}", goodRestate)),
-		setting("spec.cluster", fmt.Sprintf("{snapshots: %s, scaleDown: null}", snapshots)),
+		setting("spec.cluster.scaleDown", "null"),
 		setting("spec.security", "{restartOnTrustedCaChange: null}"),
 		setting("spec.storage.deletionPolicy", "Retain"),
 	}
+	if c.wanted().Spec.Cluster.Snapshots == nil {
+		patches = append(patches, setting("spec.cluster.snapshots", snapshots))
+	}
 	c.commit(patches...)
+	c.putOffSchedule()
 	// The CRD refuses this once a volume is bound, and then no mistake has been made with the class.
 	c.commit(setting("spec.storage.storageClassName", "null"))
 	if strings.Contains(string(c.manifest), brokenConfig) {
@@ -134,6 +136,7 @@ var advisedName = regexp.MustCompile(`Set spec.clusterName to ("\w+")`)
 func (c *clusterRepo) followAdvice() {
 	c.commit()
 	c.followAdviceOnLoss()
+	c.followAdviceOnRestore()
 	if strings.Contains(c.verdict(), "Restate 1.10.0 has written the data") {
 		c.commit(setting("spec.cluster.skipVersionCheck", "true"))
 	}
@@ -203,7 +206,7 @@ func (w *world) unfinishedWork() string {
 // notDrained complains of an old version that has neither retired nor a service of its own.
 func (a *app) notDrained() string {
 	d := a.stored()
-	lasting := []meta.Reason{meta.HeldByHistory, meta.HeldByDroppedRoutes}
+	lasting := []meta.Reason{meta.HeldByHistory, meta.HeldByBackup, meta.HeldByDroppedRoutes}
 	if slices.ContainsFunc(d.Status.Versions, func(v v1beta1.VersionStatus) bool { return v.HeldBy == meta.HeldByDroppedRoutes }) {
 		// In a former Restate, another version may be what keeps the calls from that one.
 		lasting = append(lasting, meta.HeldByOlderVersions)
@@ -248,9 +251,10 @@ func (w *world) deleteEverything() {
 	givenUp := maps.Clone(w.ledger.writtenOff)
 	w.await(NoLeaks, func() {}, func() string { return w.leftovers(givenUp) })
 	w.cluster.delete()
+	w.deleteBackups()
 	w.await(NoLeaks, func() {}, func() string {
 		for _, object := range w.api.All(clusterName) {
-			if _, isVolume := object.(*corev1.PersistentVolumeClaim); !isVolume {
+			if kind := kindOf(object); kind != "PersistentVolumeClaim" && kind != "VolumeSnapshot" {
 				return nameOf(object) + " is still there"
 			}
 		}

@@ -74,8 +74,13 @@ func (c *clusterRepo) restartForSnapshotStore() {
 	}
 }
 
-// startAfresh gives up the volumes. The next commit makes the cluster anew.
+// startAfresh gives up the volumes. The next commit makes the cluster anew, from a backup if there is one.
 func (c *clusterRepo) startAfresh() {
 	c.engine.Logf("ENDING the data is given up")
+	if from := c.newestBackup(); from != nil {
+		c.restoreFrom(from)
+		return
+	}
 	c.deleteWithData()
+	c.manifest = c.manifest.merged(setting("spec.restore", "null"))
 }

@@ -61,6 +61,7 @@ func (w *world) windows() []*engine.Window {
 	all := []*engine.Window{
 		&w.faults.callsFail, &w.faults.repliesLost, &w.api.WatchLag,
 		&w.nodes.SurveysFail, &w.nodes.PortBlocked, &w.nodes.JobsFail, &w.nodes.Stopped,
+		&w.snapshotter.Slow, &w.snapshotter.Fails,
 	}
 	for _, server := range w.restates() {
 		all = append(all, &server.Away, &server.Hangs, &server.Lags, &server.Blank)

@@ -86,7 +86,8 @@ func (w *world) restoreObjects(namespace, kind string, others ...client.Object) 
 	w.ledger.restoring = true
 	defer func() { w.ledger.restoring = false }()
 	for _, object := range objects {
-		if kind != "" && kindOf(object) != kind {
+		// A VolumeSnapshot that was made again would be a request for a new snapshot.
+		if (kind != "" && kindOf(object) != kind) || kindOf(object) == "VolumeSnapshot" {
 			continue
 		}
 		w.api.Erase(object)

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/controllers/backup"
 	"github.com/restate-gitops/restate-operator/controllers/cluster"
 	"github.com/restate-gitops/restate-operator/controllers/deployment"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
@@ -65,6 +66,7 @@ func (w *world) startOperator() {
 	}
 	go run(func() error { return process.Events.Start(ctx) })
 	go run(func() error { return cluster.Start(ctx, process, clusters) })
+	go run(func() error { return backup.Start(ctx, process) })
 	go run(func() error { return deployment.Start(ctx, process, deployments) })
 }
 

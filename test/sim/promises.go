@@ -25,6 +25,10 @@ const (
 	ReplacesSafely Promise = "a node is replaced only when that is allowed, alone, and while the others have all data"
 	HoldsEvictions Promise = "no eviction is allowed while a node is away or catching up"
 
+	BackupsAreWhole Promise = "the snapshots of several nodes are cut while none runs"
+	StopsBriefly    Promise = "nodes that a backup stops start within its maxDowntime, on the template that they had"
+	KeepsBackups    Promise = "what a restore needs stays until its backup is given up"
+
 	ReadyIsTrue    Promise = "Ready means that this commit serves"
 	ServingIsReady Promise = "trouble with an old version is not the verdict on the commit"
 
@@ -71,6 +75,13 @@ type ledger struct {
 	// notesMayBeLost is true once the operator may have missed Restate's reply to a registration.
 	notesMayBeLost bool
 
+	// outage is nil unless a backup has the nodes stopped.
+	outage *outage
+	// backupDeletedAt is when a person last deleted a backup that had snapshots.
+	backupDeletedAt time.Time
+	// restored is the cluster that the last restore of volumes has brought back.
+	restored *restatemodel.Cluster
+
 	// silent is true while any write or scan breaks a promise, and scansAllowed excepts the scans.
 	silent, scansAllowed bool
 	// reconciles counts those of each object since countedSince.
@@ -106,6 +117,7 @@ func (w *world) checkPromises() {
 		w.standing(StallsSayWhy, a.name, a.stallWithoutCause)
 		w.standing(NoLeaks, a.name, a.endlessBackgroundDrain)
 	}
+	w.checkDowntime()
 	w.standing(ReadyIsTrue, clusterName, w.cluster.readyWithoutBeingWhole)
 	w.standing(ReadyIsTrue, "evictions", w.cluster.readyWithoutEvictions)
 	w.standing(HoldsEvictions, clusterName, w.cluster.evictionWhileNodeIsMissed)

@@ -110,10 +110,10 @@ func drawStory(focus Focus, seed uint64) story {
 	}
 	// Disasters keep a cluster from doing much else, so only every other story has them.
 	if focus == Clusters && seed%2 == 0 {
-		kinds = append(kinds, lossEvents()...)
 		if d.chance(0.8) {
 			opening = []event{firstReplicatedCommit(d)}
 		}
+		kinds = append(kinds, pick(d, lossEvents(), backupEvents(), slices.Concat(lossEvents(), backupEvents()))...)
 	}
 	for _, index := range slices.Compact(slices.Clone(d.apps)) {
 		opening = append(opening, firstAppCommit(d, index)...)

@@ -36,6 +36,9 @@ type world struct {
 	// nodes run the RestateCluster. external is a Restate at a URL, and cloud one in Restate Cloud.
 	nodes           *restatemodel.Nodes
 	external, cloud *restatemodel.Server
+	// snapshotter cuts snapshots of the nodes' volumes into storage.
+	snapshotter *kubemodel.Snapshotter
+	storage     *storage
 	// backups are by the name of their Restate.
 	backups map[string]restatemodel.Data
 	// restoredAt is when the last restore of a Restate is over.
@@ -65,6 +68,8 @@ func newWorld(seed uint64, trace func(string)) *world {
 	w.cloud = &restatemodel.Server{Name: cloudName, Engine: e, World: w}
 	w.nodes = restatemodel.NewNodes(w.api, clusterName, w)
 	w.nodes.OnProvision = w.checkProvisioning
+	w.storage = &storage{world: w, stored: map[string]*storedSnapshot{}}
+	w.snapshotter = kubemodel.NewSnapshotter(w.api, w.storage)
 	w.apps = []*app{newApp(w, "a", "shop", "Cart"), newApp(w, "b", "team", "Mail")}
 	w.cluster = newClusterRepo(w)
 
@@ -72,7 +77,7 @@ func newWorld(seed uint64, trace func(string)) *world {
 	api.Admit, api.OnChange = w.admit, w.onChange
 	api.Controllers = append(api.Controllers,
 		api.SyncReplicaSets, api.SyncStatefulSets, api.SyncJobs, api.SyncKnative, api.SyncCloudIdentities,
-		w.nodes.Sync, kubemodel.NewNode(api, w.runContainer).Sync)
+		w.nodes.Sync, w.snapshotter.Sync, kubemodel.NewNode(api, w.runContainer).Sync)
 	w.createCloudEnvironment()
 
 	e.Every(2*time.Second, "restate", w.stepRestates)
@@ -198,6 +203,7 @@ func (w *world) onChange(change kubemodel.Change) {
 	w.noteBackgroundDeletion(change)
 	w.checkVersionChange(change)
 	w.checkClusterChange(change)
+	w.checkBackupChange(change)
 	w.checkStatusChange(change)
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -62,7 +63,9 @@ func (c *Client) send(
 
 // Get reads an object.
 func (c *Client) Get(ctx context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
-	object.SetNamespace(key.Namespace)
+	if !slices.Contains(clusterScoped, scheme.KindOf(object).Kind) {
+		object.SetNamespace(key.Namespace)
+	}
 	object.SetName(key.Name)
 	return c.send(ctx, "get", false, object, func() (client.Object, error) {
 		if stored := c.Server.Current(object); stored != nil {

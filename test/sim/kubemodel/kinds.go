@@ -17,7 +17,10 @@ import (
 )
 
 var (
-	clusterScoped = []string{"Namespace", "RestateCluster", "RestateCloudEnvironment", "RemoteOperator"}
+	clusterScoped = []string{
+		"Namespace", "Node", "RestateCluster", "RestateCloudEnvironment", "RemoteOperator", "RestateBackup",
+		"VolumeSnapshotContent",
+	}
 	// withoutGeneration are the kinds whose metadata.generation stays 0.
 	withoutGeneration = []string{
 		"ConfigMap", "Event", "HorizontalPodAutoscaler", "Namespace", "PersistentVolumeClaim", "Pod", "Secret", "Service",

@@ -76,7 +76,7 @@ func (n *Node) Sync() {
 // provision gives a claim the volume that it asks for, or grows that.
 func (n *Node) provision(claim *corev1.PersistentVolumeClaim) {
 	status := corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: claim.Spec.Resources.Requests}
-	if ptr.Deref(claim.Spec.StorageClassName, "") == MissingClass {
+	if ptr.Deref(claim.Spec.StorageClassName, "") == MissingClass || awaitsSnapshot(claim) {
 		status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
 	}
 	if !equality.Semantic.DeepEqual(claim.Status, status) {

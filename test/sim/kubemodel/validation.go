@@ -3,6 +3,7 @@ package kubemodel
 import (
 	"cmp"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 const (
 	podFinalizer       = "model/grace-period"
 	claimFinalizer     = "kubernetes.io/pvc-protection"
+	snapshotFinalizer  = "model/snapshot-protection"
 	namespaceFinalizer = "model/namespace-content"
 )
 
@@ -49,6 +51,8 @@ func setDefaults(object client.Object) {
 		object.Finalizers = []string{podFinalizer}
 	case *corev1.PersistentVolumeClaim:
 		object.Finalizers = []string{claimFinalizer}
+	case *snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent:
+		object.SetFinalizers([]string{snapshotFinalizer})
 	case *corev1.Namespace:
 		object.Finalizers = []string{namespaceFinalizer}
 	case interface{ CommonStatus() *meta.Status }:

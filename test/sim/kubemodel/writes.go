@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -153,14 +154,14 @@ func (s *Server) write(r request, stored, object client.Object) (client.Object, 
 	return object, nil
 }
 
-// track gives a request's manager the fields that it changes. Nothing applies the operator's own kinds,
-// so they are spared the cost.
+// track gives a request's manager the fields that it changes. Nothing applies the operator's own kinds
+// or snapshots, so they are spared the cost.
 func (r request) track(before, after client.Object) client.Object {
 	kind := scheme.KindOf(after)
 	if kind.Kind == recordKind {
 		after.SetManagedFields(nil)
 	}
-	if isOwnKind(kind) {
+	if isOwnKind(kind) || kind.Group == snapshotv1.GroupName {
 		return after
 	}
 	after.GetObjectKind().SetGroupVersionKind(kind)

@@ -74,7 +74,8 @@ type Cluster struct {
 	DownAt time.Time
 
 	copies int32
-	// replicas and logs are by partition.
+	// archived, replicas and logs are by partition. archived counts the snapshots in the store.
+	archived []uint64
 	replicas [][]replica
 	logs     [][]segment
 	lastID   restate.NodeID
@@ -83,6 +84,7 @@ type Cluster struct {
 func newCluster(server *Server, partitions, copies int32) *Cluster {
 	c := &Cluster{
 		Server: server, copies: copies, replicas: make([][]replica, partitions), logs: make([][]segment, partitions),
+		archived: make([]uint64, partitions),
 	}
 	server.cluster = c
 	return c
@@ -238,7 +240,7 @@ func (c *Cluster) survey() *restate.Survey {
 		for i, r := range replicas {
 			survey.Replicas = append(survey.Replicas, restate.Replica{
 				Partition: uint64(partition), Node: r.node.ID, Current: r.current(), Incarnation: r.node.incarnation(),
-				Active: r.active(), Leader: i == leader && c.hasQuorum(),
+				Active: r.active(), Leader: i == leader && c.hasQuorum(), Archived: c.archived[partition],
 			})
 		}
 	}

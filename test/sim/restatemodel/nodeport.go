@@ -123,6 +123,7 @@ func (n nodePort) SnapshotAndTrim(ctx context.Context, partition uint64) error {
 		if !HasSnapshotStore(n.nodes.processes[n.pod].pod) {
 			return errors.New("there is no snapshot store")
 		}
+		c.archived[partition]++
 		segments := c.logs[partition]
 		c.logs[partition] = segments[len(segments)-1:]
 		return nil

@@ -46,6 +46,7 @@ type Nodes struct {
 	processes map[string]*process
 	// crashLoops are by the UID of their pod.
 	crashLoops map[types.UID]crashLoop
+	starts     int
 }
 
 type process struct {
@@ -183,6 +184,7 @@ func (n *Nodes) found(p *process, partitions, copies int32) {
 func (n *Nodes) start(p *process, disk Disk) {
 	p.Disk, n.Disks[p.volume] = disk, disk
 	member := disk.Member
+	n.starts++
 	member.generation++
 	member.Running, member.Since = true, time.Now()
 	_, member.Version, _ = strings.Cut(p.pod.Spec.Containers[0].Image, ":")
