@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -72,4 +73,80 @@ func TestWaitsOfANewClusterSayWhatTheyAreFor(t *testing.T) {
 		s.ExpectSaid(meta.ProvisioningPodNotRunning, "restate-0")
 		s.ExpectSaid(meta.ProvisioningFailed, "NetworkPolicies let the operator reach that port")
 	})
+}
+
+func TestNodesAreReplacedAlthoughTheOperatorDiesAfterEachWrite(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.Cluster.Commit(threeNodes, "spec: {cluster: {zones: {replication: 2}}}")
+		s.Cluster.Await(meta.Reconciled)
+		s.ExpectSaid(meta.ZoneLossTolerated, "any one zone")
+		for ordinal, replace := range []func(int32){s.Cluster.WipeDisk, s.Cluster.AskToReplace} {
+			name := fmt.Sprint("restate-", ordinal)
+			old := s.Cluster.Restate().Member(name)
+			s.CrashAfterEachWrite(func() {
+				replace(int32(ordinal))
+				s.Cluster.Await(meta.ReplacingNode)
+				s.Cluster.Await(meta.Reconciled)
+			})
+			if successor := s.Cluster.Restate().Member(name); successor == old || successor.Zone != old.Zone {
+				s.Errorf("%s was %+v, and is %+v", name, old, successor)
+			}
+		}
+
+		s.Cluster.WipeDisk(1)
+		s.Cluster.WipeDisk(2)
+		s.Cluster.Await(meta.QuorumLost)
+		s.ExpectSaid(meta.QuorumLost, "2 of 3 nodes are empty: restate-1, restate-2")
+	})
+}
+
+func TestABackupThatTakesTooLongFailsAndItsNodesStartBeforeTheyRoll(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.Cluster.Commit(threeNodes)
+		s.Cluster.Await(meta.Reconciled)
+		s.Cluster.BackUp("unbounded").Await(meta.BackupRefused)
+
+		s.HoldSnapshots(time.Hour)
+		slow := s.Cluster.BackUp("slow", "spec: {maxDowntime: 1m}")
+		s.Cluster.Await(meta.BackingUp)
+		s.Cluster.Commit("spec: {compute: {image: 'restate:1.8.2'}}")
+		slow.Await(meta.BackupFailed)
+		s.Cluster.Await(meta.Reconciled)
+	})
+}
+
+func TestARestoreBringsARetiredVersionBackAlthoughTheOperatorDiesAfterEachWrite(t *testing.T) {
+	for name, size := range map[string]string{"one node": "spec: {cluster: {replication: 1}}", "three nodes": threeNodes} {
+		t.Run(name, func(t *testing.T) {
+			sim.Play(t, func(s *sim.Scene) {
+				s.Cluster.Commit(size)
+				s.A.Commit("spec: {revisionHistoryLimit: 0, restate: {register: {url: null, cluster: restate}}}")
+				s.A.Await(meta.Deployed)
+				pinned := s.A.Records()[0].Name
+				s.A.Hold()
+				backup := s.Cluster.BackUp("nightly", "spec: {maxDowntime: 5m}")
+				backup.Await(meta.BackupCompleted)
+
+				s.A.CommitImage("app:2")
+				s.A.Await(meta.Deployed)
+				s.A.Release()
+				s.Wait(2 * time.Minute)
+				if s.A.Serves(pinned) {
+					s.Fatalf("%s has not retired", pinned)
+				}
+
+				s.CrashAfterEachWrite(func() {
+					s.Cluster.DeleteAndRestore(backup)
+					s.Cluster.Await(meta.Reconciled)
+				})
+				s.Wait(2 * time.Minute)
+				restored := s.Cluster.Restate()
+				if len(restored.Unfinished()) != 1 || !s.A.Serves(pinned) || !restored.IsArchived() {
+					s.Errorf("%s serves: %t, the new store is seeded: %t, and the invocations are %+v",
+						pinned, s.A.Serves(pinned), restored.IsArchived(), restored.Invocations)
+				}
+				s.A.Await(meta.Deployed)
+			})
+		})
+	}
 }

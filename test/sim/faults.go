@@ -24,7 +24,9 @@ type faults struct {
 	callsFail, repliesLost engine.Window
 	// writesUntilCrash, if positive, counts down to the write whose reply the operator does not live to see.
 	writesUntilCrash int
-	operatorStarted  time.Time
+	// crashesAtEachWrite ends each operator at its first write that changes something.
+	crashesAtEachWrite bool
+	operatorStarted    time.Time
 
 	// refusedImages are those that an admission policy refuses.
 	refusedImages []string
@@ -40,10 +42,12 @@ func (w *world) intercept(call engine.Call) engine.Fault {
 	if strings.HasPrefix(call.Name, "watch") {
 		return engine.NoFault
 	}
+	if call.Write && f.crashesAtEachWrite && call.Server != kubemodel.Name {
+		w.crashBeforeReply()
+	}
 	if call.Write && f.writesUntilCrash > 0 {
 		if f.writesUntilCrash--; f.writesUntilCrash == 0 {
-			dying := w.operator
-			w.engine.After(0, "crash", func() { w.crash(dying, restartDelay) })
+			w.crashBeforeReply()
 		}
 	}
 	switch {
@@ -54,6 +58,11 @@ func (w *world) intercept(call engine.Call) engine.Fault {
 		return engine.LoseReply
 	}
 	return engine.NoFault
+}
+
+func (w *world) crashBeforeReply() {
+	dying := w.operator
+	w.engine.After(0, "crash", func() { w.crash(dying, restartDelay) })
 }
 
 // windows returns all passing faults.

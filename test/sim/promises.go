@@ -119,6 +119,7 @@ func (w *world) checkPromises() {
 	}
 	w.checkDowntime()
 	w.standing(ReadyIsTrue, clusterName, w.cluster.readyWithoutBeingWhole)
+	w.standing(ReadyIsTrue, "zones", w.cluster.readyWithoutZones)
 	w.standing(ReadyIsTrue, "evictions", w.cluster.readyWithoutEvictions)
 	w.standing(HoldsEvictions, clusterName, w.cluster.evictionWhileNodeIsMissed)
 	w.standing(ReportsEach, clusterName, w.cluster.staleStatus)

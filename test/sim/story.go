@@ -114,6 +114,7 @@ func drawStory(focus Focus, seed uint64) story {
 			opening = []event{firstReplicatedCommit(d)}
 		}
 		kinds = append(kinds, pick(d, lossEvents(), backupEvents(), slices.Concat(lossEvents(), backupEvents()))...)
+		kinds = append(kinds, zoneEvents()...)
 	}
 	for _, index := range slices.Compact(slices.Clone(d.apps)) {
 		opening = append(opening, firstAppCommit(d, index)...)

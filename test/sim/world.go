@@ -77,7 +77,7 @@ func newWorld(seed uint64, trace func(string)) *world {
 	api.Admit, api.OnChange = w.admit, w.onChange
 	api.Controllers = append(api.Controllers,
 		api.SyncReplicaSets, api.SyncStatefulSets, api.SyncJobs, api.SyncKnative, api.SyncCloudIdentities,
-		w.nodes.Sync, w.snapshotter.Sync, kubemodel.NewNode(api, w.runContainer).Sync)
+		w.nodes.Sync, w.snapshotter.Sync, w.scheduleOverZones, kubemodel.NewNode(api, w.runContainer).Sync)
 	w.createCloudEnvironment()
 
 	e.Every(2*time.Second, "restate", w.stepRestates)
@@ -197,6 +197,9 @@ func (w *world) Reach(url string) (restatemodel.Code, bool) {
 func (w *world) onChange(change kubemodel.Change) {
 	if w.engine.Trace != nil {
 		w.traceChange(change)
+	}
+	if w.faults.crashesAtEachWrite && change.Actor == kubemodel.Operator {
+		w.crashBeforeReply()
 	}
 	w.notePodReady(change)
 	w.noteConditions(change)

@@ -106,6 +106,9 @@ func (n *Node) runPod(pod *corev1.Pod) {
 	if pod.Status.Phase != corev1.PodRunning {
 		waiting = n.Server.WhyNotStarting(pod.Namespace, pod.Spec)
 	}
+	if waiting == "" && awaitsAnnotation(pod) {
+		waiting = "PodInitializing"
+	}
 	if waiting == "" {
 		phase, state = corev1.PodRunning, n.Run(pod)
 	}
@@ -136,6 +139,13 @@ func (n *Node) runPod(pod *corev1.Pod) {
 		pod.Status = corev1.PodStatus{
 			Phase: phase, Conditions: []corev1.PodCondition{ready}, ContainerStatuses: []corev1.ContainerStatus{container},
 		}
+	})
+}
+
+// awaitsAnnotation stands for an init container that waits until the downward API shows it an annotation.
+func awaitsAnnotation(pod *corev1.Pod) bool {
+	return len(pod.Spec.InitContainers) > 0 && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.DownwardAPI != nil && pod.Annotations[strings.Split(volume.DownwardAPI.Items[0].FieldRef.FieldPath, "'")[1]] == ""
 	})
 }
 

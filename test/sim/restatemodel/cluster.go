@@ -30,7 +30,7 @@ const (
 // Member is a node of a cluster.
 type Member struct {
 	ID                        restate.NodeID
-	Name, Version             string
+	Name, Version, Zone       string
 	Storage, Worker, Metadata string
 	JoinedAt                  time.Time
 	// Running is true while its process runs, and Since is when that last changed.
@@ -62,7 +62,7 @@ func (r replica) active() bool { return r.current() && r.node.CaughtUp() }
 
 type segment struct {
 	index  uint64
-	copies int32
+	copies restate.Replication
 	nodes  []*Member
 }
 
@@ -73,7 +73,7 @@ type Cluster struct {
 	// DownAt is when it was last seen not to serve.
 	DownAt time.Time
 
-	copies int32
+	copies restate.Replication
 	// archived, replicas and logs are by partition. archived counts the snapshots in the store.
 	archived []uint64
 	replicas [][]replica
@@ -81,7 +81,7 @@ type Cluster struct {
 	lastID   restate.NodeID
 }
 
-func newCluster(server *Server, partitions, copies int32) *Cluster {
+func newCluster(server *Server, partitions int32, copies restate.Replication) *Cluster {
 	c := &Cluster{
 		Server: server, copies: copies, replicas: make([][]replica, partitions), logs: make([][]segment, partitions),
 		archived: make([]uint64, partitions),
@@ -188,10 +188,7 @@ func (c *Cluster) schedule() {
 
 // place adds the copies that a partition lacks, and drops the others once those have caught up.
 func (c *Cluster) place(partition int, workers []*Member) {
-	var wanted []*Member
-	for i := range min(int(c.copies), len(workers)) {
-		wanted = append(wanted, workers[(partition+i)%len(workers)])
-	}
+	wanted := c.choose(partition, workers)
 	replicas, complete := c.replicas[partition], true
 	for _, node := range wanted {
 		at := slices.IndexFunc(replicas, func(r replica) bool { return r.node == node })
@@ -210,7 +207,7 @@ func (c *Cluster) place(partition int, workers []*Member) {
 func (c *Cluster) extend(log int) error {
 	next := segment{copies: c.copies}
 	next.nodes = c.membersWhere(func(m *Member) bool { return m.Storage == readWrite && m.Running })
-	if len(next.nodes) < int(c.copies) || c.HasLostRecords() {
+	if len(next.nodes) < int(c.copies.Nodes) || countZones(next.nodes) < c.copies.Zones || c.HasLostRecords() {
 		return errors.New("there are too few writable nodes, or the log cannot be sealed")
 	}
 	if segments := c.logs[log]; len(segments) > 0 {
@@ -223,12 +220,12 @@ func (c *Cluster) extend(log int) error {
 func (c *Cluster) survey() *restate.Survey {
 	survey := &restate.Survey{}
 	survey.Partitions = uint64(len(c.logs))
-	survey.PartitionReplication = restate.Replication{Nodes: c.copies}.String()
-	survey.LogReplication = restate.Replication{Nodes: c.copies}.String()
+	survey.PartitionReplication = c.copies.String()
+	survey.LogReplication = c.copies.String()
 	for _, m := range c.Members {
 		member := restate.Member{
 			ID: m.ID, Name: m.Name, Host: m.Name, Incarnation: m.incarnation(), State: "dead", Version: m.Version,
-			Storage: m.Storage, Worker: m.Worker, Metadata: m.Metadata,
+			Storage: m.Storage, Worker: m.Worker, Metadata: m.Metadata, Zone: m.Zone,
 		}
 		if m.runsFor(aliveAfter) {
 			member.State = "alive"
@@ -247,7 +244,7 @@ func (c *Cluster) survey() *restate.Survey {
 	for log, segments := range c.logs {
 		for i, s := range segments {
 			listed := restate.Segment{
-				Log: uint64(log), Index: s.index, Replication: restate.Replication{Nodes: s.copies}.String(),
+				Log: uint64(log), Index: s.index, Replication: s.copies.String(),
 				Sequencer: s.nodes[0].ID, Last: i == len(segments)-1,
 			}
 			for _, node := range s.nodes {

@@ -51,7 +51,7 @@ func (c *Cluster) control(node *Member, args []string) error {
 	switch state := args[len(args)-1]; {
 	case slices.Contains(args, "set-storage-state"):
 		others := c.membersWhere(func(m *Member) bool { return m.Storage == readWrite && m != node })
-		if node.HasReportedLoss() || (state != readWrite && len(others) < int(c.copies)) {
+		if node.HasReportedLoss() || (state != readWrite && len(others) < int(c.copies.Nodes)) {
 			return errors.New("the node has lost its data, or too few writable nodes would remain")
 		}
 		node.Storage = state

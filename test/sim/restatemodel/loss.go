@@ -65,7 +65,7 @@ func (c *Cluster) HasLostRecords() bool {
 		isApplied := slices.ContainsFunc(c.replicas[partition], func(r replica) bool { return r.current() && !r.node.IsWiped() })
 		for i, s := range segments {
 			wiped := slices.DeleteFunc(slices.Clone(s.nodes), func(m *Member) bool { return !m.IsWiped() })
-			if len(wiped) >= int(s.copies) && (i == len(segments)-1 || !isApplied) {
+			if len(wiped) >= int(s.copies.Nodes) && (i == len(segments)-1 || !isApplied) {
 				return true
 			}
 		}
@@ -75,7 +75,7 @@ func (c *Cluster) HasLostRecords() bool {
 
 // CanLoseAny reports whether the cluster would keep its quorum and its records without any one volume.
 func (c *Cluster) CanLoseAny() bool {
-	isSingle := func(s segment) bool { return s.copies < 2 }
+	isSingle := func(s segment) bool { return s.copies.Nodes < 2 }
 	return len(c.membersWhere(func(m *Member) bool { return m.Metadata == metadataMember })) > 2 &&
 		!slices.ContainsFunc(c.Members, (*Member).IsWiped) && !slices.ContainsFunc(slices.Concat(c.logs...), isSingle)
 }

@@ -109,7 +109,7 @@ func (n nodePort) Provision(ctx context.Context, partitions, copies int32) error
 
 func (n nodePort) Replicate(ctx context.Context, copies restate.Replication) error {
 	return n.change(ctx, "Replicate", func(c *Cluster) error {
-		c.copies = copies.Nodes
+		c.copies = copies
 		return nil
 	})
 }

@@ -10,7 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/test/sim/engine"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -177,7 +179,7 @@ func (n *Nodes) runningCluster() *Cluster {
 
 func (n *Nodes) found(p *process, partitions, copies int32) {
 	server := &Server{Name: n.Namespace, Engine: n.API.Engine, World: n.World}
-	cluster := newCluster(server, cmp.Or(partitions, defaultPartitions), cmp.Or(copies, 1))
+	cluster := newCluster(server, cmp.Or(partitions, defaultPartitions), restate.Replication{Nodes: cmp.Or(copies, 1)})
 	n.start(p, Disk{Cluster: cluster, Member: cluster.join(p.pod.Name)})
 }
 
@@ -188,6 +190,9 @@ func (n *Nodes) start(p *process, disk Disk) {
 	member.generation++
 	member.Running, member.Since = true, time.Now()
 	_, member.Version, _ = strings.Cut(p.pod.Spec.Containers[0].Image, ":")
+	// A node that starts without a location keeps the one that it had.
+	_, zone, _ := strings.Cut(p.pod.Annotations[meta.LocationAnnotation], ".")
+	member.Zone = cmp.Or(zone, member.Zone)
 	n.API.Engine.Logf("    node %s runs as %s", member.Name, member.incarnation())
 	n.API.SyncIn(time.Second)
 }
