@@ -92,15 +92,17 @@ const adviseOnDriver = "Check that the snapshot controller and the CSI driver ru
 
 func checkStop(seen Observed) string {
 	b, stop := seen.Backup, seen.stop()
+	// Now is from before the reads, so the cluster's controller may have ended the stop at its deadline since.
+	isOverdue := stop != nil && (!seen.Now.Before(stop.Until.Time) || (stop.EndedAt != nil && !stop.EndedAt.Before(&stop.Until)))
 	switch {
 	case stop == nil && seen.Now.Sub(b.Spec.Attempt.StartedAt.Time) < stopTimeout:
 		return ""
 	case stop == nil:
 		return "The operator was interrupted, and the nodes are not stopped for this backup"
-	case !seen.Now.Before(stop.Until.Time) && len(seen.Snapshots) == 0:
+	case isOverdue && len(seen.Snapshots) == 0:
 		return fmt.Sprintf("No snapshot was begun within the maxDowntime of %s, because the nodes had not stopped or the "+
 			"operator was down. The nodes were started again. Raise maxDowntime", b.Spec.MaxDowntime)
-	case !seen.Now.Before(stop.Until.Time):
+	case isOverdue:
 		return fmt.Sprintf("The snapshots were not seen to be cut within the maxDowntime of %s. "+
 			"The nodes were started again. %s, or raise maxDowntime", b.Spec.MaxDowntime, adviseOnDriver)
 	case stop.EndedAt != nil || seen.StatefulSet.Generation != stop.Generation:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -120,6 +121,27 @@ func (b Builder) ControlFor(next nodes.Action) *batchv1.Job {
 	if next.FirstCommand != nil {
 		pod.InitContainers = []corev1.Container{restatectl("restatectl-first", next.FirstCommand)}
 	}
+	return job
+}
+
+// MetadataReset returns the Job that removes the folder of a node's metadata server. It leaves the logs and the
+// partitions. It runs beside the node's pod, since the volume can be attached to only one machine.
+func (b Builder) MetadataReset(node *corev1.Pod, claim string) *batchv1.Job {
+	container := b.fromOwnImage("reset", "find", dataPath, "-maxdepth", "3", "-name", "lost+found", "-prune", "-o",
+		"-name", "replicated-metadata-server", "-prune", "-exec", "rm", "-rf", "{}", "+")
+	container.VolumeMounts = []corev1.VolumeMount{{Name: storageVolume, MountPath: dataPath}}
+	purpose := map[string]string{meta.CommandAnnotation: "reset the metadata server of pod " + string(node.UID)}
+	job := b.unprivileged(b.job(ControlName, container, purpose))
+	pod := &job.Spec.Template.Spec
+	pod.Volumes = []corev1.Volume{{Name: storageVolume, VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
+	}}}
+	itsPod := &metav1.LabelSelector{MatchLabels: map[string]string{appsv1.StatefulSetPodNameLabel: node.Name}}
+	pod.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+			{LabelSelector: itsPod, TopologyKey: corev1.LabelHostname},
+		},
+	}}
 	return job
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -49,8 +50,25 @@ func hasOtherTemplate(live, desired *batchv1.Job) bool {
 
 // runCommand runs restatectl, one Job at a time. Only a later survey says that a command has worked.
 func runCommand(seen Observed, next nodes.Action) step {
+	return runControlJob(seen, next, seen.Builder().ControlFor(next))
+}
+
+// resetMetadata restarts a node once a Job has cleared its metadata server's folder.
+func resetMetadata(seen Observed, next nodes.Action, claim *corev1.PersistentVolumeClaim) step {
+	pod, live := seen.pod(next.Pod), seen.controlJob()
+	if pod == nil {
+		return blocked(next.Report)
+	}
+	desired := seen.Builder().MetadataReset(pod, claim.Name)
+	if live != nil && jobs.Ended(live, batchv1.JobComplete) &&
+		live.Annotations[meta.CommandAnnotation] == desired.Annotations[meta.CommandAnnotation] {
+		return blocked(next.Report.Requeue(), action.Delete{Object: pod})
+	}
+	return runControlJob(seen, next, desired)
+}
+
+func runControlJob(seen Observed, next nodes.Action, desired *batchv1.Job) step {
 	builder, live := seen.Builder(), seen.controlJob()
-	desired := builder.ControlFor(next)
 	// The digest leaves out the command, so that a Job is left to finish once its effect shows.
 	kube.SetAnnotation(desired, meta.TemplateDigestAnnotation, kube.TemplateDigest(&builder.Control(nil).Spec.Template))
 	if live == nil || !kube.Ours(live, desired) {

@@ -96,6 +96,8 @@ func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1
 	case nodes.DeleteVolume:
 		removed := action.Normal(meta.NodeRemoved, "Removed %s from the cluster, and deleted its volume", next.Pod)
 		actions = append(deleteIfOwned(seen, seen.Builder().Control(nil)), action.Delete{Object: claim}, removed)
+	case nodes.ResetMetadata:
+		return resetMetadata(seen, next, claim)
 	case nodes.Discard:
 		actions = discardNode(seen, claim, seen.pod(next.Pod))
 	case nodes.EndReplacement:

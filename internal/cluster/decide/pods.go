@@ -23,7 +23,10 @@ func IsSettled(live *appsv1.StatefulSet) bool {
 
 // NeedsPods reports whether the pods must be read. A cluster at rest costs no such request.
 func NeedsPods(seen Observed) bool {
-	return !IsSettled(seen.StatefulSet) || slices.ContainsFunc(seen.Claims, isToReplace)
+	isInReplacement := func(claim *corev1.PersistentVolumeClaim) bool {
+		return isToReplace(claim) || claim.Annotations[meta.ReplacedMemberAnnotation] != ""
+	}
+	return !IsSettled(seen.StatefulSet) || slices.ContainsFunc(seen.Claims, isInReplacement)
 }
 
 // DescribePods returns what Kubernetes says of the nodes. It needs no pods if the StatefulSet is settled.

@@ -95,8 +95,7 @@ func (o Observed) VersionsToCheck() (names []string) {
 // checkRestore comes before any write, so that a restore which is refused changes nothing.
 func checkRestore(seen Observed) step {
 	spec, mark := seen.Cluster.Spec.Restore, seen.restoreMark()
-	startAfresh := fmt.Sprintf("delete the RestateCluster, run kubectl -n %s delete pvc -l %s, and apply it again",
-		seen.Cluster.Name, labels.FormatLabels(v1.SelectorLabels(seen.Cluster.Name)))
+	startAfresh := adviseFreshStart(seen)
 	switch {
 	case mark != nil && mark.Isolated != seen.Cluster.Spec.IsDrill():
 		return blocked(build.RefuseRestore("The volumes were restored with spec.restore.isolated: %t, which cannot change. "+
@@ -121,6 +120,11 @@ func checkRestore(seen Observed) step {
 		return step{}
 	}
 	return blocked(refusal.RequeueAfter(restoreRecheck))
+}
+
+func adviseFreshStart(seen Observed) string {
+	return fmt.Sprintf("delete the RestateCluster, run kubectl -n %s delete pvc -l %s, and apply it again",
+		seen.Cluster.Name, labels.FormatLabels(v1.SelectorLabels(seen.Cluster.Name)))
 }
 
 func awaitBackup(seen Observed) result.Result {

@@ -39,7 +39,11 @@ func decideStorage(seen Observed) storagePlan {
 	want, have := seen.Cluster.Spec.Storage, live.Spec.VolumeClaimTemplates[0]
 	isSameClass := ptr.Equal(want.StorageClassName, have.Spec.StorageClassName)
 	least := min(requestOf(&have), leastSize(seen))
+	isBound := func(claim *corev1.PersistentVolumeClaim) bool { return claim.Status.Phase == corev1.ClaimBound }
 	switch {
+	case !isSameClass && seen.IsRestoring() && !slices.ContainsFunc(seen.volumes(), isBound):
+		plan.refusal = build.RefuseRestore("The claims of this restore are of the StorageClass %q, which cannot change. "+
+			"They have no volumes yet, so %s", ptr.Deref(have.Spec.StorageClassName, ""), adviseFreshStart(seen))
 	case !isSameClass && slices.ContainsFunc(seen.volumes(), mayHoldData):
 		plan.refusal = result.Stall(meta.StorageChangeRefused,
 			"The volumes are of the StorageClass %q, which cannot change. Revert spec.storage.storageClassName",

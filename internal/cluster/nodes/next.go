@@ -94,6 +94,8 @@ const (
 	DeleteVolume  Kind = "DeleteVolume"
 	// Discard deletes a node's volume and its pod, which the StatefulSet then makes anew.
 	Discard Kind = "Discard"
+	// ResetMetadata removes what a node that is no metadata member keeps of the metadata, and restarts it.
+	ResetMetadata Kind = "ResetMetadata"
 	// EndReplacement announces that the member ID has taken a node's place.
 	EndReplacement Kind = "EndReplacement"
 )

@@ -184,6 +184,11 @@ func awaitSuccessor(s State) Action {
 		if !isRemoved {
 			continue
 		}
+		// Its failed starts have stored the old member's id, under which it would ask to join for ever.
+		if s.stageOf(pod) == joiningMetadata && pod.Health.Metadata == "Standby" && s.Steady >= Settle {
+			reset := Action{Kind: ResetMetadata}
+			return replacing(pod.Name, "ResetMetadata", "clearing the old member's id from its metadata server", reset)
+		}
 		if s.Trouble(pod) != "" {
 			return replacing(pod.Name, stepJoin, "waiting for "+s.Describe(pod), Action{})
 		}

@@ -56,7 +56,10 @@ func TestReplacingALostNode(t *testing.T) {
 		"5. the member is removed":      {given(lost, workerDrained, logTrimmed), remove, "removing the old member"},
 		"6. the pod is restarted":       {given(lost, logTrimmed, forgotten, replaces("N3")), "Restart restate-2", "as a new member"},
 		"7. but only once":              {given(lost, logTrimmed, forgotten, replaces("N3 removed")), "Nothing restate-2", "keeps exiting"},
-		"8. the new member serves":      {given(replaces("N9 removed")), "EndReplacement restate-2", "N3 has taken the place of N9"},
+		"8. it may still go by the old id": {
+			given(replaces("N9 removed"), func(s *State) { s.Pods[2].Health.Metadata = "Standby" }), "ResetMetadata restate-2", "old member's id",
+		},
+		"9. the new member serves": {given(replaces("N9 removed")), "EndReplacement restate-2", "N3 has taken the place of N9"},
 
 		"each partition must have a leader":    {given(lost, noLeader), "Nothing restate-2", "checking"},
 		"one that has begun outlasts a commit": {given(lost, workerDrained, rolling(0, 1), manual), "ExtendLogs restate-2 [0]", "moving its logs"},
@@ -75,13 +78,14 @@ func TestWhenALostNodeIsNotReplaced(t *testing.T) {
 			s.Survey.Segments[0].Replication = spelled
 		}
 	}
+	firstLost := member(0, func(m *restate.Member) { m.State, m.Storage = "dead", dataLoss })
 	settled := steadyFor(2 * Settle)
 	checkNext(t, map[string]nextCase{
 		"the automatic part is off": {given(lost, manual, steadyFor(0)), "Nothing", "ReplacementRefused Node restate-2 has lost its data"},
 		"there is no store":         {given(lost, func(s *State) { s.HasSnapshots = false }), "Nothing", "Set spec.cluster.snapshots"},
 		"others provision it":       {given(lost, replication(0)), "Nothing", "that it provisions"},
 		"a roll is under way":       {given(lost, rolling(0)), "Nothing", "A roll is under way"},
-		"a shrink is under way":     {given(lost, wanting(1), marked(1, Draining)), "Nothing", "A shrink is under way"},
+		"a shrink is under way":     {given(firstLost, wanting(2), marked(2, Draining)), "Nothing", "A shrink is under way"},
 		"another node is away":      {given(lost, away(0), dead(0)), "Nothing", "no quorum. Bring back restate-0"},
 		"it had the only copy":      {given(lost, copies(1)), "Nothing", "all the data of the partitions [0]"},
 		"the others are too few":    {given(lost, copies(3)), "Nothing", "cannot keep the copies of {node: 3}"},

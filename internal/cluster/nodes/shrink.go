@@ -88,7 +88,10 @@ func drain(s State) Action {
 	last := s.Live - 1
 	pod := Name(last)
 	member, awaited := s.Member(pod), s.Awaited(pod)
+	isBeingReplaced := func(p Pod) bool { return p.Name != pod && (p.ToReplace || s.isLost(p)) && s.isBeingDrained(p) }
 	switch {
+	case anyPod(s.Pods, isBeingReplaced):
+		return shrinking(pod, stepWait, "waiting for the replacement of another node", Action{})
 	case s.Unreachable():
 		return wait(refuse("The operator cannot ask the nodes on port 5122, and so cannot drain %s", pod))
 	case s.Survey != nil && (member == nil || !s.volume(last).Exists):
@@ -168,7 +171,9 @@ func forget(s State) Action {
 // undrain gives a node its work back, if the spec wants it again.
 func undrain(s State) Action {
 	at := slices.IndexFunc(s.Volumes, func(v Volume) bool {
-		isWanted := v.Ordinal < min(s.Wanted, s.Live) && int(v.Ordinal) < len(s.Pods) && !s.Pods[v.Ordinal].ToReplace
+		// A shrink drains only the last node, so any other works until its turn comes.
+		stays := v.Ordinal < min(max(s.Wanted, s.Live-1), s.Live)
+		isWanted := stays && int(v.Ordinal) < len(s.Pods) && !s.Pods[v.Ordinal].ToReplace
 		return v.Membership == Draining && !v.Terminating && isWanted && !s.isLost(s.Pods[v.Ordinal])
 	})
 	if at < 0 {
