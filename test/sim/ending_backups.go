@@ -28,6 +28,8 @@ func (c *clusterRepo) followAdviceOnRestore() {
 	}
 	reason := meta.Reason(conditions.GetReason(stored, meta.ReadyCondition))
 	switch from := c.backupNamed(restore.From); {
+	case reason == meta.TooFewNodes:
+		c.commit(setting("spec.compute.replicas", fmt.Sprint(stored.Spec.Cluster.Replication)))
 	case reason != meta.RestoreRefused && reason != meta.BackupNotFound:
 	case from == nil:
 		c.startAfresh()

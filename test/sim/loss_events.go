@@ -7,6 +7,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -54,7 +55,8 @@ func (c *clusterRepo) wipe(ordinal int32) {
 
 // deleteClaim also deletes the pod, which would keep the claim from going.
 func (c *clusterRepo) deleteClaim(ordinal int32) {
-	if claim := c.claim(ordinal); claim != nil {
+	// A retired claim is the only record that its member has yet to be removed, as docs/testing.md says.
+	if claim := c.claim(ordinal); claim != nil && claim.Annotations[meta.MembershipAnnotation] != string(nodes.Retired) {
 		c.nodes.Wipe(claim.UID)
 		c.api.Delete(kubemodel.User, claim, "")
 		c.deletePod(ordinal)
