@@ -111,6 +111,7 @@ func TestABackupThatTakesTooLongFailsAndItsNodesStartBeforeTheyRoll(t *testing.T
 		s.Cluster.Await(meta.BackingUp)
 		s.Cluster.Commit("spec: {compute: {image: 'restate:1.8.2'}}")
 		slow.Await(meta.BackupFailed)
+		s.ExpectSaid(meta.BackupFailed, "within the maxDowntime of 1m")
 		s.Cluster.Await(meta.Reconciled)
 	})
 }
