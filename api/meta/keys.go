@@ -59,8 +59,12 @@ const (
 	RecordAnnotation = "operator.restate.dev/record"
 	// DrainDelayAnnotation holds the drain delay from which RemoveAtAnnotation was worked out.
 	DrainDelayAnnotation = "operator.restate.dev/drain-delay"
-	// ReplacedMemberAnnotation holds, on a volume, Restate's id of the member that its node is replacing.
+	// ReplacedMemberAnnotation says, on a volume, which member its node is replacing, and how far that has got.
 	ReplacedMemberAnnotation = "operator.restate.dev/replaced-member"
+	// DiscardedMemberAnnotation holds, on the headless Service, the member whose volume was deleted on request.
+	DiscardedMemberAnnotation = "operator.restate.dev/discarded-member"
+	// GivenUpAnnotation holds, on a RestateBackup that could not begin in time, a digest of its spec.
+	GivenUpAnnotation = "operator.restate.dev/given-up"
 	// LocationAnnotation holds a pod's region and zone, in Restate's form.
 	LocationAnnotation = "operator.restate.dev/location"
 	// BackupStopAnnotation says, on a StatefulSet, which backup has stopped its nodes, and how to start them again.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
 	"github.com/restate-gitops/restate-operator/internal/plugin/recovery"
 )
 
@@ -115,7 +116,7 @@ func (o *replaceOptions) request(
 	if err := o.Client.Patch(cmd.Context(), claim, patch, client.FieldOwner(fieldManager)); err != nil {
 		return err
 	}
-	if !recovery.IsRequested(claim) {
+	if !decide.IsToReplace(claim) {
 		return fmt.Errorf("%s has got another volume meanwhile, so nothing was asked for", node)
 	}
 	cmd.Printf("The replacement of %s is asked for.\n", node)
@@ -150,7 +151,7 @@ func (o *replaceOptions) takeBack(
 	cmd *cobra.Command, c *v1.RestateCluster, node recovery.Node, claim *corev1.PersistentVolumeClaim,
 ) error {
 	tooLate := fmt.Errorf("the replacement of %s cannot be taken back, because its old volume is gone", node)
-	if !recovery.IsRequested(claim) {
+	if !decide.IsToReplace(claim) {
 		if recovery.IsUnderWay(c, node, claim) {
 			return tooLate
 		}

@@ -26,7 +26,7 @@ type controller struct {
 	watched []string
 }
 
-// Reconcile takes the backup one step further, or checks that its snapshots are still there.
+// Reconcile takes the backup one step further, or checks that Kubernetes still knows its snapshots.
 func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	return c.run(ctx, r, backup.Reconcile)
 }

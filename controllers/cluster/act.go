@@ -22,9 +22,10 @@ func (a actor) carryOut(ctx context.Context, plan decide.Plan) decide.Failures {
 		return decide.Failures{Protection: err}
 	}
 	return decide.Failures{
-		Actions:  a.request.Act(ctx, plan.Actions, a.do),
-		Growth:   a.request.Act(ctx, plan.Growth, a.do),
-		Schedule: a.request.Act(ctx, plan.Schedule, a.do),
+		Actions:   a.request.Act(ctx, plan.Actions, a.do),
+		Growth:    a.request.Act(ctx, plan.Growth, a.do),
+		Locations: a.request.Act(ctx, plan.Locations, a.do),
+		Schedule:  a.request.Act(ctx, plan.Schedule, a.do),
 	}
 }
 
@@ -62,6 +63,8 @@ func callNode(ctx context.Context, client node.Client, call decide.CallNodes) er
 		return client.RemoveMetadataMember(ctx, call.ID)
 	case nodes.ExtendLogs:
 		return forEachLog(ctx, call.Logs, client.ExtendLog)
+	case nodes.Snapshot:
+		return forEachLog(ctx, call.Logs, client.Snapshot)
 	case nodes.TrimLogs:
 		return forEachLog(ctx, call.Logs, client.SnapshotAndTrim)
 	default:

@@ -89,7 +89,10 @@ func Reconcile(seen Observed) Plan {
 	case b.Spec.Contents != nil:
 		return keep(seen)
 	case HasFailed(b):
-		failure := result.Stall(meta.BackupFailed, "%s", conditions.GetMessage(b, meta.ReadyCondition))
+		failure := result.Stall(meta.BackupFailed, "The backup could not begin within %s. Take a new one", startTimeout)
+		if b.Status.Phase == v1alpha1.BackupFailed {
+			failure.Message = conditions.GetMessage(b, meta.ReadyCondition)
+		}
 		return plan(seen, v1alpha1.BackupFailed, failure, append(seen.startNodes(), deleteSnapshots(seen)...)...)
 	case b.Spec.Attempt != nil:
 		return take(seen)
@@ -131,7 +134,11 @@ func awaitStart(seen Observed) Plan {
 		startBefore = new(metav1.NewTime(seen.Now.Add(startTimeout).Truncate(time.Second)))
 	}
 	if !seen.Now.Before(startBefore.Time) {
-		return fail(seen, "The backup could not begin within %s. %s", startTimeout, waiting.Message)
+		failed := fail(seen, "The backup could not begin within %s. %s", startTimeout, waiting.Message)
+		failed.Actions = action.EditLocked(b, func(b *v1alpha1.RestateBackup) {
+			kube.SetAnnotation(b, meta.GivenUpAnnotation, specDigest(b))
+		})
+		return failed
 	}
 	pending := plan(seen, v1alpha1.BackupPending, waiting.RequeueAfter(startBefore.Sub(seen.Now)))
 	pending.Status.StartBefore = startBefore

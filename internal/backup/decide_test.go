@@ -44,7 +44,7 @@ func observe(traits ...trait) Observed {
 func begun(count int32) trait {
 	return func(seen *Observed) {
 		seen.StatefulSet = &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "prod", Name: "restate"}}
-		seen.StatefulSet.Spec.Replicas = &count
+		seen.StatefulSet.Spec.Replicas, seen.StatefulSet.Spec.Template.Spec.TerminationGracePeriodSeconds = &count, new(int64(30))
 		source := v1alpha1.BackupSource{Nodes: count, SnapshotDestination: "s3://b"}
 		for _, write := range Begin(seen.Backup, source, seen.StatefulSet, now) {
 			switch after := write.(action.Patch).After.(type) {
@@ -64,13 +64,7 @@ func after(duration time.Duration) trait {
 	return func(seen *Observed) { seen.Now = now.Add(duration) }
 }
 
-func podEndsIn(duration time.Duration) trait {
-	return func(seen *Observed) {
-		pod := corev1.Pod{}
-		pod.Name, pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = "restate-0", new(metav1.NewTime(now.Add(duration))), new(int64(60))
-		seen.Pods = append(seen.Pods, pod)
-	}
-}
+func podRuns(seen *Observed) { seen.Pods = make([]corev1.Pod, 1) }
 
 // cut gives each snapshot a content that is cut, and already retained.
 func cut(seen *Observed) {
@@ -130,10 +124,14 @@ func TestWhatABackupWaitsFor(t *testing.T) {
 		"its turn":                       {nil, "", meta.BackupPending, "its turn"},
 		"a cluster":                      {given(func(seen *Observed) { seen.Clusters = nil }), "", meta.ClusterNotFound, "spec.cluster"},
 		"the end of a suspension":        {given(suspended), "", meta.BackupPending, "Resume it"},
-		"but not for ever":               {given(suspended, overdue), "", meta.BackupFailed, "within 10m0s. RestateCluster prod is suspended"},
+		"but not for ever":               {given(suspended, overdue), "patch RestateBackup", meta.BackupFailed, "within 10m0s. RestateCluster prod is suspended"},
 		"a new spec gets its time again": {given(overdue, func(seen *Observed) { seen.Backup.Generation++ }), "", meta.BackupPending, ""},
-		"several nodes need a downtime":  {given(noDowntime), "", meta.BackupRefused, "spec.maxDowntime"},
-		"one node needs none":            {given(noDowntime, cluster(func(c *v1.RestateCluster) { c.Spec.Compute.Replicas = nil })), "", meta.BackupPending, ""},
+		"nor again after its status is lost": {
+			given(func(seen *Observed) { kube.SetAnnotation(seen.Backup, meta.GivenUpAnnotation, specDigest(seen.Backup)) }),
+			"", meta.BackupFailed, "could not begin",
+		},
+		"several nodes need a downtime": {given(noDowntime), "", meta.BackupRefused, "spec.maxDowntime"},
+		"one node needs none":           {given(noDowntime, cluster(func(c *v1.RestateCluster) { c.Spec.Compute.Replicas = nil })), "", meta.BackupPending, ""},
 		"metadata elsewhere is refused": {
 			given(cluster(func(c *v1.RestateCluster) { c.Spec.Config = "[metadata-client]\ntype = 'etcd'" })), "", meta.BackupRefused, "external store",
 		},
@@ -143,12 +141,12 @@ func TestWhatABackupWaitsFor(t *testing.T) {
 func TestTakingABackup(t *testing.T) {
 	scaled := func(seen *Observed) { seen.StatefulSet.Generation++ }
 	checkPlans(t, Reconcile, map[string]planCase{
-		"1. the pods must go":                      {given(stopped, podEndsIn(time.Minute)), "", meta.BackingUp, "to stop"},
+		"1. the pods must go":                      {given(stopped, podRuns), "", meta.BackingUp, "to stop"},
 		"2. the snapshots are asked for":           {given(stopped), "create VolumeSnapshot", meta.BackingUp, "to cut"},
 		"3. they are noted before the nodes start": {given(stopped, cut), "patch RestateBackup, " + startsNodes, "", ""},
 		"4. a crash in between is harmless":        {given(stopped, cut, noted), startsNodes, meta.BackingUp, "serve again"},
 		"5. it is complete":                        {given(stopped, cut, noted, released), "confirm, event BackupCompleted", meta.BackupCompleted, "2030-01-01T03:00:30Z"},
-		"one node keeps running":                   {given(begun(1), podEndsIn(time.Minute)), "create VolumeSnapshot", meta.BackingUp, "to cut"},
+		"one node keeps running":                   {given(begun(1), podRuns), "create VolumeSnapshot", meta.BackingUp, "to cut"},
 		"a class that deletes is overruled": {
 			given(stopped, cut, noted, released, func(seen *Observed) {
 				seen.Contents[1].Spec.DeletionPolicy, seen.Backup.Status.Phase = snapshotv1.VolumeSnapshotContentDelete, v1alpha1.BackupCompleted
@@ -160,10 +158,10 @@ func TestTakingABackup(t *testing.T) {
 		"a lost race is no failure": {
 			given(stopped, cut, failedWith("the object has been modified")), "patch RestateBackup, " + startsNodes, "", "",
 		},
-		"a node may have run": {given(stopped, cut, scaled), startsNodes, meta.BackupFailed, "may have run"},
-		"a node is killed":    {given(stopped, podEndsIn(time.Second)), startsNodes, meta.BackupFailed, "only in the snapshot store"},
-		"the stop may follow": {given(stopped, released), "", meta.BackingUp, "to stop"},
-		"but not much later":  {given(stopped, cut, released, after(stopTimeout)), "", meta.BackupFailed, "interrupted"},
+		"a node may have run":         {given(stopped, cut, scaled), startsNodes, meta.BackupFailed, "may have run"},
+		"a node may have been killed": {given(stopped, after(30*time.Second)), startsNodes, meta.BackupFailed, "only in the snapshot store"},
+		"the stop may follow":         {given(stopped, released), "", meta.BackingUp, "to stop"},
+		"but not much later":          {given(stopped, cut, released, after(stopTimeout)), "", meta.BackupFailed, "interrupted"},
 		"the one node gets others": {
 			given(begun(1), cut, func(seen *Observed) { seen.StatefulSet.Spec.Replicas = new(int32(3)) }), "", meta.BackupFailed, "grew",
 		},

@@ -6,6 +6,7 @@
 package backup
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -42,7 +43,8 @@ const keepsMetadataElsewhere = "RestateCluster %s keeps its metadata in an exter
 // MayStart reports whether a backup waits for nothing but its cluster. Its own controller has then found that it can
 // take snapshots, so no node is stopped for a backup that nobody would finish.
 func MayStart(b *v1alpha1.RestateBackup, nodes int32, now time.Time) bool {
-	isPending := b.Spec.Attempt == nil && b.Spec.Contents == nil && b.Status.ObservedGeneration == b.Generation &&
+	isPending := b.Spec.Attempt == nil && b.Spec.Contents == nil && !HasFailed(b) &&
+		b.Status.ObservedGeneration == b.Generation &&
 		conditions.GetReason(b, meta.ReadyCondition) == string(meta.BackupPending)
 	isInTime := b.Status.StartBefore != nil && now.Before(b.Status.StartBefore.Time)
 	return isPending && isInTime && b.DeletionTimestamp == nil && !meta.Suspended(b) && !CheckRequest(b, nodes).Blocks()
@@ -55,8 +57,15 @@ func IsBeingTaken(b *v1alpha1.RestateBackup) bool {
 
 // HasFailed reports whether a backup has ended without snapshots. A new spec revives one that never began.
 func HasFailed(b *v1alpha1.RestateBackup) bool {
-	isFinal := b.Spec.Attempt != nil || b.Status.ObservedGeneration == b.Generation
-	return b.Status.Phase == v1alpha1.BackupFailed && b.Spec.Contents == nil && isFinal
+	if b.Spec.Attempt == nil {
+		// This is no matter for status alone. Restored without that, an old request would stop the nodes.
+		return b.Spec.Contents == nil && b.Annotations[meta.GivenUpAnnotation] == specDigest(b)
+	}
+	return b.Spec.Contents == nil && b.Status.Phase == v1alpha1.BackupFailed
+}
+
+func specDigest(b *v1alpha1.RestateBackup) string {
+	return digest(fmt.Sprint(b.Spec.Cluster, b.Spec.BackupOptions))
 }
 
 // IsCompleted reports whether a cluster can be restored from a backup.

@@ -75,7 +75,7 @@ func TestWhichBackupsExpire(t *testing.T) {
 			b := Scheduled(cluster, now.AddDate(0, 0, day))
 			switch letter {
 			case 'F':
-				b.Status.Phase = v1alpha1.BackupFailed
+				b.Status.Phase, b.Spec.Attempt = v1alpha1.BackupFailed, &v1alpha1.BackupAttempt{}
 			case 'E':
 				b.Labels[meta.ScheduledByLabel] = "earlier"
 				fallthrough

@@ -21,8 +21,6 @@ import (
 const (
 	// stopTimeout is how long the stop may follow the attempt. They are two writes of one reconcile.
 	stopTimeout = 15 * time.Second
-	// killMargin is how close to the end of its grace period a pod counts as killed. It is read only now and then.
-	killMargin = 2 * time.Second
 )
 
 // take waits for the nodes to stop, has their snapshots cut, and notes what the backup holds.
@@ -108,13 +106,13 @@ func checkStop(seen Observed) string {
 	case stop.EndedAt != nil || seen.StatefulSet.Generation != stop.Generation:
 		return "The StatefulSet was changed before the snapshots were cut, so a node may have run"
 	}
-	// A node writes its partitions to its volume as it stops. That is why a backup needs no trimmed log record.
-	for _, pod := range seen.Pods {
-		isKilled := pod.DeletionTimestamp != nil && seen.Now.Add(killMargin).After(pod.DeletionTimestamp.Time)
-		if isKilled && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 && b.Spec.Attempt.Source.SnapshotDestination != "" {
-			return fmt.Sprintf("Pod %s did not stop within its grace period, so its volume may lack data that is only in "+
-				"the snapshot store. Raise spec.compute.terminationGracePeriodSeconds", pod.Name)
-		}
+	// A node writes its partitions to its volume as it stops, which is why a backup needs no trimmed log record. Only a
+	// stop that is seen to end within the grace period shows that no node was killed before it could.
+	grace := time.Duration(ptr.Deref(seen.StatefulSet.Spec.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
+	isLate := len(seen.Snapshots) == 0 && seen.Now.Sub(b.Spec.Attempt.StartedAt.Time) >= grace
+	if isLate && b.Spec.Attempt.Source.SnapshotDestination != "" {
+		return "The nodes were not seen to stop within their grace period, so a volume may lack data that is only in the " +
+			"snapshot store. Raise spec.compute.terminationGracePeriodSeconds"
 	}
 	return ""
 }

@@ -55,13 +55,14 @@ func (c *cluster) mayEvict(ordinal int) bool {
 // loseDisk returns once the node has been replaced.
 func (c *cluster) loseDisk(ordinal int, meanwhile func()) {
 	c.Helper()
-	old, claim := c.memberID(ordinal), c.claim(ordinal)
+	claim := c.claim(ordinal)
 	c.Must(Bed.WipeVolume(c.Context(), c.pod(ordinal)))
 	c.awaitReplacement("DrainWorker", "ExtendLogs", "TrimLogs")
 	meanwhile()
 	c.Contains(c.runbook("A node lost its disk"), "restate-0")
 	c.Equal("the nodes", c.members(), threeAlive)
-	c.Equal("whether it is a new member, and its volume", []any{c.memberID(ordinal) != old, c.claim(ordinal).UID}, []any{true, claim.UID})
+	c.Equal("its volume", c.claim(ordinal).UID, claim.UID)
+	c.Logf("restate-%d is now %s", ordinal, c.memberID(ordinal))
 	c.AwaitEvent(meta.NodeReplaced, fmt.Sprintf("restate-%d, which is now %s", ordinal, c.memberID(ordinal)))
 }
 
@@ -76,8 +77,10 @@ func TestALostDiskHealsAndTwoAreReported(t *testing.T) {
 		c.Equal("whether another node may be evicted", c.mayEvict(1), false)
 		c.crashOperator()
 	})
+	c.Equal("the new member", c.memberID(0), "N4")
 	count.awaitWrites()
 	if IsLong() {
+		// The first repair has left segments on just the other two nodes, so the next member has to be revived.
 		for _, ordinal := range []int{1, 2} {
 			c.loseDisk(ordinal, count.awaitWrites)
 		}
@@ -116,9 +119,9 @@ func TestAPersonReplacesNodesInAGovernedCluster(t *testing.T) {
 	c.AwaitReady()
 	c.Equal("the pods after the request was taken back", c.Pods(), pods)
 
-	old, claim := c.memberID(0), c.claim(0)
+	claim := c.claim(0)
 	c.runbook("A disk is bad, or a zone is dead", "NODE=restate-0")
-	c.Equal("whether the member and its volume are new", []bool{c.memberID(0) != old, c.claim(0).UID != claim.UID}, []bool{true, true})
+	c.Equal("whether its volume is new", c.claim(0).UID != claim.UID, true)
 	c.Equal("the nodes", c.members(), threeAlive)
 	count.finish()
 }

@@ -135,6 +135,8 @@ func (w *world) runContainer(pod *corev1.Pod) kubemodel.State {
 	switch {
 	case kubemodel.ClaimOf(pod) != "":
 		return w.nodes.Run(pod)
+	case container.Name == "reset":
+		return w.nodes.RunReset(pod)
 	case container.Name == "restatectl":
 		return w.nodes.RunControl(pod)
 	case pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:

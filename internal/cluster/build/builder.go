@@ -59,8 +59,9 @@ type Builder struct {
 	HasLeavingNodes bool
 	// Original names the RestateCluster whose backup this one was restored from, if any.
 	Original string
-	// HoldsEvictions is true while the cluster could not do without another node.
-	HoldsEvictions bool
+	// HoldsEvictions is true while the cluster could not do without another node. It can still do without a pod that is
+	// not ready if SparesUnreadyPod is true.
+	HoldsEvictions, SparesUnreadyPod bool
 }
 
 // KeepAnnotations are for the children that have no owner. Argo CD mistakes one for its own if it has inherited a
@@ -177,7 +178,8 @@ func (b Builder) DisruptionBudget() *policyv1.PodDisruptionBudget {
 	budget := pods.DisruptionBudget(b.metadata(v1.ChildName), b.selector())
 	if b.HoldsEvictions {
 		budget.Spec.MaxUnavailable = new(intstr.FromInt32(0))
-		// A pod that is not ready serves nothing, and must not hold up the drain of its machine.
+	}
+	if b.SparesUnreadyPod {
 		budget.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
 	}
 	return budget

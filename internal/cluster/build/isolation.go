@@ -12,6 +12,7 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 // A drill is isolated only if the network enforces NetworkPolicies, and no other policy opens it. Two Jobs prove that.
@@ -70,4 +71,28 @@ func (b Builder) isolationPolicies() (ofTarget, ofProbe *networkingv1.NetworkPol
 	ofProbe = b.egress("allow-isolation-probe", egressRule{To: []peer{podsIn(b.Cluster.Name, target)}, Ports: pods.TCP(openPort)})
 	ofProbe.Spec.PodSelector.MatchLabels = map[string]string{probeLabel: "true"}
 	return ofTarget, ofProbe
+}
+
+// checkDrill stalls an isolated cluster whose spec asks for something outside it.
+func (b Builder) checkDrill() result.Result {
+	spec := b.Cluster.Spec
+	var field string
+	switch security := spec.Security; {
+	case !spec.IsDrill():
+		return result.Result{}
+	case b.Settings.WithoutNetworkPolicies:
+		return RefuseRestore("spec.restore.isolated rests on NetworkPolicies, and the operator runs with " +
+			"--manage-network-policies=false. Turn the flag on")
+	case security.DisableNetworkPolicies:
+		field = "spec.security.disableNetworkPolicies"
+	case b.HasSnapshots():
+		field = "spec.cluster.snapshots, and any snapshot destination in spec.config or a variable"
+	case len(security.NetworkEgressRules) > 0:
+		field = "spec.security.networkEgressRules"
+	case b.hasCloudIdentity():
+		field = "the cloud identity from spec.security"
+	default:
+		return result.Result{}
+	}
+	return RefuseRestore("The nodes of an isolated restore can reach only DNS and each other. Remove %s", field)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/pods"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -42,7 +43,7 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		nodePeers = security.NetworkPeers.Metrics
 	}
 
-	add(true, b.policy("deny-all", networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress))
+	add(true, b.denyAll())
 	add(true, b.egress("allow-egress-to-dns", dnsEgress()...))
 	add(false, b.egress("allow-egress-to-kube-dns"))
 	add(!isDrill, b.egress("allow-restate-egress-to-public-internet",
@@ -64,6 +65,15 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		b.operatorIf(b.allowsOperator())))
 	add(true, b.ingress("allow-metrics-access", v1.NodePort, nodePeers, slices.Concat(self, b.nodePortPeers())))
 	return wanted, unwanted
+}
+
+func (b Builder) denyAll() *networkingv1.NetworkPolicy {
+	policy := b.policy("deny-all", networkingv1.PolicyTypeEgress, networkingv1.PolicyTypeIngress)
+	if b.Cluster.Spec.IsDrill() {
+		// The garbage collector would take it at once, and the nodes could call the services while they stop.
+		policy.OwnerReferences, policy.Annotations = nil, inherit.Merge(policy.Annotations, KeepAnnotations)
+	}
+	return policy
 }
 
 // CheckPoliciesAreManaged stalls a spec that limits or opens access while nothing would enforce that. The rest of the

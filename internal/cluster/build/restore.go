@@ -1,13 +1,10 @@
 package build
 
 import (
-	"cmp"
 	"fmt"
-	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -16,32 +13,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
-
-// unknownDestination stands for a snapshot destination that comes from a Secret or a ConfigMap.
-const unknownDestination = "(from a variable)"
-
-// ClaimName returns the name of a node's PersistentVolumeClaim.
-func ClaimName(ordinal int32) string { return fmt.Sprint(ClaimPrefix, ordinal) }
-
-// HasExternalMetadata reports whether Restate keeps its metadata elsewhere than on the nodes' volumes.
-func (b Builder) HasExternalMetadata() bool {
-	configured, _ := b.config().MetadataClient["type"].(string)
-	kind := cmp.Or(b.variable("RESTATE_METADATA_CLIENT__TYPE"), configured)
-	return kind == "etcd" || kind == "object-store"
-}
-
-// Source returns what the spec says of the cluster that a backup is taken of.
-func (b Builder) Source() v1alpha1.BackupSource {
-	source := v1alpha1.BackupSource{
-		ClusterName:         ClusterNameOf(b.podTemplate().Spec),
-		FirstNodeHost:       b.CertifiedName(nodes.Name(0)),
-		SnapshotDestination: strings.TrimRight(b.snapshotDestination(), "/"),
-	}
-	if b.HasSnapshots() && source.SnapshotDestination == "" {
-		source.SnapshotDestination = unknownDestination
-	}
-	return source
-}
 
 // RefuseRestore returns the stall of a restore that has not begun.
 func RefuseRestore(format string, args ...any) result.Result {
@@ -80,6 +51,12 @@ func (b Builder) CheckRestore(from *v1alpha1.RestateBackup) result.Result {
 		return RefuseRestore("The nodes in RestateBackup %s call each other at names such as %s, and these would be %s. "+
 			"Restore under the original's name, and with its RESTATE_ADVERTISED_ADDRESS",
 			from.Name, was.FirstNodeHost, is.FirstNodeHost)
+	case is.SnapshotDestination == unknownDestination:
+		return RefuseRestore("The snapshot destination comes from a Secret or a ConfigMap, so the operator cannot tell " +
+			"it from the original's. Give an empty one in spec.cluster.snapshots.destination")
+	case replicas > 1 && was.SnapshotDestination != "" && is.SnapshotDestination == "" && !spec.IsDrill():
+		return RefuseRestore("The logs in RestateBackup %s may be trimmed, and a node then needs a snapshot store to "+
+			"catch up. Set spec.cluster.snapshots, with a destination that is empty", from.Name)
 	}
 	return b.CheckDestination("the cluster of RestateBackup "+from.Name, was.SnapshotDestination)
 }
@@ -92,30 +69,6 @@ func (b Builder) CheckDestination(user, used string) result.Result {
 	}
 	return RefuseRestore("The snapshot destination %s was used by %s, and may hold state from after the backup. "+
 		"Set spec.cluster.snapshots.destination to one that is empty, such as a new prefix", used, user)
-}
-
-// checkDrill stalls an isolated cluster whose spec asks for something outside it.
-func (b Builder) checkDrill() result.Result {
-	spec := b.Cluster.Spec
-	var field string
-	switch security := spec.Security; {
-	case !spec.IsDrill():
-		return result.Result{}
-	case b.Settings.WithoutNetworkPolicies:
-		return RefuseRestore("spec.restore.isolated rests on NetworkPolicies, and the operator runs with " +
-			"--manage-network-policies=false. Turn the flag on")
-	case security.DisableNetworkPolicies:
-		field = "spec.security.disableNetworkPolicies"
-	case b.HasSnapshots():
-		field = "spec.cluster.snapshots, and any snapshot destination in spec.config or a variable"
-	case len(security.NetworkEgressRules) > 0:
-		field = "spec.security.networkEgressRules"
-	case b.hasCloudIdentity():
-		field = "the cloud identity from spec.security"
-	default:
-		return result.Result{}
-	}
-	return RefuseRestore("The nodes of an isolated restore can reach only DNS and each other. Remove %s", field)
 }
 
 // RestoreName names the VolumeSnapshot and the VolumeSnapshotContent from which a node's volume is restored.
@@ -139,12 +92,4 @@ func (b Builder) RestoredClaim(ordinal int32, annotations map[string]string) *co
 		APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: b.RestoreName(ordinal),
 	}
 	return &claim
-}
-
-// DescribeBytes gives a size as a person would write it in a spec.
-func DescribeBytes(bytes int64) string {
-	if bytes%(1<<20) == 0 {
-		return resource.NewQuantity(bytes, resource.BinarySI).String()
-	}
-	return resource.NewQuantity(bytes, resource.DecimalSI).String()
 }

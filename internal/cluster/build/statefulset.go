@@ -2,6 +2,7 @@ package build
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -215,4 +216,15 @@ func fromField(name, path string) corev1.EnvVar {
 
 func emptyDir(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
+}
+
+// ClaimName returns the name of a node's PersistentVolumeClaim.
+func ClaimName(ordinal int32) string { return fmt.Sprint(ClaimPrefix, ordinal) }
+
+// DescribeBytes gives a size as a person would write it in a spec.
+func DescribeBytes(bytes int64) string {
+	if bytes%(1<<20) == 0 {
+		return resource.NewQuantity(bytes, resource.BinarySI).String()
+	}
+	return resource.NewQuantity(bytes, resource.DecimalSI).String()
 }

@@ -61,9 +61,7 @@ func (b Builder) spreadConstraints() []corev1.TopologySpreadConstraint {
 	}
 	return append(slices.Clone(own), corev1.TopologySpreadConstraint{
 		TopologyKey: corev1.LabelTopologyZone, MaxSkew: 1, LabelSelector: &metav1.LabelSelector{MatchLabels: b.selector()},
-		// A volume ties its node to the first zone that it gets, so a poor placement would last.
-		WhenUnsatisfiable: corev1.DoNotSchedule,
-		// The Nodes of a dead zone are tainted. If that zone still counted, no other could take a replacement.
-		NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
+		// A volume ties its node to a zone. If two share one, a strict rule would leave one Pending at its next restart.
+		WhenUnsatisfiable: corev1.ScheduleAnyway,
 	})
 }

@@ -36,8 +36,7 @@ func ensureKeys(seen Observed) step {
 
 func ensureBasics(seen Observed) step {
 	var actions action.List
-	builder := seen.Builder()
-	builder.HoldsEvictions = holdsEvictions(seen)
+	builder := withEvictions(seen)
 	for _, child := range builder.Basics() {
 		actions = append(actions, action.Apply{Object: child})
 	}

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -16,6 +17,10 @@ func Deletion(seen Observed) Plan {
 		switch {
 		case seen.Namespace == nil || seen.Namespace.DeletionTimestamp != nil:
 			return end(result.Ready(meta.DataDeleted, "There is no namespace"))
+		case seen.Cluster.Spec.IsDrill() && seen.StatefulSet != nil && metav1.IsControlledBy(seen.StatefulSet, seen.Cluster):
+			// Deleting the namespace would take the NetworkPolicies from nodes that still run.
+			stopping := result.Wait(meta.StatefulSetScaling, "Waiting for the drill's nodes to stop, so that they stay isolated")
+			return blocked(stopping, action.Delete{Object: seen.StatefulSet, Propagation: metav1.DeletePropagationForeground})
 		case seen.Builder().DeletionPolicy() == v1.Delete:
 			return deleteData(seen)
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -45,12 +46,21 @@ func (o Observed) budget() *policyv1.PodDisruptionBudget {
 	return childNamed[*policyv1.PodDisruptionBudget](o, v1.ChildName)
 }
 
+// withEvictions returns a builder whose disruption budget follows the nodes.
+func withEvictions(seen Observed) build.Builder {
+	builder := seen.Builder()
+	builder.HoldsEvictions = holdsEvictions(seen)
+	// The one node in trouble must not hold up the drain of its machine. With two, one may be what keeps the quorum.
+	isOnlyTrouble := func(p nodes.Pod) bool { return !p.Ready && seen.Nodes.Awaited(p.Name) == "" }
+	builder.SparesUnreadyPod = builder.HoldsEvictions && slices.ContainsFunc(seen.Nodes.Pods, isOnlyTrouble)
+	return builder
+}
+
 // updateBudget is for a reconcile that stops early. The budget must follow the nodes even then.
 func updateBudget(seen Observed) action.List {
-	live, builder := seen.budget(), seen.Builder()
-	builder.HoldsEvictions = holdsEvictions(seen)
-	if live == nil || !metav1.IsControlledBy(live, seen.Cluster) || build.HoldsEvictions(live) == builder.HoldsEvictions {
+	live, desired := seen.budget(), withEvictions(seen).DisruptionBudget()
+	if live == nil || !metav1.IsControlledBy(live, seen.Cluster) || equality.Semantic.DeepEqual(live.Spec, desired.Spec) {
 		return nil
 	}
-	return action.List{action.Apply{Object: builder.DisruptionBudget()}}
+	return action.List{action.Apply{Object: desired}}
 }

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,9 @@ func stateOf(seen Observed, status v1.RestateClusterStatus) nodes.State {
 	if live == nil && seen.Cluster.Spec.Compute.Replicas == nil {
 		state.Wanted = max(state.Wanted, 1)
 	}
+	if headless := seen.headless(); headless != nil {
+		state.Discarded = restate.ParseNodeID(headless.Annotations[meta.DiscardedMemberAnnotation])
+	}
 	for _, node := range status.Nodes {
 		state.Known = append(state.Known, node.Name)
 	}
@@ -39,11 +43,13 @@ func stateOf(seen Observed, status v1.RestateClusterStatus) nodes.State {
 }
 
 func volumeOf(seen Observed, claim *corev1.PersistentVolumeClaim) nodes.Volume {
+	var succession nodes.Succession
+	_ = json.Unmarshal([]byte(claim.Annotations[meta.ReplacedMemberAnnotation]), &succession) // Most claims have none.
 	return nodes.Volume{
 		Ordinal: build.OrdinalOf(claim), Exists: true, Terminating: claim.DeletionTimestamp != nil,
 		Membership: membershipOf(claim), Version: claim.Annotations[meta.VersionAnnotation],
-		Replaces:  claim.Annotations[meta.ReplacedMemberAnnotation],
-		Inherited: claim.CreationTimestamp.Before(&seen.Cluster.CreationTimestamp),
+		Succession: succession,
+		Inherited:  claim.CreationTimestamp.Before(&seen.Cluster.CreationTimestamp),
 	}
 }
 
@@ -54,13 +60,21 @@ func actOnNodes(seen Observed, state nodes.State, next nodes.Action) step {
 	if claim != nil && next.Mark != "" {
 		marking = action.SetAnnotation(claim, meta.MembershipAnnotation, string(next.Mark))
 	}
-	if claim != nil && next.Replaces != nil {
-		marking = append(marking, action.SetAnnotation(claim, meta.ReplacedMemberAnnotation, *next.Replaces)...)
+	if claim != nil && next.Succession != nil {
+		marking = append(marking, noteSuccession(claim, *next.Succession)...)
 	}
 	if next.Kind != nodes.Nothing || len(marking) > 0 {
 		marking = slices.Insert(marking, 0, action.Action(action.Confirm{}))
 	}
 	return do(marking...).then(func() step { return nodeStep(seen, state, next, claim) })
+}
+
+func noteSuccession(claim *corev1.PersistentVolumeClaim, succession nodes.Succession) action.List {
+	var note []byte
+	if succession.Of != 0 {
+		note, _ = json.Marshal(succession) // The type has no value that cannot be encoded.
+	}
+	return action.SetAnnotation(claim, meta.ReplacedMemberAnnotation, string(note))
 }
 
 func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1.PersistentVolumeClaim) step {
@@ -85,7 +99,7 @@ func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1
 	case nodes.SetReplication:
 		actions = action.List{call, action.Normal(meta.Replicating,
 			"Set the replication to %s, from %s", nodes.DescribeCopies(call.Copies), state.Survey.PartitionReplication)}
-	case nodes.ExtendLogs, nodes.TrimLogs:
+	case nodes.ExtendLogs, nodes.TrimLogs, nodes.Snapshot:
 		actions = action.List{call}
 	case nodes.LeaveMetadata:
 		// Only the metadata leader can do it, and the survey does not say which node that is.
@@ -99,11 +113,23 @@ func nodeStep(seen Observed, state nodes.State, next nodes.Action, claim *corev1
 	case nodes.ResetMetadata:
 		return resetMetadata(seen, next, claim)
 	case nodes.Discard:
-		actions = discardNode(seen, claim, seen.pod(next.Pod))
+		if next.ID != 0 {
+			actions = noteDiscarded(seen, next.ID.String())
+		}
+		actions = append(actions, discardNode(seen, claim, seen.pod(next.Pod))...)
 	case nodes.EndReplacement:
-		actions = action.List{action.Normal(meta.NodeReplaced, "Replaced node %s, which is now %s", next.Pod, next.ID)}
+		replaced := action.Normal(meta.NodeReplaced, "Replaced node %s, which is now %s", next.Pod, next.ID)
+		actions = append(noteDiscarded(seen, ""), replaced)
 	}
 	return blocked(next.Report, actions...)
+}
+
+// noteDiscarded keeps a request on the headless Service, which outlasts the claim that had it.
+func noteDiscarded(seen Observed, member string) action.List {
+	if seen.headless() == nil {
+		return nil
+	}
+	return action.SetAnnotation(seen.headless(), meta.DiscardedMemberAnnotation, member)
 }
 
 // discardNode deletes a claim that a person has given up, and the pod that keeps it from going. pod may be nil.

@@ -134,8 +134,8 @@ func (o Observed) claimOf(pod string) *corev1.PersistentVolumeClaim {
 	return nil
 }
 
-// isToReplace reports whether a person has asked for the replacement of a claim's node. The claim may be nil.
-func isToReplace(claim *corev1.PersistentVolumeClaim) bool {
+// IsToReplace reports whether a person has asked for the replacement of a claim's node. The claim may be nil.
+func IsToReplace(claim *corev1.PersistentVolumeClaim) bool {
 	return claim != nil && claim.UID != "" && claim.Annotations[meta.ReplaceAnnotation] == string(claim.UID)
 }
 

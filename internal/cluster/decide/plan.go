@@ -24,8 +24,9 @@ type Plan struct {
 	Actions    action.List
 	// Growth resizes volumes, and discards claims that can never be bound. A refusal of that holds up nothing else.
 	Growth action.List
-	// Schedule creates and deletes RestateBackups. A failure of that holds up nothing else either.
-	Schedule action.List
+	// Locations tells pods their zones, and Schedule creates and deletes RestateBackups. Both need permissions that
+	// the operator may lack, so their failures hold up nothing else either.
+	Locations, Schedule action.List
 
 	// The rest is for Report, and holds if every action succeeds.
 	result result.Result
@@ -37,7 +38,7 @@ type Plan struct {
 }
 
 // Failures has the error, if any, at which each of a plan's lists has ended.
-type Failures struct{ Protection, Actions, Growth, Schedule error }
+type Failures struct{ Protection, Actions, Growth, Locations, Schedule error }
 
 // step is the decision about one part of the cluster. The later parts wait if its result blocks.
 type step struct {

@@ -24,7 +24,7 @@ func IsSettled(live *appsv1.StatefulSet) bool {
 // NeedsPods reports whether the pods must be read. A cluster at rest costs no such request.
 func NeedsPods(seen Observed) bool {
 	isInReplacement := func(claim *corev1.PersistentVolumeClaim) bool {
-		return isToReplace(claim) || claim.Annotations[meta.ReplacedMemberAnnotation] != ""
+		return IsToReplace(claim) || claim.Annotations[meta.ReplacedMemberAnnotation] != ""
 	}
 	return !IsSettled(seen.StatefulSet) || slices.ContainsFunc(seen.Claims, isInReplacement)
 }
@@ -41,7 +41,7 @@ func DescribePods(seen Observed) nodes.Cluster {
 		if !IsSettled(live) {
 			described = describePod(seen, described.Name)
 		}
-		described.ToReplace = isToReplace(seen.claimOf(described.Name))
+		described.ToReplace = IsToReplace(seen.claimOf(described.Name))
 		cluster.Pods = append(cluster.Pods, described)
 	}
 	for _, pod := range seen.Pods.Pods {

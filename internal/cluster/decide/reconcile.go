@@ -12,13 +12,11 @@ func Reconcile(seen Observed) Plan {
 	// Protection depends on nothing else, so that even a cluster with a bad spec survives a prune.
 	plan := Plan{Protection: append(protectData(seen, status.Provisioned), warnings...), status: status}
 
-	plan.Schedule = followSchedule(seen)
+	locations, unlocated := locatePods(seen)
+	plan.Locations, plan.Schedule = locations, followSchedule(seen)
 
 	// Nodes that a backup has stopped must start again whatever else is wrong.
-	locations, unlocated := locatePods(seen)
-	all := holdForBackup(seen)
-	all.actions = append(all.actions, locations...)
-	all = all.then(func() step { return prerequisites(seen) })
+	all := holdForBackup(seen).then(func() step { return prerequisites(seen) })
 	if all.stops() {
 		all.actions = append(all.actions, updateBudget(seen)...)
 		return plan.with(all)

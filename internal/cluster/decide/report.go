@@ -63,6 +63,10 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 	case err != nil && !summary.Result.Failed():
 		summary.Result = result.Of(err)
 	}
+	if apierrors.IsForbidden(failures.Locations) {
+		summary.Result = overrule(summary.Result, result.Stall(meta.ZoneUnknown,
+			"A pod cannot be told its zone: %v. Let the operator patch pods, or remove spec.cluster.zones", failures.Locations))
+	}
 	if failure := result.Of(failures.Schedule); failure.Blocks() && !summary.Result.Blocks() {
 		failure.Reason, failure.Message = meta.ScheduleRefused, "spec.backups cannot be followed: "+failure.Message
 		summary.Result = failure
@@ -88,7 +92,7 @@ func explain(err error, next nodes.Action) result.Result {
 	case next.Kind == nodes.Provision:
 		failed := result.Retry(meta.ProvisioningFailed, "Provisioning through %s: %v. %s", next.Pod, err, triesAgain)
 		return failed.RequeueAfter(nodes.ProvisionRecheck)
-	case next.IsReplacement && next.Kind == nodes.TrimLogs:
+	case next.IsReplacement && (next.Kind == nodes.TrimLogs || next.Kind == nodes.Snapshot):
 		return result.Retry(meta.ReplacementFailed, "%s. %v. Check the snapshot store. %s",
 			next.Report.Message, err, nodes.AdviseOnRestarts)
 	}

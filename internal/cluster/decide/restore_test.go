@@ -64,16 +64,26 @@ func TestWhatARestoreRefuses(t *testing.T) {
 		reason meta.Reason
 		says   string
 	}{
-		"nothing":                            {nil, "", ""},
-		"no backup":                          {given(noBackup), meta.BackupNotFound, "spec.restore.from"},
-		"an unfinished backup":               {given(func(seen *Observed) { seen.Backups[0].Status.Phase = v1alpha1.BackupFinishing }), meta.Restoring, "to be ready"},
-		"too old an image":                   {given(spec(func(s *v1.RestateClusterSpec) { s.Compute.Image = "restate:1.6.2" })), refused, "cannot open"},
-		"another count":                      {given(spec(func(s *v1.RestateClusterSpec) { s.Compute.Replicas = new(int32(3)) })), refused, "Set it to 1"},
-		"another name":                       {given(spec(func(s *v1.RestateClusterSpec) { s.ClusterName = new("new") })), refused, `clusterName to "prod"`},
-		"small volumes":                      {given(spec(func(s *v1.RestateClusterSpec) { s.Storage.StorageRequestBytes = 999 })), refused, "need 1k"},
-		"the original's store":               {given(destination("s3://old/")), refused, "after the backup"},
-		"an earlier restore's":               {given(destination("s3://new"), usedBy("other")), refused, "an earlier restore"},
-		"its own, after a crash":             {given(destination("s3://new"), usedBy("cluster")), "", ""},
+		"nothing":                {nil, "", ""},
+		"no backup":              {given(noBackup), meta.BackupNotFound, "spec.restore.from"},
+		"an unfinished backup":   {given(func(seen *Observed) { seen.Backups[0].Status.Phase = v1alpha1.BackupFinishing }), meta.Restoring, "to be ready"},
+		"too old an image":       {given(spec(func(s *v1.RestateClusterSpec) { s.Compute.Image = "restate:1.6.2" })), refused, "cannot open"},
+		"another count":          {given(spec(func(s *v1.RestateClusterSpec) { s.Compute.Replicas = new(int32(3)) })), refused, "Set it to 1"},
+		"another name":           {given(spec(func(s *v1.RestateClusterSpec) { s.ClusterName = new("new") })), refused, `clusterName to "prod"`},
+		"small volumes":          {given(spec(func(s *v1.RestateClusterSpec) { s.Storage.StorageRequestBytes = 999 })), refused, "need 1k"},
+		"the original's store":   {given(destination("s3://old/")), refused, "after the backup"},
+		"an earlier restore's":   {given(destination("s3://new"), usedBy("other")), refused, "an earlier restore"},
+		"its own, after a crash": {given(destination("s3://new"), usedBy("cluster")), "", ""},
+		"a hidden destination": {
+			given(spec(func(s *v1.RestateClusterSpec) {
+				s.Compute.Env = []corev1.EnvVar{{Name: "RESTATE_WORKER__SNAPSHOTS__DESTINATION", ValueFrom: &corev1.EnvVarSource{}}}
+			})), refused, "comes from a Secret",
+		},
+		"several nodes without a store": {
+			given(spec(func(s *v1.RestateClusterSpec) { s.Compute.Replicas = new(int32(2)) }), func(seen *Observed) {
+				seen.Backups[0].Spec.Contents.Volumes = make([]v1alpha1.BackupVolume, 2)
+			}), refused, "needs a snapshot store",
+		},
 		"a running original":                 {given(original(1)), refused, "RestateCluster old still runs"},
 		"a stopped original":                 {given(original(0)), "", ""},
 		"its last pods":                      {given(func(seen *Observed) { seen.Restore.OriginalPods = make([]corev1.Pod, 1) }), meta.Restoring, "to stop"},

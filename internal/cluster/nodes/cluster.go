@@ -95,7 +95,7 @@ func (c Cluster) Empty() bool {
 // joinsMetadata reports whether a node is meant to vote, and does not yet. The survey has only what it is meant to do.
 func (c Cluster) joinsMetadata(member *restate.Member, health *restate.Health) bool {
 	inUse := slices.ContainsFunc(c.Survey.Members, func(m restate.Member) bool { return m.Metadata == metadataMember })
-	meant := member.Metadata == metadataMember || member.Metadata == "provisioning"
+	meant := member.Metadata == metadataMember || member.Metadata == provisioning
 	return inUse && meant && health.Metadata != "" && health.Metadata != "Member"
 }
 

@@ -22,6 +22,8 @@ func (c Cluster) isLost(p Pod) bool {
 	return member != nil && member.Storage == dataLoss
 }
 
+func hasData(m restate.Member) bool { return m.State == alive && m.Storage != dataLoss }
+
 // isBlank reports whether a former member has an empty volume, and cannot even tell the others. They have no quorum.
 func (s State) isBlank(ordinal int32) bool {
 	pod := s.Pods[ordinal]
@@ -62,24 +64,26 @@ func checkQuorum(s State) result.Result {
 }
 
 // checkPermission says why the spec does not allow a replacement now, or gives "".
-func (s State) checkPermission(leaving int32) string {
-	isAsked := s.Pods[leaving].ToReplace
+func (s State) checkPermission(leaving int32, member *restate.Member) string {
+	pod := s.Pods[leaving]
+	isAsked := pod.ToReplace || s.Discarded == member.ID
 	isLeaving := func(v Volume) bool {
 		return v.Ordinal != leaving && !v.Terminating && (v.Membership == Draining || v.Membership == Retired)
 	}
-	ask := fmt.Sprintf("kubectl restate replace-node %s %s", s.Namespace, Name(leaving))
+	ask := fmt.Sprintf("kubectl restate replace-node %s %s", s.Namespace, pod.Name)
 	switch {
 	case !s.Spec.Provisions():
 		return "The operator replaces nodes only in a cluster that it provisions. Set spec.cluster.autoProvision"
 	case !s.HasSnapshots:
 		return "Its logs can be given up only after a snapshot. Set spec.cluster.snapshots. " + AdviseOnRestarts
+	case s.Spec.NodeReplacement == v1.NodeReplacementManual && !isAsked:
+		return "spec.cluster.nodeReplacement is Manual. To replace it, run " + ask
+	case s.isBeingDrained(pod):
+		// A roll or a shrink that was committed since it began waits for it.
+		return ""
 	case s.Wanted < s.Live && slices.ContainsFunc(s.Volumes, isLeaving):
 		return "A shrink is under way. Revert spec.compute.replicas"
-	case isAsked:
-		return ""
-	case s.Spec.NodeReplacement == v1.NodeReplacementManual:
-		return "spec.cluster.nodeReplacement is Manual. To replace it, run " + ask
-	case s.Roller != RolledByHand && s.othersAreOutdated(leaving):
+	case s.Roller != RolledByHand && s.othersAreOutdated(leaving) && !isAsked:
 		return "A roll is under way, and waits for it. To hold the roll and replace the node first, run " + ask
 	}
 	return ""
@@ -94,7 +98,6 @@ func (s State) othersAreOutdated(except int32) bool {
 
 // checkOthers says what the other nodes lack for doing without a member, or gives "".
 func (c Cluster) checkOthers(leaving *restate.Member) string {
-	hasData := func(m restate.Member) bool { return m.State == alive && m.Storage != dataLoss }
 	others := c.membersWhere(func(m restate.Member) bool { return m.ID != leaving.ID && hasData(m) })
 	able := slices.DeleteFunc(slices.Clone(others), func(m restate.Member) bool { return !takesCopies(m) })
 
@@ -109,7 +112,9 @@ func (c Cluster) checkOthers(leaving *restate.Member) string {
 	if !c.hasQuorumAmong(others) {
 		return "The other nodes are no quorum. " + remedy
 	}
-	if lost := c.partitionsBeyond(c.membersWhere(hasData)); len(lost) > 0 {
+	// While every member has its data, a partition without a copy is only new.
+	intact := c.membersWhere(hasData)
+	if lost := c.partitionsBeyond(intact); len(lost) > 0 && len(intact) < len(c.Survey.Members) {
 		if len(away) == 0 {
 			remedy = restoreAdvice
 		}

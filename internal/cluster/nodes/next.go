@@ -30,6 +30,8 @@ type State struct {
 	HasControlJob bool
 	// IsRestoring is true until a restored cluster has served.
 	IsRestoring bool
+	// Discarded is the member whose volume was last deleted on request. The request itself went with that volume.
+	Discarded restate.NodeID
 	// Known names the nodes that status lists as members.
 	Known []string
 }
@@ -61,8 +63,8 @@ type Action struct {
 	Through      string
 	// Mark, if set, is noted on the node's volume before anything else is done.
 	Mark Membership
-	// Replaces, if set, is the volume's new value of that field. It is noted first too.
-	Replaces *string
+	// Succession, if set, is noted first too. An empty one removes the note.
+	Succession *Succession
 	// Step is for status, and empty if the action is no part of a shrink or a replacement.
 	Step          string
 	IsReplacement bool
@@ -87,6 +89,8 @@ const (
 	// ExtendLogs starts a new segment of each of Logs, and TrimLogs drops what a snapshot covers.
 	ExtendLogs Kind = "ExtendLogs"
 	TrimLogs   Kind = "TrimLogs"
+	// Snapshot writes a snapshot of the partition of each of Logs.
+	Snapshot Kind = "Snapshot"
 	// RunCommand runs Command with restatectl, which checks that it is safe. Restate has no RPC for these.
 	RunCommand Kind = "RunCommand"
 	// LeaveMetadata takes the node ID out of the metadata cluster.

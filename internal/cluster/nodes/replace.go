@@ -1,9 +1,7 @@
 package nodes
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -13,10 +11,7 @@ import (
 // A replacement drains the old member as a shrink does, and removes it while its pod has an empty volume. The pod
 // then joins as a new member. A node that was asked for gets there by the deletion of its volume.
 //
-// Up to the removal, each step follows from Restate's own state. The rest follows from Volume.Replaces.
-
-// removed follows the id in Volume.Replaces once Restate no longer lists that member.
-const removed = " removed"
+// Up to the removal, each step follows from Restate's own state. The rest follows from the volume's Succession.
 
 // replacing completes an action as a step of a replacement.
 func replacing(pod, step, doing string, next Action) Action {
@@ -31,8 +26,10 @@ func replace(s State) Action {
 	if lost := checkQuorum(s); lost.Blocks() {
 		return wait(lost)
 	}
-	if next := noteRemoval(s); next.Report.Blocks() {
-		return next
+	for _, step := range []func(State) Action{noteRemoval, resetSuccessor} {
+		if next := step(s); next.Report.Blocks() {
+			return next
+		}
 	}
 	ordinal, found := s.nextToReplace()
 	if !found {
@@ -79,18 +76,16 @@ func (c Cluster) isBeingDrained(p Pod) bool {
 
 func (s State) replaceMember(ordinal int32, member *restate.Member) Action {
 	pod := s.Pods[ordinal]
-	next := s.handOver(*member)
-	if next.Step == stepStop && s.isLost(pod) && !pod.ToReplace {
+	if obstacle := s.checkPermission(ordinal, member); obstacle != "" {
+		return s.refuseReplacement(pod, obstacle)
+	}
+	next, hasBegun, isEmpty := s.handOver(*member), s.isBeingDrained(pod), s.isLost(pod) && !pod.ToReplace
+	if next.Step == stepStop && isEmpty {
 		// Nothing is left that the cluster could lose.
 		return s.remove(pod, member)
 	}
-
-	hasBegun := s.isBeingDrained(pod)
-	if obstacle := s.checkPermission(ordinal); obstacle != "" && !hasBegun {
-		return s.refuseReplacement(pod, obstacle)
-	}
 	if !hasBegun && s.hasOtherBusiness(ordinal) {
-		return Action{}
+		return endOtherBusiness(s)
 	}
 	checking := replacing(pod.Name, "Check", "checking that the other nodes have a quorum and all data", Action{})
 	if obstacle := s.checkOthers(member); obstacle != "" {
@@ -104,7 +99,10 @@ func (s State) replaceMember(ordinal int32, member *restate.Member) Action {
 		return checking
 	}
 
-	if next.Step == stepStop {
+	switch {
+	case next.Step == stepRevive && isEmpty:
+		return s.revive(pod, member)
+	case next.Step == stepRevive, next.Step == stepStop:
 		return s.discard(pod)
 	}
 	if pod.ToReplace {
@@ -119,13 +117,17 @@ func (s State) replaceMember(ordinal int32, member *restate.Member) Action {
 // that again at each start, so it leaves only with its removal.
 func (c Cluster) handOver(member restate.Member) Action {
 	member.Metadata = ""
-	return c.drainStep(&member)
+	next := c.drainStep(&member)
+	if next.Step == stepTrimLogs && !hasData(member) {
+		return c.releaseLogs(member.ID)
+	}
+	return next
 }
 
 // hasOtherBusiness reports whether a replacement must wait for something that ends without it.
 func (s State) hasOtherBusiness(ordinal int32) bool {
 	for i, other := range s.Pods {
-		if int32(i) != ordinal && (s.volume(int32(i)).Replaces != "" || s.isBeingDrained(other)) {
+		if int32(i) != ordinal && (s.volume(int32(i)).Succession.Of != 0 || s.isBeingDrained(other)) {
 			return true
 		}
 	}
@@ -133,9 +135,22 @@ func (s State) hasOtherBusiness(ordinal int32) bool {
 	return s.Roller == RolledByOperator && s.Trouble(s.Pods[ordinal]) == "" && !s.isLost(s.Pods[ordinal])
 }
 
+// endOtherBusiness takes the steps that a roll would hold up, while that roll waits for the node to be replaced.
+func endOtherBusiness(s State) Action {
+	for _, next := range []Action{undrain(s), awaitSuccessor(s)} {
+		if next.Kind != Nothing || next.Mark == Member {
+			return next
+		}
+	}
+	return Action{}
+}
+
 // discard deletes a volume as a person has asked, once a second survey agrees that the cluster needs nothing on it.
 func (s State) discard(pod Pod) Action {
 	next := Action{Kind: Discard}
+	if member := s.Member(pod.Name); member != nil {
+		next.ID = member.ID
+	}
 	if s.Steady < Settle {
 		next = Action{}
 	}
@@ -143,12 +158,17 @@ func (s State) discard(pod Pod) Action {
 }
 
 func (s State) remove(pod Pod, member *restate.Member) Action {
-	next := command("nodes", "remove", "--nodes", member.ID.String())
+	next := s.asLastStepOf(pod, member, command("nodes", "remove", "--nodes", member.ID.String()))
+	return replacing(pod.Name, stepRemoveNode, "removing the old member from the cluster", next)
+}
+
+// asLastStepOf completes the command that ends a lost member. It leaves the metadata cluster right before that.
+func (s State) asLastStepOf(pod Pod, member *restate.Member, next Action) Action {
 	if member.Metadata != "" {
 		next.FirstCommand = []string{"metadata-server", "remove-node", member.ID.String()}
 	}
-	next.Through, next.Replaces = s.otherThan(pod), new(member.ID.String())
-	return replacing(pod.Name, stepRemoveNode, "removing the old member from the cluster", next)
+	next.Through, next.Succession = s.otherThan(pod), &Succession{Of: member.ID}
+	return next
 }
 
 // otherThan names a node that answers, for restatectl to call.
@@ -159,43 +179,6 @@ func (c Cluster) otherThan(pod Pod) string {
 		}
 	}
 	return ""
-}
-
-// noteRemoval restarts the pod of a member that has just been removed. Kubernetes would wait up to five minutes.
-func noteRemoval(s State) Action {
-	for ordinal, pod := range s.Pods {
-		old, member := s.volume(int32(ordinal)).Replaces, s.Member(pod.Name)
-		if s.Survey == nil || old == "" || strings.HasSuffix(old, removed) || (member != nil && member.ID.String() == old) {
-			continue
-		}
-		next := Action{Replaces: new(old + removed)}
-		if member == nil && pod.IsBroken() {
-			next.Kind = Restart
-		}
-		return replacing(pod.Name, stepJoin, "starting it as a new member", next)
-	}
-	return Action{}
-}
-
-// awaitSuccessor ends a replacement once the new member serves.
-func awaitSuccessor(s State) Action {
-	for ordinal, pod := range s.Pods {
-		old, isRemoved := strings.CutSuffix(s.volume(int32(ordinal)).Replaces, removed)
-		if !isRemoved {
-			continue
-		}
-		// Its failed starts have stored the old member's id, under which it would ask to join for ever.
-		if s.stageOf(pod) == joiningMetadata && pod.Health.Metadata == "Standby" && s.Steady >= Settle {
-			reset := Action{Kind: ResetMetadata}
-			return replacing(pod.Name, "ResetMetadata", "clearing the old member's id from its metadata server", reset)
-		}
-		if s.Trouble(pod) != "" {
-			return replacing(pod.Name, stepJoin, "waiting for "+s.Describe(pod), Action{})
-		}
-		done := Action{Kind: EndReplacement, Replaces: new(""), ID: s.Member(pod.Name).ID}
-		return replacing(pod.Name, stepJoin, fmt.Sprintf("the new member %s has taken the place of %s", done.ID, old), done)
-	}
-	return Action{}
 }
 
 func (s State) refuseReplacement(pod Pod, obstacle string) Action {

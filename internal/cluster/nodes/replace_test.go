@@ -27,11 +27,15 @@ func logExtended(s *State) {
 	s.Survey.Segments = append(s.Survey.Segments, last)
 }
 
+func withSpareNode(s *State) { s.Survey.Segments[0].Nodes = []restate.NodeID{1, 2, 3} }
+
 func logTrimmed(s *State) { s.Survey.Segments[0].Nodes = []restate.NodeID{1, 2} }
 
 func asked(ordinal int) trait { return func(s *State) { s.Pods[ordinal].ToReplace = true } }
 
-func replaces(old string) trait { return func(s *State) { s.Volumes[2].Replaces = old } }
+func succeeds(old restate.NodeID, restarted bool) trait {
+	return func(s *State) { s.Volumes[2].Succession = Succession{Of: old, Restarted: restarted} }
+}
 
 func blank(ordinal int) trait {
 	return func(s *State) {
@@ -52,20 +56,40 @@ func TestReplacingALostNode(t *testing.T) {
 		"1. a second survey must agree": {given(lost, steadyFor(0)), "Nothing restate-2", "checking that the other nodes"},
 		"2. its worker is drained":      {given(lost), drainWorker, string(meta.ReplacingNode)},
 		"3. its logs move":              {given(lost, workerDrained), "ExtendLogs restate-2 [0]", "moving its logs"},
-		"4. they are trimmed":           {given(lost, workerDrained, logExtended), "TrimLogs restate-2 [0]", "trimming"},
+		"4. they are trimmed":           {given(lost, workerDrained, logExtended, withSpareNode), "TrimLogs restate-2 [0]", "trimming"},
 		"5. the member is removed":      {given(lost, workerDrained, logTrimmed), remove, "removing the old member"},
-		"6. the pod is restarted":       {given(lost, logTrimmed, forgotten, replaces("N3")), "Restart restate-2", "as a new member"},
-		"7. but only once":              {given(lost, logTrimmed, forgotten, replaces("N3 removed")), "Nothing restate-2", "keeps exiting"},
+		"6. the pod is restarted":       {given(lost, logTrimmed, forgotten, succeeds(3, false)), "Restart restate-2", "starting it again"},
+		"7. but only once":              {given(lost, logTrimmed, forgotten, succeeds(3, true)), "Nothing restate-2", "keeps exiting"},
 		"8. it may still go by the old id": {
-			given(replaces("N9 removed"), func(s *State) { s.Pods[2].Health.Metadata = "Standby" }), "ResetMetadata restate-2", "old member's id",
+			given(succeeds(9, true), func(s *State) { s.Pods[2].Health.Metadata = "Standby" }), "ResetMetadata restate-2", "old member's id",
 		},
-		"9. the new member serves": {given(replaces("N9 removed")), "EndReplacement restate-2", "N3 has taken the place of N9"},
+		"9. the new member serves": {given(succeeds(9, true)), "EndReplacement restate-2", "serves as N3"},
 
 		"each partition must have a leader":    {given(lost, noLeader), "Nothing restate-2", "checking"},
-		"one that has begun outlasts a commit": {given(lost, workerDrained, rolling(0, 1), manual), "ExtendLogs restate-2 [0]", "moving its logs"},
+		"one that has begun outlasts a commit": {given(lost, workerDrained, rolling(0, 1)), "ExtendLogs restate-2 [0]", "moving its logs"},
 		"a shrink that has not begun waits":    {given(lost, wanting(2)), drainWorker, string(meta.ReplacingNode)},
 		"an earlier replacement ends first": {
-			given(lost, func(s *State) { s.Volumes[0].Replaces = "N9 removed" }), "EndReplacement restate-0", "N1 has taken",
+			given(lost, func(s *State) { s.Volumes[0].Succession = Succession{Of: 9, Restarted: true} }), "EndReplacement restate-0", "serves as N1",
+		},
+	})
+}
+
+func TestAMemberWhoseLogCannotBeTrimmedIsRevived(t *testing.T) {
+	applied := func(s *State) { s.Survey.Replicas[0].Applied, s.Survey.Replicas[1].Applied = 9, 9 }
+	archived := func(s *State) { s.Survey.Replicas[0].Archived = 9 }
+	checkNext(t, map[string]nextCase{
+		"1. each copy must be past its records": {given(lost, workerDrained, logExtended, archived), "Nothing restate-2", "past the records"},
+		"2. and so must a snapshot":             {given(lost, workerDrained, logExtended, applied), "Snapshot restate-2 [0]", "past the records"},
+		"3. then it may start empty": {
+			given(lost, workerDrained, logExtended, applied, archived),
+			"RunCommand restate-2 nodes set-storage-state --nodes N3 --storage-state provisioning --force as draining", "old id",
+		},
+		"4. it gets its work back": {
+			given(workerDrained, marked(2, Draining), succeeds(3, true)),
+			"RunCommand restate-2 nodes set-worker-state --nodes N3 --worker-state active", "ReplacingNode",
+		},
+		"on request its volume goes first": {
+			given(lost, asked(2), workerDrained, logExtended, applied, archived), "Discard restate-2", "deleting",
 		},
 	})
 }
@@ -81,14 +105,18 @@ func TestWhenALostNodeIsNotReplaced(t *testing.T) {
 	firstLost := member(0, func(m *restate.Member) { m.State, m.Storage = "dead", dataLoss })
 	settled := steadyFor(2 * Settle)
 	checkNext(t, map[string]nextCase{
-		"the automatic part is off": {given(lost, manual, steadyFor(0)), "Nothing", "ReplacementRefused Node restate-2 has lost its data"},
-		"there is no store":         {given(lost, func(s *State) { s.HasSnapshots = false }), "Nothing", "Set spec.cluster.snapshots"},
-		"others provision it":       {given(lost, replication(0)), "Nothing", "that it provisions"},
-		"a roll is under way":       {given(lost, rolling(0)), "Nothing", "A roll is under way"},
-		"a shrink is under way":     {given(firstLost, wanting(2), marked(2, Draining)), "Nothing", "A shrink is under way"},
-		"another node is away":      {given(lost, away(0), dead(0)), "Nothing", "no quorum. Bring back restate-0"},
-		"it had the only copy":      {given(lost, copies(1)), "Nothing", "all the data of the partitions [0]"},
-		"the others are too few":    {given(lost, copies(3)), "Nothing", "cannot keep the copies of {node: 3}"},
+		"the automatic part is off":  {given(lost, manual, steadyFor(0)), "Nothing", "ReplacementRefused Node restate-2 has lost its data"},
+		"also if a person has begun": {given(lost, workerDrained, logTrimmed, manual), "Nothing", "is Manual"},
+		"but not after a request": {
+			given(lost, workerDrained, logTrimmed, manual, func(s *State) { s.Discarded = 3 }), "RunCommand restate-2 nodes remove --nodes N3", "removing",
+		},
+		"there is no store":      {given(lost, func(s *State) { s.HasSnapshots = false }), "Nothing", "Set spec.cluster.snapshots"},
+		"others provision it":    {given(lost, replication(0)), "Nothing", "that it provisions"},
+		"a roll is under way":    {given(lost, rolling(0)), "Nothing", "A roll is under way"},
+		"a shrink is under way":  {given(firstLost, wanting(2), marked(2, Draining)), "Nothing", "A shrink is under way"},
+		"another node is away":   {given(lost, away(0), dead(0)), "Nothing", "no quorum. Bring back restate-0"},
+		"it had the only copy":   {given(lost, copies(1)), "Nothing", "all the data of the partitions [0]"},
+		"the others are too few": {given(lost, copies(3)), "Nothing", "cannot keep the copies of {node: 3}"},
 		"lowering the replication cures that": {
 			given(lost, copies(3), replication(2)), "SetReplication", "cannot keep the copies",
 		},

@@ -20,7 +20,7 @@ func seed(s State) Action {
 		if leader.Leader && leader.Active && !slices.ContainsFunc(s.Survey.Replicas, knowsSnapshot) {
 			report := result.Wait(meta.Restoring, "Writing a snapshot of partition %d to the new destination", leader.Partition)
 			report.Step = fmt.Sprint("seed ", leader.Partition)
-			return Action{Kind: TrimLogs, Logs: []uint64{leader.Partition}, Report: report}
+			return Action{Kind: Snapshot, Logs: []uint64{leader.Partition}, Report: report}
 		}
 	}
 	return Action{}

@@ -5,7 +5,7 @@ import "testing"
 func TestSeedingARestoredClustersStore(t *testing.T) {
 	restoring := func(s *State) { s.IsRestoring = true }
 	checkNext(t, map[string]nextCase{
-		"a partition gets a snapshot": {given(restoring), "TrimLogs [0]", "Restoring"},
+		"a partition gets a snapshot": {given(restoring), "Snapshot [0]", "Restoring"},
 		"one is enough":               {given(restoring, func(s *State) { s.Survey.Replicas[1].Archived = 5 }), "Nothing", ""},
 		"a drill has no store":        {given(restoring, func(s *State) { s.HasSnapshots = false }), "Nothing", ""},
 	})

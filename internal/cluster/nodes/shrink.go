@@ -21,6 +21,9 @@ const (
 	draining = "draining"
 )
 
+// provisioning is the state of a role that a node has yet to set up.
+const provisioning = "provisioning"
+
 // The steps of a shrink or a replacement that occur in several places.
 const (
 	stepWait         = "Wait"
@@ -28,6 +31,9 @@ const (
 	stepReturn       = "Return"
 	stepRemoveNode   = "RemoveNode"
 	stepDeleteVolume = "DeleteVolume"
+	stepTrimLogs     = "TrimLogs"
+	stepSnapshot     = "Snapshot"
+	stepRevive       = "Revive"
 	stepJoin         = "Join"
 )
 
@@ -38,7 +44,9 @@ var drainSteps = map[string]string{
 	"MovePartitions": "waiting for its partitions to move",
 	"ExtendLogs":     "moving its logs to the other nodes",
 	"LeaveMetadata":  "taking it out of the metadata cluster",
-	"TrimLogs":       "snapshotting and trimming the logs that it holds",
+	stepSnapshot:     "waiting until each partition and a snapshot of it are past the records that it held",
+	stepRevive:       "letting it start empty under its old id",
+	stepTrimLogs:     "snapshotting and trimming the logs that it holds",
 	stepStop:         "stopping its pod",
 }
 
@@ -142,7 +150,7 @@ func (c Cluster) drainStep(m *restate.Member) Action {
 	}
 	for _, segment := range c.Survey.Segments {
 		if slices.Contains(segment.Nodes, m.ID) {
-			return Action{Step: "TrimLogs", Kind: TrimLogs, Logs: []uint64{segment.Log}}
+			return Action{Step: stepTrimLogs, Kind: TrimLogs, Logs: []uint64{segment.Log}}
 		}
 	}
 	return Action{Step: stepStop}
@@ -198,6 +206,9 @@ func undrain(s State) Action {
 		next = awaitControlJob
 	}
 	next.Through = s.otherThan(Pod{Name: pod})
+	if s.Volumes[at].Succession.Of != 0 {
+		return replacing(pod, stepJoin, "giving it its work back", next)
+	}
 	return shrinking(pod, stepReturn, "giving it its work back", next)
 }
 

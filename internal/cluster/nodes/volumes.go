@@ -33,9 +33,8 @@ type Volume struct {
 	// Inherited is true if it is older than the RestateCluster.
 	Inherited bool
 	// Version is the newest Restate that has run on it, or "".
-	Version string
-	// Replaces names the member that its node is taking the place of, from just before that is removed.
-	Replaces string
+	Version    string
+	Succession Succession
 }
 
 // volume returns the zero value for a node that has none.

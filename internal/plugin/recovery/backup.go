@@ -44,6 +44,8 @@ func BackupProgress(b *v1alpha1.RestateBackup) Progress {
 	downtime := ""
 	if b.Status.Downtime != "" {
 		downtime = " The nodes were down for " + b.Status.Downtime + "."
+	} else if b.Spec.Attempt != nil && b.Spec.Attempt.StopsNodes() {
+		downtime = " The nodes have not been seen to serve again. Run kubectl restate status rsc/" + b.Spec.Cluster
 	}
 	switch {
 	case b.DeletionTimestamp != nil:

@@ -13,6 +13,8 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	clusterbuild "github.com/restate-gitops/restate-operator/internal/cluster/build"
+	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
+	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 )
 
 const (
@@ -37,7 +39,7 @@ func ParseNode(text string) (Node, error) {
 }
 
 // String returns the name of the node, which is also that of its pod.
-func (n Node) String() string { return fmt.Sprintf("%s-%d", v1.ChildName, int32(n)) }
+func (n Node) String() string { return nodes.Name(int32(n)) }
 
 // ClaimName returns the name of the node's PersistentVolumeClaim.
 func (n Node) ClaimName() string { return clusterbuild.ClaimName(int32(n)) }
@@ -64,16 +66,11 @@ func CheckReplacement(c *v1.RestateCluster, node Node, nodes int32) error {
 	return nil
 }
 
-// IsRequested reports whether a claim, which may be nil, asks for its node to be replaced.
-func IsRequested(claim *corev1.PersistentVolumeClaim) bool {
-	return claim != nil && claim.Annotations[meta.ReplaceAnnotation] == string(claim.UID)
-}
-
 // IsUnderWay reports whether a node needs no further request. One on its new claim would replace it a second time.
 func IsUnderWay(c *v1.RestateCluster, node Node, claim *corev1.PersistentVolumeClaim) bool {
 	reason := meta.Reason(conditions.GetReason(c, meta.ReadyCondition))
 	isActing := reason == meta.ReplacingNode || reason == meta.ReplacementFailed
-	return IsRequested(claim) || (stepOf(c, node) != "" && (isActing || claim == nil))
+	return decide.IsToReplace(claim) || (stepOf(c, node) != "" && (isActing || claim == nil))
 }
 
 // stepOf returns the step that a node's replacement has reached, or "" if it is not being replaced.
@@ -106,7 +103,7 @@ type Replacement struct {
 // NewReplacement takes the cluster from before the request, and the claim from after it.
 func NewReplacement(c *v1.RestateCluster, node Node, claim *corev1.PersistentVolumeClaim) Replacement {
 	r := Replacement{node: node, wasStalled: conditions.IsStalled(c)}
-	if IsRequested(claim) {
+	if decide.IsToReplace(claim) {
 		r.oldID, r.oldClaim = idOf(c, node), claim.UID
 	}
 	return r
@@ -118,13 +115,14 @@ func (r Replacement) Progress(
 ) Progress {
 	hasOldClaim := claim != nil && claim.UID == r.oldClaim && claim.DeletionTimestamp == nil
 	step, id := stepOf(c, r.node), idOf(c, r.node)
-	isReplaced := !hasOldClaim && step == "" && id != "" && id != r.oldID
+	// A member that is revived keeps its id.
+	isReplaced := !hasOldClaim && step == "" && id != "" && (id != r.oldID || conditions.IsReady(c))
 	isCurrent := c.Status.ObservedGeneration == c.Generation
 	isStalled := isCurrent && conditions.IsStalled(c) && (!r.wasStalled || isReplaced || waited >= noticeTime)
 
 	standing := r.standing(c, isReplaced, hasOldClaim)
 	switch {
-	case hasOldClaim && !IsRequested(claim):
+	case hasOldClaim && !decide.IsToReplace(claim):
 		return Progress{Failed, fmt.Sprintf("The request was taken back, and %s keeps its volume.", r.node)}
 	case meta.Suspended(c):
 		return Progress{Failed, fmt.Sprintf("RestateCluster %s was suspended. %s", c.Name, standing)}

@@ -123,10 +123,20 @@ func (a address) ExtendLog(ctx context.Context, log uint64) error {
 	return a.write(ctx, clusterService+"SealAndExtendChain", &nodepb.SealAndExtendChainRequest{Log: log})
 }
 
-func (a address) SnapshotAndTrim(ctx context.Context, partition uint64) error {
+func (a address) snapshot(ctx context.Context, partition uint64) (*nodepb.CreatePartitionSnapshotResponse, error) {
 	request := &nodepb.CreatePartitionSnapshotRequest{Partition: partition}
-	snapshot := &nodepb.CreatePartitionSnapshotResponse{}
-	if err := a.invoke(ctx, snapshotTimeout, clusterService+"CreatePartitionSnapshot", request, snapshot); err != nil {
+	reply := &nodepb.CreatePartitionSnapshotResponse{}
+	return reply, a.invoke(ctx, snapshotTimeout, clusterService+"CreatePartitionSnapshot", request, reply)
+}
+
+func (a address) Snapshot(ctx context.Context, partition uint64) error {
+	_, err := a.snapshot(ctx, partition)
+	return err
+}
+
+func (a address) SnapshotAndTrim(ctx context.Context, partition uint64) error {
+	snapshot, err := a.snapshot(ctx, partition)
+	if err != nil {
 		return err
 	}
 	trim := &nodepb.TrimLogRequest{Log: snapshot.GetLog(), TrimPoint: snapshot.GetAppliedPosition()}

@@ -37,6 +37,8 @@ type Client interface {
 	Replicate(ctx context.Context, copies restate.Replication) error
 	// ExtendLog seals a log's last segment, and starts one by the cluster's present configuration.
 	ExtendLog(ctx context.Context, log uint64) error
+	// Snapshot writes a snapshot of a partition to the snapshot store.
+	Snapshot(ctx context.Context, partition uint64) error
 	// SnapshotAndTrim snapshots a partition, and trims its log as far as the snapshot reaches.
 	SnapshotAndTrim(ctx context.Context, partition uint64) error
 	// RemoveMetadataMember takes a node out of the metadata cluster. Only its leader can do that.

@@ -187,10 +187,10 @@ func IsReady(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && len(conditions) > 0 && conditions[0].Status == corev1.ConditionTrue
 }
 
-// ClaimOf returns the name of a pod's PersistentVolumeClaim, or "".
+// ClaimOf returns the name of a pod's PersistentVolumeClaim, or "". A Job only borrows one, which does not count.
 func ClaimOf(pod *corev1.Pod) string {
 	for _, volume := range pod.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil {
+		if volume.PersistentVolumeClaim != nil && pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
 			return volume.PersistentVolumeClaim.ClaimName
 		}
 	}

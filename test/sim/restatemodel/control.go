@@ -35,6 +35,16 @@ func (n *Nodes) RunControl(pod *corev1.Pod) kubemodel.State {
 	return kubemodel.Succeeded
 }
 
+// RunReset runs the Job that clears the folder of a node's metadata server. The node notices at its next start.
+func (n *Nodes) RunReset(pod *corev1.Pod) kubemodel.State {
+	claim := kubemodel.Get[corev1.PersistentVolumeClaim](n.API, n.Namespace, pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
+	if n.JobsFail.IsOpen() || claim == nil {
+		return kubemodel.Failed
+	}
+	delete(n.hasOldID, claim.UID)
+	return kubemodel.Succeeded
+}
+
 // NamedIn returns the member that the arguments of restatectl are about, or nil.
 func (c *Cluster) NamedIn(args []string) *Member {
 	if at := slices.IndexFunc(c.Members, func(m *Member) bool { return slices.Contains(args, m.ID.String()) }); at >= 0 {

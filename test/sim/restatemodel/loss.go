@@ -26,6 +26,7 @@ func (n *Nodes) Wipe(volume types.UID) {
 		return
 	}
 	delete(n.Disks, volume)
+	delete(n.hasOldID, volume)
 	disk.Member.WipedAt = time.Now()
 	if p := n.processes[disk.Member.Name]; p != nil && p.volume == volume {
 		n.stop(disk.Member.Name)
@@ -35,6 +36,7 @@ func (n *Nodes) Wipe(volume types.UID) {
 // startWithoutData is what a member does on an empty volume: it tells the others, and exits.
 func (n *Nodes) startWithoutData(p *process, member *Member) {
 	member.generation++
+	n.hasOldID[p.volume] = true
 	member.Storage, member.Metadata = dataLoss, metadataMember
 	backOff := min(max(2*n.crashLoops[p.pod.UID].backOff, firstBackOff), longestBackOff)
 	n.crashLoops[p.pod.UID] = crashLoop{backOff: backOff, startAt: time.Now().Add(backOff)}

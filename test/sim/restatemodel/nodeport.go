@@ -71,7 +71,7 @@ func (n nodePort) Health(ctx context.Context) (restate.Health, error) {
 		if p.Member != nil {
 			health = restate.Health{Incarnation: p.Member.incarnation(), Metadata: "Standby"}
 		}
-		if p.Member != nil && p.Member.Metadata == metadataMember {
+		if p.Member != nil && p.Member.Metadata == metadataMember && !p.hasOldID {
 			health.Metadata = "Member"
 		}
 		return nil
@@ -116,6 +116,16 @@ func (n nodePort) Replicate(ctx context.Context, copies restate.Replication) err
 
 func (n nodePort) ExtendLog(ctx context.Context, log uint64) error {
 	return n.change(ctx, "ExtendLog", func(c *Cluster) error { return c.extend(int(log)) })
+}
+
+func (n nodePort) Snapshot(ctx context.Context, partition uint64) error {
+	return n.change(ctx, "Snapshot", func(c *Cluster) error {
+		if !HasSnapshotStore(n.nodes.processes[n.pod].pod) {
+			return errors.New("there is no snapshot store")
+		}
+		c.archived[partition]++
+		return nil
+	})
 }
 
 func (n nodePort) SnapshotAndTrim(ctx context.Context, partition uint64) error {

@@ -48,12 +48,16 @@ type Nodes struct {
 	processes map[string]*process
 	// crashLoops are by the UID of their pod.
 	crashLoops map[types.UID]crashLoop
-	starts     int
+	// hasOldID is true of each volume on which a start without data has stored the lost member's id.
+	hasOldID map[types.UID]bool
+	starts   int
 }
 
 type process struct {
 	pod    *corev1.Pod
 	volume types.UID
+	// hasOldID keeps its metadata server from joining the others.
+	hasOldID bool
 	// Disk is empty until the node has joined a cluster.
 	Disk
 }
@@ -62,7 +66,7 @@ type process struct {
 func NewNodes(api *kubemodel.Server, namespace string, world World) *Nodes {
 	return &Nodes{
 		API: api, Namespace: namespace, World: world, Disks: map[types.UID]Disk{}, processes: map[string]*process{},
-		crashLoops: map[types.UID]crashLoop{},
+		crashLoops: map[types.UID]crashLoop{}, hasOldID: map[types.UID]bool{},
 	}
 }
 
@@ -121,7 +125,7 @@ func (n *Nodes) Run(pod *corev1.Pod) kubemodel.State {
 	}
 	p := n.processes[pod.Name]
 	if p == nil {
-		p = &process{pod: pod, volume: claim.UID}
+		p = &process{pod: pod, volume: claim.UID, hasOldID: n.hasOldID[claim.UID]}
 		n.processes[pod.Name] = p
 	}
 	if p.Cluster == nil && !n.join(p) {

@@ -1,0 +1,102 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/conditions"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/backup"
+	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+)
+
+// checkSchedule is reported last, since the cluster serves all the same.
+func checkSchedule(seen Observed) result.Result {
+	if seen.Cluster.Spec.Backups != nil && seen.BackupsErr != nil {
+		refusal := result.Stall(meta.ScheduleRefused, "spec.backups takes no backup: %v. "+
+			"Apply the CRDs and the roles of this operator's release, or remove the field", seen.BackupsErr)
+		return refusal.RequeueAfter(restoreRecheck)
+	}
+	return backup.CheckSchedule(seen.Cluster)
+}
+
+// followSchedule creates the backup that is due, and deletes those that have expired. A backup is created whatever
+// the state of the nodes, so that one which cannot be taken fails where it is seen.
+func followSchedule(seen Observed) (actions action.List) {
+	cluster := seen.Cluster
+	if cluster.Spec.Backups == nil || checkSchedule(seen).Blocks() || seen.StatefulSet == nil {
+		return nil
+	}
+	isStopped := ptr.Deref(cluster.Spec.Compute.Replicas, 1) == 0
+	if due := backup.DueTime(cluster, seen.Now); !due.IsZero() && !isStopped && lastScheduled(seen).Before(due) {
+		scheduled := backup.Scheduled(cluster, due)
+		actions = action.List{
+			action.Create{Object: scheduled}, action.Normal(meta.BackupScheduled, "Created RestateBackup %s", scheduled.Name),
+		}
+	}
+	for _, b := range backup.Expired(cluster, seen.Backups) {
+		if backup.RestoringFrom(b, seen.Clusters) != "" {
+			continue
+		}
+		// Until now its policy was Retain, so that nothing but its expiry could take the snapshots.
+		policy := action.EditLocked(b, func(b *v1alpha1.RestateBackup) { b.Spec.DeletionPolicy = v1.Delete })
+		expired := action.Normal(meta.BackupExpired, "Deleted RestateBackup %s with its snapshots", b.Name)
+		actions = slices.Concat(actions, action.List{action.Confirm{}}, policy, action.List{action.Delete{Object: b}, expired})
+	}
+	return actions
+}
+
+// lastScheduled also goes by status, so that a backup which a person has deleted is not taken again.
+func lastScheduled(seen Observed) time.Time {
+	if due := backup.DueTime(seen.Cluster, seen.Now); !due.IsZero() {
+		name := backup.Scheduled(seen.Cluster, due).Name
+		if slices.ContainsFunc(seen.Backups, func(b *v1alpha1.RestateBackup) bool { return b.Name == name }) {
+			return due
+		}
+	}
+	if status := seen.Cluster.Status.Backups; status != nil && status.LastScheduledAt != nil {
+		return status.LastScheduledAt.Time
+	}
+	return time.Time{}
+}
+
+func reportBackups(draft *v1.RestateCluster, seen Observed) {
+	timeOf := func(at time.Time) *metav1.Time {
+		if at.IsZero() {
+			return nil
+		}
+		return new(metav1.NewTime(at))
+	}
+	status := v1.BackupsStatus{
+		LastScheduledAt: timeOf(lastScheduled(seen)), NextAt: timeOf(backup.NextTime(seen.Cluster, seen.Now)),
+	}
+	if newest := backup.Newest(seen.ownBackups()); newest != nil {
+		status.LastCompleted, status.LastCompletedAt = newest.Name, &newest.Spec.Contents.TakenAt
+	}
+	draft.Status.Backups = nil
+	if status != (v1.BackupsStatus{}) {
+		draft.Status.Backups = &status
+	}
+
+	ended := backup.Ended(seen.Cluster, seen.Backups)
+	if len(ended) == 0 || seen.Cluster.Spec.Backups == nil {
+		conditions.Delete(draft, meta.BackedUpCondition)
+		return
+	}
+	condition := kube.Condition{
+		Type: meta.BackedUpCondition, Holds: true, Reason: meta.BackupCompleted,
+		Message: "RestateBackup " + ended[0].Name + " has completed",
+	}
+	if backup.HasFailed(ended[0]) {
+		condition.Holds, condition.Reason = false, meta.BackupFailed
+		condition.Message = "RestateBackup " + ended[0].Name + " has failed. " + conditions.GetMessage(ended[0], meta.ReadyCondition)
+	}
+	kube.SetCondition(draft, condition, seen.Now)
+}
