@@ -82,13 +82,13 @@ func TestNodesAreReplacedAlthoughTheOperatorDiesAfterEachWrite(t *testing.T) {
 		s.ExpectSaid(meta.ZoneLossTolerated, "any one zone")
 		for ordinal, replace := range []func(int32){s.Cluster.WipeDisk, s.Cluster.AskToReplace} {
 			name := fmt.Sprint("restate-", ordinal)
-			old := s.Cluster.Restate().Member(name)
+			old := *s.Cluster.Restate().Member(name)
 			s.CrashAfterEachWrite(func() {
 				replace(int32(ordinal))
 				s.Cluster.Await(meta.ReplacingNode)
 				s.Cluster.Await(meta.Reconciled)
 			})
-			if successor := s.Cluster.Restate().Member(name); successor == old || successor.Zone != old.Zone {
+			if successor := s.Cluster.Restate().Member(name); successor.IsWiped() || !successor.Since.After(old.Since) || successor.Zone != old.Zone {
 				s.Errorf("%s was %+v, and is %+v", name, old, successor)
 			}
 		}

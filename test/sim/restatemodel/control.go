@@ -59,6 +59,8 @@ func (c *Cluster) control(node *Member, args []string) error {
 		return errors.New("no such node, or no quorum")
 	}
 	switch state := args[len(args)-1]; {
+	case slices.Contains(args, provisioning) && state == "--force":
+		node.Storage = provisioning
 	case slices.Contains(args, "set-storage-state"):
 		others := c.membersWhere(func(m *Member) bool { return m.Storage == readWrite && m != node })
 		if node.HasReportedLoss() || (state != readWrite && len(others) < int(c.copies.Nodes)) {

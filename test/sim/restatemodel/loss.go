@@ -44,6 +44,24 @@ func (n *Nodes) startWithoutData(p *process, member *Member) {
 	n.API.SyncIn(backOff)
 }
 
+// provisioning is the storage state in which a member may start on an empty volume.
+const provisioning = "provisioning"
+
+// revive starts a member on an empty volume, under its old id.
+func (n *Nodes) revive(p *process, disk Disk) {
+	delete(n.hasOldID, p.volume)
+	disk.Member.Storage, disk.Member.Metadata, disk.Member.WipedAt = readWrite, metadataMember, time.Time{}
+	n.start(p, disk)
+}
+
+// canTrim reports whether as many nodes of each of a log's segments run as it keeps copies.
+func (c *Cluster) canTrim(log uint64) bool {
+	return !slices.ContainsFunc(c.logs[log], func(s segment) bool {
+		running := slices.DeleteFunc(slices.Clone(s.nodes), func(m *Member) bool { return !m.Running })
+		return len(running) < int(s.copies.Nodes)
+	})
+}
+
 // IsWiped reports whether the volume that a member had is gone or empty.
 func (m *Member) IsWiped() bool { return !m.WipedAt.IsZero() }
 

@@ -134,6 +134,9 @@ func (n nodePort) SnapshotAndTrim(ctx context.Context, partition uint64) error {
 			return errors.New("there is no snapshot store")
 		}
 		c.archived[partition]++
+		if !c.canTrim(partition) {
+			return errors.New("trim loglet operation failed")
+		}
 		segments := c.logs[partition]
 		c.logs[partition] = segments[len(segments)-1:]
 		return nil

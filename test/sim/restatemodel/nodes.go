@@ -148,6 +148,10 @@ func (n *Nodes) join(p *process) bool {
 	case written:
 		n.start(p, disk)
 	case peers != nil && peers.hasQuorum() && peers.Member(p.pod.Name) != nil:
+		if member := peers.Member(p.pod.Name); member.Storage == provisioning {
+			n.revive(p, Disk{Cluster: peers, Member: member})
+			break
+		}
 		n.startWithoutData(p, peers.Member(p.pod.Name))
 		return false
 	case peers != nil && peers.hasQuorum():
