@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/test/bed"
 )
 
