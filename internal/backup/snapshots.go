@@ -57,7 +57,9 @@ func classOf(b *v1alpha1.RestateBackup) *string {
 
 // Content returns a VolumeSnapshotContent for a snapshot that exists in the storage. Only the VolumeSnapshot of that
 // name in a namespace can bind it. Deleting either leaves the snapshot itself.
-func Content(b *v1alpha1.RestateBackup, volume v1alpha1.BackupVolume, namespace, name string) *snapshotv1.VolumeSnapshotContent {
+func Content(
+	b *v1alpha1.RestateBackup, volume v1alpha1.BackupVolume, namespace, name string,
+) *snapshotv1.VolumeSnapshotContent {
 	return &snapshotv1.VolumeSnapshotContent{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: snapshotv1.VolumeSnapshotContentSpec{

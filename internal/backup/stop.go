@@ -53,7 +53,9 @@ func (s *Stop) writeTo(set *appsv1.StatefulSet, replicas int32) {
 }
 
 // Begin notes the attempt in a backup, and then stops the nodes if there are several.
-func Begin(b *v1alpha1.RestateBackup, source v1alpha1.BackupSource, set *appsv1.StatefulSet, now time.Time) action.List {
+func Begin(
+	b *v1alpha1.RestateBackup, source v1alpha1.BackupSource, set *appsv1.StatefulSet, now time.Time,
+) action.List {
 	attempt := &v1alpha1.BackupAttempt{StartedAt: metav1.NewTime(now), Source: source}
 	actions := action.EditLocked(b, func(b *v1alpha1.RestateBackup) { b.Spec.Attempt = attempt })
 	if !attempt.StopsNodes() {

@@ -91,7 +91,8 @@ const adviseOnDriver = "Check that the snapshot controller and the CSI driver ru
 func checkStop(seen Observed) string {
 	b, stop := seen.Backup, seen.stop()
 	// Now is from before the reads, so the cluster's controller may have ended the stop at its deadline since.
-	isOverdue := stop != nil && (!seen.Now.Before(stop.Until.Time) || (stop.EndedAt != nil && !stop.EndedAt.Before(&stop.Until)))
+	isOverdue := stop != nil &&
+		(!seen.Now.Before(stop.Until.Time) || (stop.EndedAt != nil && !stop.EndedAt.Before(&stop.Until)))
 	switch {
 	case stop == nil && seen.Now.Sub(b.Spec.Attempt.StartedAt.Time) < stopTimeout:
 		return ""

@@ -44,7 +44,6 @@ func Needs(b *v1alpha1.RestateBackup, record *v1alpha1.RestateVersion) bool {
 	if b.Spec.Contents == nil {
 		return IsBeingTaken(b) && registrationWith(record, b.Spec.Cluster) != nil
 	}
-	return b.DeletionTimestamp == nil && slices.ContainsFunc(b.Spec.Contents.Versions, func(v v1alpha1.BackupVersion) bool {
-		return v.Namespace == record.Namespace && v.Name == record.Name
-	})
+	isIt := func(v v1alpha1.BackupVersion) bool { return v.Namespace == record.Namespace && v.Name == record.Name }
+	return b.DeletionTimestamp == nil && slices.ContainsFunc(b.Spec.Contents.Versions, isIt)
 }

@@ -68,7 +68,8 @@ func (b Builder) isolationPolicies() (ofTarget, ofProbe *networkingv1.NetworkPol
 	ofTarget.Spec.Ingress = []networkingv1.NetworkPolicyIngressRule{{
 		From: []peer{podsIn(b.Cluster.Name, b.selector())}, Ports: pods.TCP(openPort, closedPort),
 	}}
-	ofProbe = b.egress("allow-isolation-probe", egressRule{To: []peer{podsIn(b.Cluster.Name, target)}, Ports: pods.TCP(openPort)})
+	toOpenPort := egressRule{To: []peer{podsIn(b.Cluster.Name, target)}, Ports: pods.TCP(openPort)}
+	ofProbe = b.egress("allow-isolation-probe", toOpenPort)
 	ofProbe.Spec.PodSelector.MatchLabels = map[string]string{probeLabel: "true"}
 	return ofTarget, ofProbe
 }

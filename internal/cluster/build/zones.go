@@ -38,7 +38,7 @@ func (b Builder) location() additions {
 		return additions{}
 	}
 	file := corev1.DownwardAPIVolumeFile{Path: "value", FieldRef: &corev1.ObjectFieldSelector{FieldPath: locationField}}
-	source := corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{file}}}
+	files := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{file}}
 	wait := b.script(locationContainer, awaitLocationScript, "/location/value", dataPath)
 	wait.Resources = b.Cluster.Spec.Helpers.Resources
 	wait.VolumeMounts = []corev1.VolumeMount{
@@ -46,7 +46,7 @@ func (b Builder) location() additions {
 		{Name: storageVolume, MountPath: dataPath, ReadOnly: true},
 	}
 	return additions{
-		volumes:        []corev1.Volume{{Name: locationVolume, VolumeSource: source}},
+		volumes:        []corev1.Volume{{Name: locationVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: files}}},
 		env:            []corev1.EnvVar{fromField("RESTATE_LOCATION", locationField)},
 		initContainers: []corev1.Container{wait},
 	}

@@ -70,9 +70,10 @@ func reportProbe(seen Observed, probe *batchv1.Job, checking result.Result) step
 	if trouble := evidence.First(seen.Now); trouble.Cause == diagnose.Crashing {
 		cause = lastLine(trouble.Detail)
 	}
-	failed := result.Stall(meta.NotIsolated, "No node is started, because Job %s could not show that the drill is isolated%s. "+
-		"Use a network plugin that enforces NetworkPolicies from a pod's start, and remove any other policy that allows "+
-		"egress in namespace %s. The check runs again", probe.Name, cause, probe.Namespace)
+	failed := result.Stall(meta.NotIsolated,
+		"No node is started, because Job %s could not show that the drill is isolated%s. "+
+			"Use a network plugin that enforces NetworkPolicies from a pod's start, and remove any other policy that allows "+
+			"egress in namespace %s. The check runs again", probe.Name, cause, probe.Namespace)
 	return blocked(failed.RequeueAfter(isolationRetry - age))
 }
 

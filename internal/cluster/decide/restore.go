@@ -54,7 +54,8 @@ func (m restoreMark) String() string {
 func (o Observed) restoreMark() (found *restoreMark) {
 	for _, claim := range o.volumes() {
 		var mark restoreMark
-		if json.Unmarshal([]byte(claim.Annotations[meta.RestoredAnnotation]), &mark) == nil && (found == nil || found.Pending) {
+		isMarked := json.Unmarshal([]byte(claim.Annotations[meta.RestoredAnnotation]), &mark) == nil
+		if isMarked && (found == nil || found.Pending) {
 			found = &mark
 		}
 	}
@@ -134,7 +135,8 @@ func awaitBackup(seen Observed) result.Result {
 	case seen.BackupsErr != nil:
 		return result.Of(seen.BackupsErr)
 	case from == nil:
-		return result.Wait(meta.BackupNotFound, "RestateBackup %s does not exist. Apply it, or correct spec.restore.from", name)
+		return result.Wait(meta.BackupNotFound,
+			"RestateBackup %s does not exist. Apply it, or correct spec.restore.from", name)
 	case backup.HasFailed(from):
 		return build.RefuseRestore("RestateBackup %s has failed, and holds nothing. Name another in spec.restore.from", name)
 	case slices.ContainsFunc(seen.Claims, isTerminating):
@@ -165,7 +167,8 @@ func checkOriginal(seen Observed) result.Result {
 	}
 	if pods := seen.Restore.OriginalPods; len(pods) > 0 {
 		return result.Wait(meta.Restoring,
-			"Waiting for the original's pod %s/%s to stop, or both would run the same invocations", pods[0].Namespace, pods[0].Name)
+			"Waiting for the original's pod %s/%s to stop, or both would run the same invocations",
+			pods[0].Namespace, pods[0].Name)
 	}
 	return result.Result{}
 }

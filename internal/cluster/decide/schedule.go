@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -48,7 +49,8 @@ func followSchedule(seen Observed) (actions action.List) {
 		// Until now its policy was Retain, so that nothing but its expiry could take the snapshots.
 		policy := action.EditLocked(b, func(b *v1alpha1.RestateBackup) { b.Spec.DeletionPolicy = v1.Delete })
 		expired := action.Normal(meta.BackupExpired, "Deleted RestateBackup %s with its snapshots", b.Name)
-		actions = slices.Concat(actions, action.List{action.Confirm{}}, policy, action.List{action.Delete{Object: b}, expired})
+		actions = slices.Concat(actions, action.List{action.Confirm{}}, policy)
+		actions = append(actions, action.Delete{Object: b}, expired)
 	}
 	return actions
 }
@@ -96,7 +98,8 @@ func reportBackups(draft *v1.RestateCluster, seen Observed) {
 	}
 	if backup.HasFailed(ended[0]) {
 		condition.Holds, condition.Reason = false, meta.BackupFailed
-		condition.Message = "RestateBackup " + ended[0].Name + " has failed. " + conditions.GetMessage(ended[0], meta.ReadyCondition)
+		condition.Message = fmt.Sprintf("RestateBackup %s has failed. %s",
+			ended[0].Name, conditions.GetMessage(ended[0], meta.ReadyCondition))
 	}
 	kube.SetCondition(draft, condition, seen.Now)
 }

@@ -52,7 +52,8 @@ func replicate(s State) Action {
 			wanted.Nodes, able.Nodes,
 			cmp.Or(s.Awaited(""), "more nodes that are log servers and workers, and are not being drained"))
 	case !isSet && !able.Covers(wanted):
-		return replicating(Nothing, "spec.cluster.zones.replication needs nodes in %d zones, and they are in %d. Waiting for %s",
+		return replicating(Nothing,
+			"spec.cluster.zones.replication needs nodes in %d zones, and they are in %d. Waiting for %s",
 			wanted.Zones, max(able.Zones, 1),
 			cmp.Or(s.Awaited(""), "a node in another zone. Add one, or move one with kubectl restate replace-node"))
 	case !isSet:

@@ -38,6 +38,8 @@ const (
 )
 
 // drainSteps says what each step of drainStep does.
+//
+//nolint:gosec // These are no credentials.
 var drainSteps = map[string]string{
 	"StopWrites":     "making its log storage read-only",
 	"DrainWorker":    "draining its worker",

@@ -9,7 +9,8 @@ type Succession struct {
 	Restarted bool `json:"restarted,omitempty"`
 }
 
-// noteRemoval restarts the pod of a member that has just been removed or revived. Kubernetes would wait up to five minutes.
+// noteRemoval restarts the pod of a member that has just been removed or revived.
+// Kubernetes would wait up to five minutes.
 func noteRemoval(s State) Action {
 	for ordinal, pod := range s.Pods {
 		succession := s.volume(int32(ordinal)).Succession

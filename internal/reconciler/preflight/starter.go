@@ -111,7 +111,7 @@ func (st *Starter) run(ctx context.Context, c Controller) error {
 		changed := !slices.Equal(lacking, before.lacking())
 		// The first retries come quickly, and would flood the log with the same line.
 		if len(lacking) > 0 && changed && c.Optional {
-			logger.Info("This kind is off until the CRDs and the RBAC of this operator's release are applied", "lacking", lacking)
+			logger.Info("This kind is off until its CRD and its RBAC are applied", "lacking", lacking)
 		} else if len(lacking) > 0 && (changed || pause == retryInterval) && !c.Optional {
 			logger.Info("Waiting. Apply the CRDs and the RBAC of this operator's release", "lacking", lacking)
 		}
