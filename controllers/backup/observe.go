@@ -28,7 +28,15 @@ type reader struct {
 func (r reader) observe(ctx context.Context, b *v1alpha1.RestateBackup, now time.Time) (backup.Observed, error) {
 	seen := backup.Observed{Backup: b, Now: now, Clusters: cache.Find[v1.RestateCluster](r.Cache, "", "")}
 	seen.Snapshots, seen.Contents, seen.SnapshotsErr = r.snapshots(ctx, b)
+	if b.DeletionTimestamp != nil {
+		seen.Backups = cache.Find[v1alpha1.RestateBackup](r.Cache, "", "")
+	}
 	if b.Spec.Attempt == nil {
+		if b.Spec.Contents == nil && !backup.HasFailed(b) && seen.SnapshotsErr == nil {
+			var classes snapshotv1.VolumeSnapshotClassList
+			seen.SnapshotsErr = r.API.List(ctx, &classes)
+			seen.Classes = classes.Items
+		}
 		return seen, nil
 	}
 

@@ -19,6 +19,7 @@ import (
 // +kubebuilder:rbac:roleName=backup-global,groups=operator.restate.dev,resources=restatebackups/status,verbs=patch
 // +kubebuilder:rbac:roleName=backup-global,groups=restate.dev,resources=restateclusters,verbs=list;watch
 // +kubebuilder:rbac:roleName=backup-global,groups=snapshot.storage.k8s.io,resources=volumesnapshotcontents,verbs=get;list;create;patch;delete
+// +kubebuilder:rbac:roleName=backup-global,groups=snapshot.storage.k8s.io,resources=volumesnapshotclasses,verbs=list
 // +kubebuilder:rbac:roleName=backup,groups=snapshot.storage.k8s.io,resources=volumesnapshots,verbs=get;create;delete
 // +kubebuilder:rbac:roleName=backup,groups=apps,resources=statefulsets,verbs=get;patch
 // +kubebuilder:rbac:roleName=backup,groups="",resources=pods,verbs=list

@@ -9,16 +9,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
-	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -36,8 +32,11 @@ const (
 type Observed struct {
 	Backup *v1alpha1.RestateBackup
 	Now    time.Time
-	// Clusters are all RestateClusters.
+	// Clusters and Backups are all of their kinds.
 	Clusters []*v1.RestateCluster
+	Backups  []*v1alpha1.RestateBackup
+	// Classes are read only for a backup that has yet to begin.
+	Classes []snapshotv1.VolumeSnapshotClass
 	// Snapshots and Contents are the backup's. They are incomplete if SnapshotsErr is set.
 	Snapshots    []*snapshotv1.VolumeSnapshot
 	Contents     []*snapshotv1.VolumeSnapshotContent
@@ -122,62 +121,6 @@ func fail(seen Observed, format string, args ...any) Plan {
 	return plan(seen, v1alpha1.BackupFailed, failure.Requeue(), seen.startNodes()...)
 }
 
-// awaitStart says what a backup waits for. The cluster's controller begins it.
-func awaitStart(seen Observed) Plan {
-	b := seen.Backup
-	waiting := obstacleOf(seen)
-	if waiting.Class == result.Stalled {
-		return plan(seen, v1alpha1.BackupPending, waiting)
-	}
-	startBefore := b.Status.StartBefore
-	if startBefore == nil || b.Status.ObservedGeneration != b.Generation {
-		startBefore = new(metav1.NewTime(seen.Now.Add(startTimeout).Truncate(time.Second)))
-	}
-	if !seen.Now.Before(startBefore.Time) {
-		failed := fail(seen, "The backup could not begin within %s. %s", startTimeout, waiting.Message)
-		failed.Actions = action.EditLocked(b, func(b *v1alpha1.RestateBackup) {
-			kube.SetAnnotation(b, meta.GivenUpAnnotation, specDigest(b))
-		})
-		return failed
-	}
-	pending := plan(seen, v1alpha1.BackupPending, waiting.RequeueAfter(startBefore.Sub(seen.Now)))
-	pending.Status.StartBefore = startBefore
-	return pending
-}
-
-func obstacleOf(seen Observed) result.Result {
-	name := seen.Backup.Spec.Cluster
-	at := slices.IndexFunc(seen.Clusters, func(c *v1.RestateCluster) bool { return c.Name == name })
-	if seen.SnapshotsErr != nil {
-		return result.Of(seen.SnapshotsErr)
-	}
-	if at < 0 {
-		return result.Wait(meta.ClusterNotFound, "RestateCluster %s does not exist. Apply it, or correct spec.cluster", name)
-	}
-	cluster := seen.Clusters[at]
-	//nolint:gosec // It is a count of nodes.
-	count := max(ptr.Deref(cluster.Spec.Compute.Replicas, 1), int32(len(cluster.Status.Nodes)))
-	refusal := CheckRequest(seen.Backup, count)
-	switch {
-	case refusal.Blocks():
-		return refusal
-	case build.Builder{Cluster: cluster}.HasExternalMetadata():
-		return result.Stall(meta.BackupRefused, keepsMetadataElsewhere, name)
-	case meta.Suspended(cluster):
-		return result.Wait(meta.BackupPending, "RestateCluster %s is suspended. Resume it", name)
-	case cluster.Status.State == meta.StateStopped:
-		return result.Wait(meta.BackupPending, "RestateCluster %s is stopped. Raise its spec.compute.replicas", name)
-	case !kube.IsReady(cluster):
-		return result.Wait(meta.BackupPending,
-			"Waiting for RestateCluster %s to be ready. kubectl restate why rsc/%s says why it is not", name, name)
-	case count > 1 && conditions.IsFalse(cluster, meta.PacedRollsCondition):
-		return result.Wait(meta.BackupPending,
-			"The operator cannot ask the nodes of RestateCluster %s whether they are whole. "+
-				"kubectl restate why rsc/%s says what to check", name, name)
-	}
-	return result.Wait(meta.BackupPending, "Waiting for RestateCluster %s to be whole, and for its turn", name)
-}
-
 // keep makes sure that each of a backup's snapshots is known to Kubernetes, retained and usable.
 func keep(seen Observed) Plan {
 	b, actions := seen.Backup, seen.startNodes()
@@ -231,25 +174,4 @@ func keepVolume(seen Observed, node string, volume v1alpha1.BackupVolume) (actio
 				"and describe VolumeSnapshotContent %s", volume.Driver, node, content.Name).RequeueAfter(pollInterval)
 	}
 	return retain(seen.Backup, content), trouble
-}
-
-// Deletion returns the plan for a terminating RestateBackup.
-func Deletion(seen Observed) Plan {
-	b, actions := seen.Backup, append(action.List{action.Confirm{}}, seen.startNodes()...)
-	if b.Spec.Contents != nil && b.Spec.DeletionPolicy != v1.Delete {
-		kept := action.Normal(meta.DataRetained,
-			"Kept the snapshots. kubectl get volumesnapshotcontents -l %s lists them", labels.FormatLabels(ContentLabels(b)))
-		return plan(seen, b.Status.Phase, result.Ready(meta.DataRetained, "The snapshots are kept"), append(actions, kept)...)
-	}
-	if cluster := RestoringFrom(b, seen.Clusters); cluster != "" && b.Spec.Contents != nil {
-		waiting := result.Wait(meta.Restoring,
-			"RestateCluster %s is being restored from this backup. Wait for that, or delete the cluster", cluster)
-		return plan(seen, b.Status.Phase, waiting.RequeueAfter(slowPollInterval), actions...)
-	}
-	// Without Kubernetes' snapshot CRDs there is no snapshot that could be deleted.
-	if unread := result.Of(seen.SnapshotsErr); unread.Blocks() && unread.Reason != meta.APINotInstalled {
-		return plan(seen, b.Status.Phase, unread, actions...)
-	}
-	deleted := result.Ready(meta.DataDeleted, "The snapshots are deleted")
-	return plan(seen, b.Status.Phase, deleted, append(actions, deleteSnapshots(seen)...)...)
 }

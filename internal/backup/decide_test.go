@@ -34,6 +34,8 @@ func observe(traits ...trait) Observed {
 	b := &v1alpha1.RestateBackup{ObjectMeta: metav1.ObjectMeta{Name: "b", UID: "b"}}
 	b.Spec.Cluster, b.Spec.MaxDowntime = "prod", "1m"
 	seen := Observed{Backup: b, Now: now, Clusters: []*v1.RestateCluster{cluster}}
+	seen.Classes = make([]snapshotv1.VolumeSnapshotClass, 1)
+	seen.Classes[0].Name, seen.Classes[0].Annotations = "standard", map[string]string{DefaultClassAnnotation: "true"}
 	for _, apply := range traits {
 		apply(&seen)
 	}
@@ -131,7 +133,11 @@ func TestWhatABackupWaitsFor(t *testing.T) {
 			"", meta.BackupFailed, "could not begin",
 		},
 		"several nodes need a downtime": {given(noDowntime), "", meta.BackupRefused, "spec.maxDowntime"},
-		"one node needs none":           {given(noDowntime, cluster(func(c *v1.RestateCluster) { c.Spec.Compute.Replicas = nil })), "", meta.BackupPending, ""},
+		"a class that exists": {
+			given(func(seen *Observed) { seen.Backup.Spec.VolumeSnapshotClassName = "standrd" }), "", meta.BackupRefused, "standrd does not exist",
+		},
+		"or a default one":    {given(func(seen *Observed) { seen.Classes[0].Annotations = nil }), "", meta.BackupRefused, "no default"},
+		"one node needs none": {given(noDowntime, cluster(func(c *v1.RestateCluster) { c.Spec.Compute.Replicas = nil })), "", meta.BackupPending, ""},
 		"metadata elsewhere is refused": {
 			given(cluster(func(c *v1.RestateCluster) { c.Spec.Config = "[metadata-client]\ntype = 'etcd'" })), "", meta.BackupRefused, "external store",
 		},
@@ -192,8 +198,13 @@ func TestDeletingABackup(t *testing.T) {
 	checkPlans(t, Deletion, map[string]planCase{
 		"the snapshots are kept":  {given(stopped, cut, noted, released), "confirm, event DataRetained", meta.DataRetained, ""},
 		"unless the spec says so": {given(stopped, cut, noted, released, policy), "confirm, " + deletes, meta.DataDeleted, ""},
-		"a restore ends first":    {given(stopped, cut, noted, released, policy, inUse), "confirm", meta.Restoring, "prod"},
-		"stopped nodes start":     {given(stopped, cut), "confirm, " + startsNodes + ", " + deletes, meta.DataDeleted, ""},
+		"and no other backup has them": {
+			given(stopped, cut, noted, released, policy, func(seen *Observed) {
+				seen.Backups = []*v1alpha1.RestateBackup{seen.Backup, {ObjectMeta: metav1.ObjectMeta{Name: "copy"}, Spec: seen.Backup.Spec}}
+			}), "confirm, event DataRetained", meta.DataRetained, "RestateBackup copy",
+		},
+		"a restore ends first": {given(stopped, cut, noted, released, policy, inUse), "confirm", meta.Restoring, "prod"},
+		"stopped nodes start":  {given(stopped, cut), "confirm, " + startsNodes + ", " + deletes, meta.DataDeleted, ""},
 	})
 }
 

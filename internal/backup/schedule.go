@@ -38,7 +38,8 @@ func CheckSchedule(cluster *v1.RestateCluster) result.Result {
 	}
 	if _, err := scheduleOf(cluster); err != nil {
 		return result.Stall(meta.ScheduleRefused,
-			`spec.backups.schedule is %q: %v. Give five cron fields, such as "0 3 * * *"`, spec.Schedule, err)
+			`spec.backups.schedule is %q: %v. Write it like "0 3 * * *" or "CRON_TZ=Europe/Berlin 0 3 * * *"`,
+			spec.Schedule, err)
 	}
 	if nodes > 1 && spec.MaxDowntime.Value() == 0 {
 		return result.Stall(meta.ScheduleRefused, needsDowntime+"spec.backups.maxDowntime, such as 2m", cluster.Name, nodes)

@@ -110,6 +110,14 @@ func errorIn(failure *snapshotv1.VolumeSnapshotError) string {
 	return strings.TrimSuffix(ptr.Deref(failure.Message, "it gives no cause"), ".")
 }
 
+// ErrorOf returns why the CSI driver cannot use a content's snapshot, or "".
+func ErrorOf(content *snapshotv1.VolumeSnapshotContent) string {
+	if status := statusOf(content); !ptr.Deref(status.ReadyToUse, false) {
+		return errorIn(status.Error)
+	}
+	return ""
+}
+
 // retain keeps a snapshot from being deleted with its namespace, whatever its class says.
 func retain(b *v1alpha1.RestateBackup, content *snapshotv1.VolumeSnapshotContent) action.List {
 	return action.Edit(content, func(content *snapshotv1.VolumeSnapshotContent) {

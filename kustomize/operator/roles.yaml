@@ -200,6 +200,12 @@ rules:
   - list
   - patch
 - apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotclasses
+  verbs:
+  - list
+- apiGroups:
   - vpcresources.k8s.aws
   resources:
   - securitygrouppolicies

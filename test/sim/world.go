@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/test/sim/engine"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 	"github.com/restate-gitops/restate-operator/test/sim/restatemodel"
@@ -70,6 +72,9 @@ func newWorld(seed uint64, trace func(string)) *world {
 	w.nodes.OnProvision = w.checkProvisioning
 	w.storage = &storage{world: w, stored: map[string]*storedSnapshot{}}
 	w.snapshotter = kubemodel.NewSnapshotter(w.api, w.storage)
+	class := &snapshotv1.VolumeSnapshotClass{}
+	class.Name, class.Annotations = "standard", map[string]string{backup.DefaultClassAnnotation: "true"}
+	utilruntime.Must(w.api.Create(kubemodel.User, class))
 	w.apps = []*app{newApp(w, "a", "shop", "Cart"), newApp(w, "b", "team", "Mail")}
 	w.cluster = newClusterRepo(w)
 

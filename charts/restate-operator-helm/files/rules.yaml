@@ -232,6 +232,12 @@ everywhere:
   - list
   - patch
 - apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotclasses
+  verbs:
+  - list
+- apiGroups:
   - vpcresources.k8s.aws
   resources:
   - securitygrouppolicies
@@ -312,6 +318,12 @@ global:
   - get
   - list
   - patch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotclasses
+  verbs:
+  - list
 home:
 - apiGroups:
   - ""

@@ -34,8 +34,9 @@ func (b Builder) CheckRestore(from *v1alpha1.RestateBackup) result.Result {
 
 	switch replicas := ptr.Deref(spec.Compute.Replicas, 1); {
 	case int(replicas) != len(contents.Volumes):
-		return RefuseRestore("RestateBackup %s has the volumes of %d nodes, and spec.compute.replicas is %d. "+
-			"Set it to %[2]d. It can change once the cluster is ready", from.Name, len(contents.Volumes), replicas)
+		return RefuseRestore("RestateBackup %s has the volumes of the %d nodes of %s, and spec.compute.replicas is %d. "+
+			"Set it to %[2]d. It can change once the cluster is ready",
+			from.Name, len(contents.Volumes), from.Spec.Cluster, replicas)
 	case was.ClusterName != "" && is.ClusterName != "" && was.ClusterName != is.ClusterName:
 		return RefuseRestore("RestateBackup %s holds the data of the Restate cluster %q, which Restate cannot open as %q. "+
 			"Set spec.clusterName to %[2]q", from.Name, was.ClusterName, is.ClusterName)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
@@ -47,5 +48,22 @@ func TestAFailedCallOfAReplacementHasItsOwnReason(t *testing.T) {
 	got := explain(&NodeError{Err: errors.New("access denied")}, next)
 	if got.Reason != meta.ReplacementFailed || !strings.Contains(got.Message, "access denied. Check the snapshot store") {
 		t.Errorf("gives %+v", got)
+	}
+}
+
+func TestOnlyATimeThatStatusHasAnnouncedIsDue(t *testing.T) {
+	for name, test := range map[string]struct {
+		status *v1.BackupsStatus
+		does   string
+	}{
+		"it was announced":       {&v1.BackupsStatus{NextAt: new(metav1.NewTime(now))}, "create RestateBackup prod-20300101-0000, event BackupScheduled"},
+		"the schedule is new":    {nil, ""},
+		"its backup was deleted": {&v1.BackupsStatus{NextAt: new(metav1.NewTime(now.AddDate(0, 0, 1)))}, ""},
+	} {
+		seen := observe()
+		seen.Now, seen.Cluster.Spec.Backups, seen.Cluster.Status.Backups = now.Add(time.Second), &v1.Backups{Schedule: "@daily"}, test.status
+		if got := describeActions(followSchedule(seen)); got != test.does {
+			t.Errorf("%s: does %q", name, got)
+		}
 	}
 }

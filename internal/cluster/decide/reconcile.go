@@ -70,6 +70,7 @@ func prerequisites(seen Observed) step {
 	for _, next := range []func(Observed) step{
 		checkSpec,
 		checkRestore,
+		checkTwin,
 		ensureNamespace,
 		checkStatefulSetIsOurs,
 		adoptRestored,

@@ -92,6 +92,8 @@ func explain(err error, next nodes.Action) result.Result {
 	case next.Kind == nodes.Provision:
 		failed := result.Retry(meta.ProvisioningFailed, "Provisioning through %s: %v. %s", next.Pod, err, triesAgain)
 		return failed.RequeueAfter(nodes.ProvisionRecheck)
+	case next.Kind == nodes.Snapshot && !next.IsReplacement:
+		return result.Retry(meta.Restoring, "%s has failed. Check spec.cluster.snapshots: %v", next.Report.Message, err)
 	case next.IsReplacement && (next.Kind == nodes.TrimLogs || next.Kind == nodes.Snapshot):
 		return result.Retry(meta.ReplacementFailed, "%s. %v. Check the snapshot store. %s",
 			next.Report.Message, err, nodes.AdviseOnRestarts)

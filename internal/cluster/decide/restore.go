@@ -6,11 +6,10 @@ import (
 	"slices"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -43,6 +42,8 @@ type restoreMark struct {
 	Isolated bool        `json:"isolated,omitempty"`
 	// Pending is true until the nodes have served.
 	Pending bool `json:"pending,omitempty"`
+	// Closed is true once spec.restore has been removed. The field then asks for a new restore if it returns.
+	Closed bool `json:"closed,omitempty"`
 }
 
 func (m restoreMark) String() string {
@@ -106,12 +107,13 @@ func checkRestore(seen Observed) step {
 			"Or, to give it up, %s", mark.From, startAfresh))
 	case spec == nil:
 		return step{}
-	case mark != nil && mark.From != spec.From, mark == nil && (len(seen.volumes()) > 0 || seen.StatefulSet != nil):
-		return blocked(build.RefuseRestore("A restore never changes a cluster that has volumes, and these are not from "+
-			"RestateBackup %s. Revert spec.restore, and use it in a RestateCluster of another name. "+
-			"Or, to give up their data, %s", spec.From, startAfresh))
-	case !seen.IsRestoring() || seen.StatefulSet != nil:
+	case mark != nil && (mark.From != spec.From || mark.Closed),
+		mark == nil && (len(seen.volumes()) > 0 || seen.StatefulSet != nil):
+		return blocked(refuseVolumes(seen))
+	case !seen.IsRestoring():
 		return step{}
+	case seen.StatefulSet != nil:
+		return blocked(checkSnapshots(seen))
 	}
 	refusal := awaitBackup(seen)
 	if !refusal.Blocks() {
@@ -121,6 +123,29 @@ func checkRestore(seen Observed) step {
 		return step{}
 	}
 	return blocked(refusal.RequeueAfter(restoreRecheck))
+}
+
+// refuseVolumes advises giving up the volumes only if there is a backup to take their place.
+func refuseVolumes(seen Observed) result.Result {
+	const refusal = "A restore never changes a cluster that has volumes. "
+	name, from := seen.Cluster.Spec.Restore.From, seen.RestoreSource()
+	if from == nil || !backup.IsCompleted(from) {
+		return build.RefuseRestore(refusal+"Nor is there a completed RestateBackup %s. Revert spec.restore", name)
+	}
+	return build.RefuseRestore(refusal+"Revert spec.restore, and use it in a RestateCluster of another name. "+
+		"Or, to give up their data for that of RestateBackup %s, %s", name, adviseFreshStart(seen))
+}
+
+// checkSnapshots stalls a restore from a snapshot that the storage no longer has. Its claim would only stay Pending.
+func checkSnapshots(seen Observed) result.Result {
+	for _, object := range seen.Restore.Objects {
+		if content, isContent := object.(*snapshotv1.VolumeSnapshotContent); isContent && backup.ErrorOf(content) != "" {
+			return result.Stall(meta.SnapshotsNotReady,
+				"A snapshot of RestateBackup %s cannot be used: %s. To restore another backup, name it in spec.restore.from, %s",
+				seen.Cluster.Spec.Restore.From, backup.ErrorOf(content), adviseFreshStart(seen)).RequeueAfter(restoreRecheck)
+		}
+	}
+	return result.Result{}
 }
 
 func adviseFreshStart(seen Observed) string {
@@ -147,63 +172,6 @@ func awaitBackup(seen Observed) result.Result {
 			"Waiting for RestateBackup %s to be ready. kubectl restate why rsb/%s says why it is not", name, name)
 	}
 	return result.Result{}
-}
-
-// checkOriginal stalls a restore beside a cluster with the same invocations. Both would run them.
-func checkOriginal(seen Observed) result.Result {
-	from := seen.RestoreSource()
-	if seen.Cluster.Spec.IsDrill() {
-		return result.Result{}
-	}
-	const advice = "and both would run the same invocations against the services. " +
-		"Delete it, or set its spec.compute.replicas to 0. For a drill, create this cluster with spec.restore.isolated"
-	for _, other := range seen.Clusters {
-		source := build.Builder{Cluster: other}.Source()
-		isRestored := other.Status.Restore != nil && source.ClusterName == from.Spec.Contents.Source.ClusterName
-		runs := ptr.Deref(other.Spec.Compute.Replicas, 1) > 0 && !other.Spec.IsDrill()
-		if other.Name != seen.Cluster.Name && runs && (other.Name == from.Spec.Cluster || isRestored) {
-			return build.RefuseRestore("RestateCluster %s still runs, %s", other.Name, advice)
-		}
-	}
-	if pods := seen.Restore.OriginalPods; len(pods) > 0 {
-		return result.Wait(meta.Restoring,
-			"Waiting for the original's pod %s/%s to stop, or both would run the same invocations",
-			pods[0].Namespace, pods[0].Name)
-	}
-	return result.Result{}
-}
-
-// checkDestination looks for any cluster that is known to have written to the spec's snapshot destination.
-func checkDestination(seen Observed) (refusal result.Result) {
-	builder := seen.Builder()
-	if seen.restoreMark() != nil {
-		return refusal
-	}
-	for _, other := range seen.Clusters {
-		if other.Name != seen.Cluster.Name && other.Status.VolumeBytes > 0 {
-			used := build.Builder{Cluster: other}.Source().SnapshotDestination
-			refusal = result.First(refusal, builder.CheckDestination("RestateCluster "+other.Name, used))
-		}
-	}
-	for _, b := range seen.Backups {
-		if contents := b.Spec.Contents; contents != nil {
-			used := contents.Source.SnapshotDestination
-			refusal = result.First(refusal, builder.CheckDestination("the cluster of RestateBackup "+b.Name, used))
-		}
-		for used, by := range restoredTo(b) {
-			if by != seen.Cluster.UID {
-				refusal = result.First(refusal, builder.CheckDestination("an earlier restore of RestateBackup "+b.Name, used))
-			}
-		}
-	}
-	return refusal
-}
-
-// restoredTo returns the destinations that restores of a backup have used, each with the UID of its cluster.
-func restoredTo(b *v1alpha1.RestateBackup) map[string]types.UID {
-	used := map[string]types.UID{}
-	_ = json.Unmarshal([]byte(b.Annotations[meta.RestoredToAnnotation]), &used) // Most backups have none.
-	return used
 }
 
 func reportRestore(seen Observed) *v1.RestoreStatus {

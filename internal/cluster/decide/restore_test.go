@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,12 +85,20 @@ func TestWhatARestoreRefuses(t *testing.T) {
 				seen.Backups[0].Spec.Contents.Volumes = make([]v1alpha1.BackupVolume, 2)
 			}), refused, "needs a snapshot store",
 		},
-		"a running original":                 {given(original(1)), refused, "RestateCluster old still runs"},
-		"a stopped original":                 {given(original(0)), "", ""},
-		"its last pods":                      {given(func(seen *Observed) { seen.Restore.OriginalPods = make([]corev1.Pod, 1) }), meta.Restoring, "to stop"},
-		"a drill beside it":                  {given(original(1), isolated), "", ""},
-		"volumes with data":                  {given(withClaim(0, nodes.Member)), refused, "never changes a cluster that has volumes"},
-		"those of another backup":            {given(restoredVolume(restoreMark{From: "a"})), refused, "not from RestateBackup b"},
+		"a running original":      {given(original(1)), refused, "RestateCluster old still runs"},
+		"a stopped original":      {given(original(0)), "", ""},
+		"its last pods":           {given(func(seen *Observed) { seen.Restore.OriginalPods = make([]corev1.Pod, 1) }), meta.Restoring, "to stop"},
+		"a drill beside it":       {given(original(1), isolated), "", ""},
+		"volumes with data":       {given(withClaim(0, nodes.Member)), refused, "never changes a cluster that has volumes"},
+		"those of another backup": {given(restoredVolume(restoreMark{From: "a"})), refused, "give up their data for that of RestateBackup b"},
+		"a second time":           {given(restoredVolume(restoreMark{From: "b", Closed: true})), refused, "never changes"},
+		"volumes, and no backup":  {given(withClaim(0, nodes.Member), noBackup), refused, "Nor is there a completed"},
+		"a snapshot that is gone": {
+			given(restoredVolume(restoreMark{From: "b", Pending: true}), func(seen *Observed) {
+				status := &snapshotv1.VolumeSnapshotContentStatus{Error: &snapshotv1.VolumeSnapshotError{Message: new("no such id")}}
+				seen.StatefulSet, seen.Restore.Objects = seen.Builder().StatefulSet(), []kube.Object{&snapshotv1.VolumeSnapshotContent{Status: status}}
+			}), meta.SnapshotsNotReady, "no such id",
+		},
 		"a drill's volumes":                  {given(restoredVolume(restoreMark{From: "b", Isolated: true}), noField), refused, "cannot change"},
 		"giving up halfway":                  {given(restoredVolume(restoreMark{From: "b", Pending: true}), noField), refused, "has not ended"},
 		"one that has ended needs no backup": {given(restoredVolume(restoreMark{From: "b"}), noBackup, original(1)), "", ""},
@@ -126,4 +135,21 @@ func TestARestoreNamesTheVersionsThatAreGone(t *testing.T) {
 	if last := actions[len(actions)-1].(action.Event); last.Reason != meta.VersionsMissing || !strings.Contains(last.Note, "shop/cart-1") {
 		t.Errorf("the last action is %+v", last)
 	}
+}
+
+func TestAnOriginalDoesNotStartBesideItsRestoredCopy(t *testing.T) {
+	stopped := func(seen *Observed) { seen.StatefulSet.Spec.Replicas = new(int32(0)) }
+	copied := func(restore v1.Restore) trait {
+		return func(seen *Observed) {
+			other := &v1.RestateCluster{ObjectMeta: metav1.ObjectMeta{Name: "copy"}}
+			other.Spec.ClusterName, other.Spec.Restore = new("prod"), &restore
+			other.Status.Restore, other.Status.VolumeBytes = &v1.RestoreStatus{}, 1
+			seen.Clusters = append(seen.Clusters, other)
+		}
+	}
+	checkSteps(t, checkTwin, map[string]stepCase{
+		"the copy runs":       {given(stopped, copied(v1.Restore{})), "", meta.RestoreRefused},
+		"it is only a drill":  {given(stopped, copied(v1.Restore{Isolated: true})), "", ""},
+		"it is never stopped": {given(copied(v1.Restore{})), "", ""},
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/backup"
@@ -94,11 +96,17 @@ func finishRestore(seen Observed) step {
 		actions = append(actions, action.Delete{Object: object})
 	}
 	wasPending := mark.Pending
-	mark.Pending = false
+	mark.Pending, mark.Closed = false, seen.Cluster.Spec.Restore == nil
 	for _, claim := range seen.volumes() {
 		actions = append(actions, action.SetAnnotation(claim, meta.RestoredAnnotation, mark.String())...)
 	}
 	if !wasPending {
+		isOlder := func(claim *corev1.PersistentVolumeClaim) bool { return volumeOf(seen, claim).Inherited }
+		if !mark.Closed && !kube.IsReady(seen.Cluster) && slices.ContainsFunc(seen.volumes(), isOlder) {
+			actions = append(actions, action.Warning(meta.SettingIgnored,
+				"spec.restore is not applied again. The volumes were restored from RestateBackup %s earlier, and have all "+
+					"that has happened since. To return to the backup, %s", mark.From, adviseFreshStart(seen)))
+		}
 		return do(actions...)
 	}
 

@@ -36,7 +36,7 @@ func followSchedule(seen Observed) (actions action.List) {
 		return nil
 	}
 	isStopped := ptr.Deref(cluster.Spec.Compute.Replicas, 1) == 0
-	if due := backup.DueTime(cluster, seen.Now); !due.IsZero() && !isStopped && lastScheduled(seen).Before(due) {
+	if due := dueTime(seen); !due.IsZero() && !isStopped && !isScheduled(seen, due) {
 		scheduled := backup.Scheduled(cluster, due)
 		actions = action.List{
 			action.Create{Object: scheduled}, action.Normal(meta.BackupScheduled, "Created RestateBackup %s", scheduled.Name),
@@ -55,29 +55,32 @@ func followSchedule(seen Observed) (actions action.List) {
 	return actions
 }
 
-// lastScheduled also goes by status, so that a backup which a person has deleted is not taken again.
-func lastScheduled(seen Observed) time.Time {
-	if due := backup.DueTime(seen.Cluster, seen.Now); !due.IsZero() {
-		name := backup.Scheduled(seen.Cluster, due).Name
-		if slices.ContainsFunc(seen.Backups, func(b *v1alpha1.RestateBackup) bool { return b.Name == name }) {
-			return due
-		}
+// dueTime is zero unless status has announced the time. So no backup is taken for a time before the schedule was
+// committed, and one that a person has deleted is not taken again.
+func dueTime(seen Observed) time.Time {
+	due, status := backup.DueTime(seen.Cluster, seen.Now), seen.Cluster.Status.Backups
+	if status == nil || status.NextAt == nil || status.NextAt.After(due) {
+		return time.Time{}
 	}
-	if status := seen.Cluster.Status.Backups; status != nil && status.LastScheduledAt != nil {
-		return status.LastScheduledAt.Time
-	}
-	return time.Time{}
+	return due
+}
+
+func isScheduled(seen Observed, due time.Time) bool {
+	name := backup.Scheduled(seen.Cluster, due).Name
+	return slices.ContainsFunc(seen.Backups, func(b *v1alpha1.RestateBackup) bool { return b.Name == name })
 }
 
 func reportBackups(draft *v1.RestateCluster, seen Observed) {
-	timeOf := func(at time.Time) *metav1.Time {
-		if at.IsZero() {
-			return nil
-		}
-		return new(metav1.NewTime(at))
+	status := v1.BackupsStatus{LastScheduledAt: ptr.Deref(draft.Status.Backups, v1.BackupsStatus{}).LastScheduledAt}
+	next := backup.NextTime(seen.Cluster, seen.Now)
+	if due := dueTime(seen); !due.IsZero() && isScheduled(seen, due) {
+		status.LastScheduledAt = new(metav1.NewTime(due))
+	} else if !due.IsZero() {
+		// It stays the next time until its backup is seen, so that a creation which fails is tried again.
+		next = due
 	}
-	status := v1.BackupsStatus{
-		LastScheduledAt: timeOf(lastScheduled(seen)), NextAt: timeOf(backup.NextTime(seen.Cluster, seen.Now)),
+	if !next.IsZero() {
+		status.NextAt = new(metav1.NewTime(next))
 	}
 	if newest := backup.Newest(seen.ownBackups()); newest != nil {
 		status.LastCompleted, status.LastCompletedAt = newest.Name, &newest.Spec.Contents.TakenAt

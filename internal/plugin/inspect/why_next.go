@@ -114,10 +114,10 @@ var nextSteps = map[meta.Reason]string{
 	meta.RestoreRefused:    "Do what the message says. docs/backups.md explains a restore. No volume was changed.",
 	meta.CheckingIsolation: "kubectl -n NAMESPACE describe jobs shows the check. No node starts until it passes.",
 	meta.NotIsolated:       "Run the drill where the network plugin enforces NetworkPolicies. No node starts until then.",
-	meta.Restoring:         "kubectl -n NAMESPACE describe pvc,volumesnapshots shows how far the storage has got.",
+	meta.Restoring:         "Do what the message says. kubectl -n NAMESPACE describe pvc shows how the volumes are.",
 
 	meta.HashCollision:             "The version gets another name within seconds. Ask again then.",
-	meta.ClusterNotFound:           "Apply RestateCluster CLUSTER, or correct spec.restate.register.cluster.",
+	meta.ClusterNotFound:           "Apply RestateCluster CLUSTER, or correct its name in the spec of OBJECT.",
 	meta.ClusterNotReady:           "kubectl restate why restatecluster/CLUSTER",
 	meta.ReplicaSetNoStatus:        "Check that Kubernetes' controller manager runs.",
 	meta.ReplicaSetScaling:         "kubectl -n NAMESPACE describe replicasets -l restate.dev/owned-by=NAME shows why.",

@@ -103,6 +103,12 @@ backup-global:
 - apiGroups:
   - snapshot.storage.k8s.io
   resources:
+  - volumesnapshotclasses
+  verbs:
+  - list
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
   - volumesnapshotcontents
   verbs:
   - create

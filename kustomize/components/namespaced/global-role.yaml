@@ -61,3 +61,9 @@ rules:
   - get
   - list
   - patch
+- apiGroups:
+  - snapshot.storage.k8s.io
+  resources:
+  - volumesnapshotclasses
+  verbs:
+  - list
