@@ -62,7 +62,11 @@ func (w *world) heal() {
 	w.ledger.lastEvent = time.Now()
 	w.faults.refusedImages = nil
 	w.cluster.heal()
-	w.await(Heals, w.cluster.followAdvice, func() string {
+	followAdvice := func() {
+		w.cluster.followAdvice()
+		w.deleteRefusedBackups()
+	}
+	w.await(Heals, followAdvice, func() string {
 		if stored := w.cluster.stored(); stored == nil || !w.cluster.isReady() {
 			return "the cluster is not Ready. " + w.cluster.verdict()
 		}

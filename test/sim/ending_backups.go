@@ -10,6 +10,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 )
 
@@ -40,10 +41,19 @@ func (c *clusterRepo) followAdviceOnRestore() {
 	}
 }
 
-// unfinishedBackup complains of a backup that has neither completed nor said why it cannot.
+// deleteRefusedBackups spares the ending the wait until each of them fails, which is a write.
+func (w *world) deleteRefusedBackups() {
+	for _, b := range w.backupsByAge() {
+		if conditions.GetReason(b, meta.ReadyCondition) == string(meta.BackupRefused) && !isGoing(b) {
+			w.deleteBackup(b, v1.Delete)
+		}
+	}
+}
+
+// unfinishedBackup complains of a backup that has neither completed nor failed.
 func (w *world) unfinishedBackup() string {
 	for _, b := range w.backupsByAge() {
-		if isGoing(b) || (!kube.IsReady(b) && !conditions.IsTrue(b, meta.StalledCondition)) {
+		if isGoing(b) || (!kube.IsReady(b) && b.Status.Phase != v1alpha1.BackupFailed) {
 			return fmt.Sprintf("%s has not ended. %s", b.Name, verdictOf(b))
 		}
 	}

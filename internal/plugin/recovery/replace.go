@@ -115,8 +115,10 @@ func (r Replacement) Progress(
 ) Progress {
 	hasOldClaim := claim != nil && claim.UID == r.oldClaim && claim.DeletionTimestamp == nil
 	step, id := stepOf(c, r.node), idOf(c, r.node)
-	// A member that is revived keeps its id.
-	isReplaced := !hasOldClaim && step == "" && id != "" && (id != r.oldID || conditions.IsReady(c))
+	// A member that is revived keeps its id. Only a status that is newer than the new claim then shows that it serves.
+	isReadyAnew := claim != nil && conditions.IsReady(c) &&
+		claim.CreationTimestamp.Before(conditions.GetLastTransitionTime(c, meta.ReadyCondition))
+	isReplaced := !hasOldClaim && step == "" && id != "" && (id != r.oldID || isReadyAnew)
 	isCurrent := c.Status.ObservedGeneration == c.Generation
 	isStalled := isCurrent && conditions.IsStalled(c) && (!r.wasStalled || isReplaced || waited >= noticeTime)
 

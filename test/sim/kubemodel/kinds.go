@@ -19,7 +19,7 @@ import (
 var (
 	clusterScoped = []string{
 		"Namespace", "Node", "RestateCluster", "RestateCloudEnvironment", "RemoteOperator", "RestateBackup",
-		"VolumeSnapshotContent",
+		"VolumeSnapshotClass", "VolumeSnapshotContent",
 	}
 	// withoutGeneration are the kinds whose metadata.generation stays 0.
 	withoutGeneration = []string{
