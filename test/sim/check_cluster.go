@@ -11,6 +11,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
@@ -137,6 +138,11 @@ func (c *clusterRepo) checkScaleDown(before, after int32) {
 	}
 }
 
+func (c *clusterRepo) isResetting() bool {
+	job := kubemodel.Get[batchv1.Job](c.api, clusterName, build.ControlName)
+	return job != nil && len(job.Spec.Template.Spec.Volumes) > 0 && job.Spec.Template.Spec.Volumes[0].PersistentVolumeClaim != nil
+}
+
 // checkRestartIsSafe allows the restart of a node that works only while the others do too, or while
 // the cluster serves nothing anyway.
 func (c *clusterRepo) checkRestartIsSafe(pod *corev1.Pod) {
@@ -146,6 +152,11 @@ func (c *clusterRepo) checkRestartIsSafe(pod *corev1.Pod) {
 	}
 	restarted := cluster.Member(pod.Name)
 	if restarted == nil || !restarted.CaughtUp() || time.Since(restarted.Since) < 2*surveyAge {
+		return
+	}
+	// A successor that cannot join the metadata cluster has no vote, and only its restart gives it one.
+	claim := kubemodel.Get[corev1.PersistentVolumeClaim](c.api, clusterName, kubemodel.ClaimOf(pod))
+	if claim != nil && claim.Annotations[meta.ReplacedMemberAnnotation] != "" && c.isResetting() {
 		return
 	}
 	set := kubemodel.Get[appsv1.StatefulSet](c.api, clusterName, v1.ChildName)
