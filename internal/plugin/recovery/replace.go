@@ -115,10 +115,7 @@ func (r Replacement) Progress(
 ) Progress {
 	hasOldClaim := claim != nil && claim.UID == r.oldClaim && claim.DeletionTimestamp == nil
 	step, id := stepOf(c, r.node), idOf(c, r.node)
-	// A member that is revived keeps its id. Only a status that is newer than the new claim then shows that it serves.
-	isReadyAnew := claim != nil && conditions.IsReady(c) &&
-		claim.CreationTimestamp.Before(conditions.GetLastTransitionTime(c, meta.ReadyCondition))
-	isReplaced := !hasOldClaim && step == "" && id != "" && (id != r.oldID || isReadyAnew)
+	isReplaced := !hasOldClaim && step == "" && r.hasSuccessor(c, claim)
 	isCurrent := c.Status.ObservedGeneration == c.Generation
 	isStalled := isCurrent && conditions.IsStalled(c) && (!r.wasStalled || isReplaced || waited >= noticeTime)
 
@@ -140,6 +137,15 @@ func (r Replacement) Progress(
 		return Progress{Running, "Waiting for the operator."}
 	}
 	return Progress{Running, describe(c)}
+}
+
+// hasSuccessor goes by the id. A member that is revived keeps that, and then only a status that is newer than the new
+// claim shows that it serves.
+func (r Replacement) hasSuccessor(c *v1.RestateCluster, claim *corev1.PersistentVolumeClaim) bool {
+	id := idOf(c, r.node)
+	isReadyAnew := claim != nil && conditions.IsReady(c) &&
+		claim.CreationTimestamp.Before(conditions.GetLastTransitionTime(c, meta.ReadyCondition))
+	return id != "" && (id != r.oldID || isReadyAnew)
 }
 
 // standing says what becomes of the replacement when the command stops following it.
