@@ -39,7 +39,7 @@ func TestVerdictsOnBackupsRestoresAndZones(t *testing.T) {
 		"a backup that is changed":      {cluster + backup + twoMinutes, cluster + backup + "  maxDowntime: 5m\n", "if the backup never began, this change starts it", 0},
 		"a schedule that is no cron":    {cluster, cluster + with(nightly, "0 3 * * *", "nightly"), "would be Stalled: spec.backups.schedule", 1},
 		"a schedule without a downtime": {cluster, cluster + with(nightly, ", maxDowntime: 2m", ""), "spec.backups.maxDowntime", 1},
-		"a restore of too few nodes":    {"", with(restored, "replicas: 3", "replicas: 1") + backup + contents, "has the volumes of 3 nodes", 1},
+		"a restore of too few nodes":    {"", with(restored, "replicas: 3", "replicas: 1") + backup + contents, "has the volumes of the 3 nodes of prod", 1},
 		"a backup of one node":          {single, single + backup, "takes a backup of RestateCluster prod Nothing restarts", 0},
 		"a backup of another cluster":   {"", backup, "unknown RestateBackup monday: not examined, because RestateCluster prod is not in the input", 0},
 		"a backup with contents":        {cluster, cluster + backup + contents, "takes no backup and stops nothing Nothing restarts", 0},
