@@ -1,6 +1,8 @@
 package v1
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -21,6 +23,9 @@ type Backups struct {
 
 	BackupOptions `json:",inline"`
 }
+
+// Kept returns keep or its default.
+func (b *Backups) Kept() int32 { return cmp.Or(b.Keep, DefaultBackupsKept) }
 
 // BackupOptions say how a backup is taken.
 type BackupOptions struct {

@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -125,8 +124,8 @@ func fail(seen Observed, format string, args ...any) Plan {
 func keep(seen Observed) Plan {
 	b, actions := seen.Backup, seen.startNodes()
 	unusable := result.Of(seen.SnapshotsErr)
-	for ordinal, volume := range b.Spec.Contents.Volumes {
-		if seen.SnapshotsErr == nil {
+	if seen.SnapshotsErr == nil {
+		for ordinal, volume := range b.Spec.Contents.Volumes {
 			upkeep, trouble := keepVolume(seen, nodes.Name(int32(ordinal)), volume)
 			actions, unusable = append(actions, upkeep...), result.First(unusable, trouble)
 		}
@@ -160,15 +159,13 @@ func keepVolume(seen Observed, node string, volume v1alpha1.BackupVolume) (actio
 		return action.List{action.Create{Object: content}}, asking.RequeueAfter(stoppedPollInterval)
 	}
 	content := seen.Contents[at]
-	status := statusOf(content)
 	var trouble result.Result
-	switch {
-	case ptr.Deref(status.ReadyToUse, false):
-	case errorIn(status.Error) != "":
+	switch cause := ErrorOf(content); {
+	case cause != "":
 		trouble = result.Stall(meta.SnapshotsNotReady,
 			"The snapshot %s of %s cannot be used: %s. Check that the storage has it, and that the CSI driver %s may read it",
-			volume.SnapshotHandle, node, errorIn(status.Error), volume.Driver).RequeueAfter(slowPollInterval)
-	default:
+			volume.SnapshotHandle, node, cause, volume.Driver).RequeueAfter(slowPollInterval)
+	case !isReady(content):
 		trouble = result.Wait(meta.SnapshotsNotReady,
 			"Waiting for the CSI driver %s to make the snapshot of %s ready. If that lasts, check that the driver runs, "+
 				"and describe VolumeSnapshotContent %s", volume.Driver, node, content.Name).RequeueAfter(pollInterval)

@@ -54,14 +54,14 @@ func obstacleOf(seen Observed) result.Result {
 	cluster := seen.Clusters[at]
 	//nolint:gosec // It is a count of nodes.
 	count := max(ptr.Deref(cluster.Spec.Compute.Replicas, 1), int32(len(cluster.Status.Nodes)))
-	refusal := CheckRequest(seen.Backup, count)
+	refusal, noClass := CheckRequest(seen.Backup, count), checkClass(seen)
 	switch {
 	case refusal.Blocks():
 		return refusal
 	case build.Builder{Cluster: cluster}.HasExternalMetadata():
 		return result.Stall(meta.BackupRefused, keepsMetadataElsewhere, name)
-	case checkClass(seen).Blocks():
-		return checkClass(seen)
+	case noClass.Blocks():
+		return noClass
 	case meta.Suspended(cluster):
 		return result.Wait(meta.BackupPending, "RestateCluster %s is suspended. Resume it", name)
 	case cluster.Status.State == meta.StateStopped:

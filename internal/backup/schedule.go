@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -103,7 +102,7 @@ func Ended(cluster *v1.RestateCluster, all []*v1alpha1.RestateBackup) []*v1alpha
 // Expired returns the backups that a cluster's schedule no longer keeps. A failed one never counts for a good one,
 // and stays until a later one has ended.
 func Expired(cluster *v1.RestateCluster, all []*v1alpha1.RestateBackup) (expired []*v1alpha1.RestateBackup) {
-	room := cmp.Or(cluster.Spec.Backups.Keep, v1.DefaultBackupsKept)
+	room := cluster.Spec.Backups.Kept()
 	for i, b := range Ended(cluster, all) {
 		switch {
 		case IsCompleted(b) && room > 0:

@@ -77,9 +77,9 @@ func importedContent(b *v1alpha1.RestateBackup, volume v1alpha1.BackupVolume) *s
 	return content
 }
 
-// statusOf returns a status that can be read, also for a content that is nil or new.
+// statusOf returns a status that can be read, also for a content that is new.
 func statusOf(content *snapshotv1.VolumeSnapshotContent) snapshotv1.VolumeSnapshotContentStatus {
-	if content == nil || content.Status == nil {
+	if content.Status == nil {
 		return snapshotv1.VolumeSnapshotContentStatus{}
 	}
 	return *content.Status
@@ -112,10 +112,14 @@ func errorIn(failure *snapshotv1.VolumeSnapshotError) string {
 
 // ErrorOf returns why the CSI driver cannot use a content's snapshot, or "".
 func ErrorOf(content *snapshotv1.VolumeSnapshotContent) string {
-	if status := statusOf(content); !ptr.Deref(status.ReadyToUse, false) {
-		return errorIn(status.Error)
+	if isReady(content) {
+		return ""
 	}
-	return ""
+	return errorIn(statusOf(content).Error)
+}
+
+func isReady(content *snapshotv1.VolumeSnapshotContent) bool {
+	return ptr.Deref(statusOf(content).ReadyToUse, false)
 }
 
 // retain keeps a snapshot from being deleted with its namespace, whatever its class says.

@@ -65,7 +65,7 @@ func (b Builder) CheckRestore(from *v1alpha1.RestateBackup) result.Result {
 // CheckDestination stalls a restore into a snapshot destination that something else has written to. That holds
 // snapshots from after the backup, which a restored node would take for its own.
 func (b Builder) CheckDestination(user, used string) result.Result {
-	if own := b.Source().SnapshotDestination; own == "" || own != used {
+	if own := b.Destination(); own == "" || own != used {
 		return result.Result{}
 	}
 	return RefuseRestore("The snapshot destination %s was used by %s, and may hold state from after the backup. "+

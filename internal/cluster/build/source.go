@@ -20,13 +20,18 @@ func (b Builder) HasExternalMetadata() bool {
 
 // Source returns what the spec says of the cluster that a backup is taken of.
 func (b Builder) Source() v1alpha1.BackupSource {
-	source := v1alpha1.BackupSource{
+	return v1alpha1.BackupSource{
 		ClusterName:         ClusterNameOf(b.podTemplate().Spec),
 		FirstNodeHost:       b.CertifiedName(nodes.Name(0)),
-		SnapshotDestination: strings.TrimRight(b.snapshotDestination(), "/"),
+		SnapshotDestination: b.Destination(),
 	}
-	if b.HasSnapshots() && source.SnapshotDestination == "" {
-		source.SnapshotDestination = unknownDestination
+}
+
+// Destination returns the snapshot destination in the form in which two are compared, or "" if there is none.
+func (b Builder) Destination() string {
+	destination := strings.TrimRight(b.snapshotDestination(), "/")
+	if destination == "" && b.HasSnapshots() {
+		return unknownDestination
 	}
-	return source
+	return destination
 }

@@ -77,7 +77,7 @@ func TestACommand(t *testing.T) {
 	const apply, remove = "apply Job prod/restate-ctl", "delete Job prod/restate-ctl"
 	running := func(command string) func(Observed) step {
 		return func(seen Observed) step {
-			return runCommand(seen, nodes.Action{Command: []string{command}, Report: result.Wait(meta.Shrinking, "")})
+			return runCommand(seen, nodes.Action{Command: []string{command}, Step: "StopWrites", Report: result.Wait(meta.Shrinking, "")})
 		}
 	}
 	same, earlier := afterFirstRun(running("remove")), afterFirstRun(running("drain"))

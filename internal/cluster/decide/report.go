@@ -106,7 +106,7 @@ func failureOf(next nodes.Action) meta.Reason {
 	switch {
 	case next.IsReplacement:
 		return meta.ReplacementFailed
-	case next.Step != "", next.Report.Reason == meta.Shrinking:
+	case next.Step != "":
 		return meta.ShrinkFailed
 	}
 	return next.Report.Reason

@@ -65,8 +65,11 @@ func (o Observed) restoreMark() (found *restoreMark) {
 
 // IsRestoring reports whether the spec asks for a restore that has not ended.
 func (o Observed) IsRestoring() bool {
+	if o.Cluster.Spec.Restore == nil {
+		return false
+	}
 	mark := o.restoreMark()
-	return o.Cluster.Spec.Restore != nil && (mark == nil || mark.Pending)
+	return mark == nil || mark.Pending
 }
 
 // RestoreSource returns the backup that the spec names, or nil.
@@ -97,14 +100,13 @@ func (o Observed) VersionsToCheck() (names []string) {
 // checkRestore comes before any write, so that a restore which is refused changes nothing.
 func checkRestore(seen Observed) step {
 	spec, mark := seen.Cluster.Spec.Restore, seen.restoreMark()
-	startAfresh := adviseFreshStart(seen)
 	switch {
 	case mark != nil && mark.Isolated != seen.Cluster.Spec.IsDrill():
 		return blocked(build.RefuseRestore("The volumes were restored with spec.restore.isolated: %t, which cannot change. "+
-			"Put that back. Or, to give up their data, %s", mark.Isolated, startAfresh))
+			"Put that back. Or, to give up their data, %s", mark.Isolated, adviseFreshStart(seen)))
 	case spec == nil && mark != nil && mark.Pending:
 		return blocked(build.RefuseRestore("The restore from RestateBackup %s has not ended. Put spec.restore back. "+
-			"Or, to give it up, %s", mark.From, startAfresh))
+			"Or, to give it up, %s", mark.From, adviseFreshStart(seen)))
 	case spec == nil:
 		return step{}
 	case mark != nil && (mark.From != spec.From || mark.Closed),

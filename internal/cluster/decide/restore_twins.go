@@ -46,7 +46,7 @@ func checkDestination(seen Observed) (refusal result.Result) {
 	}
 	for _, other := range seen.Clusters {
 		if other.Name != seen.Cluster.Name && other.Status.VolumeBytes > 0 {
-			used := build.Builder{Cluster: other}.Source().SnapshotDestination
+			used := build.Builder{Cluster: other}.Destination()
 			refusal = result.First(refusal, builder.CheckDestination("RestateCluster "+other.Name, used))
 		}
 	}

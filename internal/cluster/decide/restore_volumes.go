@@ -73,7 +73,7 @@ func createVolumes(seen Observed) (actions action.List) {
 
 // noteDestination keeps a second restore of the backup from using the snapshot destination that this one will write to.
 func noteDestination(seen Observed) action.List {
-	from, destination := seen.RestoreSource(), seen.Builder().Source().SnapshotDestination
+	from, destination := seen.RestoreSource(), seen.Builder().Destination()
 	if destination == "" {
 		return nil
 	}

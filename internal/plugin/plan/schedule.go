@@ -20,17 +20,15 @@ func (o *objectPlan) schedule(before, after *v1.RestateCluster) {
 	case was == nil || describeSchedule(before) != describeSchedule(after):
 		o.add(Update, "%s", describeSchedule(after))
 	}
-	if was != nil && is != nil && kept(is) < kept(was) {
+	if was != nil && is != nil && is.Kept() < was.Kept() {
 		o.add(DataLoss, "keeps %s in place of %d, and deletes the older ones with their snapshots",
-			count(kept(is), "scheduled backup"), kept(was))
+			count(is.Kept(), "scheduled backup"), was.Kept())
 	}
 }
 
-func kept(backups *v1.Backups) int32 { return cmp.Or(backups.Keep, v1.DefaultBackupsKept) }
-
 func describeSchedule(c *v1.RestateCluster) string {
 	backups := c.Spec.Backups
-	text := fmt.Sprintf("takes a backup at %q, and keeps %d", backups.Schedule, kept(backups))
+	text := fmt.Sprintf("takes a backup at %q, and keeps %d", backups.Schedule, backups.Kept())
 	if nodes := ptr.Deref(c.Spec.Compute.Replicas, 1); nodes > 1 && backups.MaxDowntime != "" {
 		text += fmt.Sprintf(". Each stops all nodes for up to %s", backups.MaxDowntime)
 	}
