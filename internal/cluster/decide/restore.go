@@ -109,6 +109,10 @@ func checkRestore(seen Observed) step {
 			"Or, to give it up, %s", mark.From, adviseFreshStart(seen)))
 	case spec == nil:
 		return step{}
+	case len(seen.volumes()) == 0 && seen.StatefulSet != nil && seen.StatefulSet.DeletionTimestamp != nil:
+		// The garbage collector removes it a moment after the last of its pods and volumes.
+		going := result.Wait(meta.Restoring, "Waiting for the old StatefulSet to go. If that lasts, check its finalizers")
+		return blocked(going.RequeueAfter(restoreRecheck))
 	case mark != nil && (mark.From != spec.From || mark.Closed),
 		mark == nil && (len(seen.volumes()) > 0 || seen.StatefulSet != nil):
 		return blocked(refuseVolumes(seen))

@@ -91,8 +91,14 @@ func TestWhatARestoreRefuses(t *testing.T) {
 		"a drill beside it":       {given(original(1), isolated), "", ""},
 		"volumes with data":       {given(withClaim(0, nodes.Member)), refused, "never changes a cluster that has volumes"},
 		"those of another backup": {given(restoredVolume(restoreMark{From: "a"})), refused, "give up their data for that of RestateBackup b"},
-		"a second time":           {given(restoredVolume(restoreMark{From: "b", Closed: true})), refused, "never changes"},
-		"volumes, and no backup":  {given(withClaim(0, nodes.Member), noBackup), refused, "Nor is there a completed"},
+		"a StatefulSet that is going": {
+			given(func(seen *Observed) {
+				seen.StatefulSet = seen.Builder().StatefulSet()
+				seen.StatefulSet.DeletionTimestamp = &metav1.Time{Time: now}
+			}), meta.Restoring, "old StatefulSet",
+		},
+		"a second time":          {given(restoredVolume(restoreMark{From: "b", Closed: true})), refused, "never changes"},
+		"volumes, and no backup": {given(withClaim(0, nodes.Member), noBackup), refused, "Nor is there a completed"},
 		"a snapshot that is gone": {
 			given(restoredVolume(restoreMark{From: "b", Pending: true}), func(seen *Observed) {
 				status := &snapshotv1.VolumeSnapshotContentStatus{Error: &snapshotv1.VolumeSnapshotError{Message: new("no such id")}}
