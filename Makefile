@@ -67,7 +67,7 @@ test-argocd: tools ## Run the real Argo CD on the bed. Building it takes about 1
 	go test -count=1 -parallel 4 -timeout 30m -run '$(RUN)' ./test/delivery -argocd
 
 test-long: tools ## Run the simulation for 2,000 seeds, and the long tests on the bed
-	@hack/fetch integrations
+	@hack/fetch integrations && hack/fetch kafka
 	go test -count=1 -p 1 -parallel 6 -timeout 45m ./test/nodes ./test/process ./test/troubles -long
 	for version in 1.30.3 1.34.3; do hack/fetch kubernetes $$version && \
 		KUBEBUILDER_ASSETS=$(CURDIR)/$(TOOLS)/kubernetes-$$version/bin $(MAKE) test-stories || exit; done

@@ -101,6 +101,54 @@ spec:
               environmentId:
                 description: The environment's id, with or without the prefix env_.
                 type: string
+              namespaceSelector:
+                description: |-
+                  The namespaces whose RestateDeployments may register, by their labels. Absent means all. If allowedNamespaces
+                  is set too, a namespace must satisfy both.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               proxyBaseUrl:
                 description: Replaces https://tunnel.REGION.restate.cloud:9080 in
                   registered URLs. The port defaults to 9080.
@@ -108,6 +156,14 @@ spec:
                 type: string
               region:
                 description: The environment's region, such as us or eu.
+                type: string
+              serviceOwnership:
+                description: |-
+                  Listed, the default, protects only the services that a RestateDeployment lists in spec.services. Namespace also
+                  keeps a RestateDeployment from taking any service that another namespace serves.
+                enum:
+                - Listed
+                - Namespace
                 type: string
               signingPublicKey:
                 description: The key that verifies the environment's requests. It

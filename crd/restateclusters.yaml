@@ -4190,6 +4190,292 @@ spec:
                         type: object
                     type: object
                 type: object
+              kafkaClusters:
+                description: The Kafka clusters that subscriptions can name. A change
+                  restarts their consumers, and no pod.
+                items:
+                  description: KafkaCluster is a Kafka cluster that the subscriptions
+                    of RestateDeployments can name.
+                  properties:
+                    brokers:
+                      description: The bootstrap brokers, each as host:port.
+                      items:
+                        maxLength: 259
+                        pattern: ^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$
+                        type: string
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    credentials:
+                      description: |-
+                        Properties whose values come from Secrets in the cluster's namespace. A new value reaches Restate without a
+                        restart. The operator needs permission to list and watch those Secrets.
+                      items:
+                        description: KafkaCredential gives a property of librdkafka
+                          the value of one key of a Secret.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            type: string
+                          property:
+                            description: The property, such as sasl.password or ssl.key.pem.
+                            pattern: ^(sasl|ssl)\.[a-z0-9._]+$
+                            type: string
+                          secretName:
+                            description: The Secret's name.
+                            type: string
+                        required:
+                        - key
+                        - property
+                        - secretName
+                        type: object
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - property
+                      x-kubernetes-list-type: map
+                    egress:
+                      description: |-
+                        What the nodes may reach for this Kafka cluster. By default that is the brokers' ports: in their namespace if
+                        they are named as Services, such as kafka.streams.svc, and otherwise at any address.
+                      items:
+                        description: EgressRule allows traffic that matches both its
+                          ports and its destinations.
+                        properties:
+                          ports:
+                            description: Destination ports. Absent or empty means
+                              all.
+                            items:
+                              description: NetworkPolicyPort describes a port to allow
+                                traffic on
+                              properties:
+                                endPort:
+                                  description: |-
+                                    endPort indicates that the range of ports from port to endPort if set, inclusive,
+                                    should be allowed by the policy. This field cannot be defined if the port field
+                                    is not defined or if the port field is defined as a named (string) port.
+                                    The endPort must be equal or greater than port.
+                                  format: int32
+                                  type: integer
+                                port:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  description: |-
+                                    port represents the port on the given protocol. This can either be a numerical or named
+                                    port on a pod. If this field is not provided, this matches all port names and
+                                    numbers.
+                                    If present, only traffic on the specified protocol AND port will be matched.
+                                  x-kubernetes-int-or-string: true
+                                protocol:
+                                  description: |-
+                                    protocol represents the protocol (TCP, UDP, or SCTP) which traffic must match.
+                                    If not specified, this field defaults to TCP.
+                                  type: string
+                              type: object
+                            nullable: true
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          to:
+                            description: Destinations. Absent or empty means all.
+                            items:
+                              description: |-
+                                NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain combinations of
+                                fields are allowed
+                              properties:
+                                ipBlock:
+                                  description: |-
+                                    ipBlock defines policy on a particular IPBlock. If this field is set then
+                                    neither of the other fields can be.
+                                  properties:
+                                    cidr:
+                                      description: |-
+                                        cidr is a string representing the IPBlock
+                                        Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                      type: string
+                                    except:
+                                      description: |-
+                                        except is a slice of CIDRs that should not be included within an IPBlock
+                                        Valid examples are "192.168.1.0/24" or "2001:db8::/64"
+                                        Except values will be rejected if they are outside the cidr range
+                                      items:
+                                        type: string
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                  required:
+                                  - cidr
+                                  type: object
+                                namespaceSelector:
+                                  description: |-
+                                    namespaceSelector selects namespaces using cluster-scoped labels. This field follows
+                                    standard label selector semantics; if present but empty, it selects all namespaces.
+
+                                    If podSelector is also set, then the NetworkPolicyPeer as a whole selects
+                                    the pods matching podSelector in the namespaces selected by namespaceSelector.
+                                    Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                                  properties:
+                                    matchExpressions:
+                                      description: matchExpressions is a list of label
+                                        selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: |-
+                                          A label selector requirement is a selector that contains values, a key, and an operator that
+                                          relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that
+                                              the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: |-
+                                              operator represents a key's relationship to a set of values.
+                                              Valid operators are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: |-
+                                              values is an array of string values. If the operator is In or NotIn,
+                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                              the values array must be empty. This array is replaced during a strategic
+                                              merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: |-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                      type: object
+                                  type: object
+                                  x-kubernetes-map-type: atomic
+                                podSelector:
+                                  description: |-
+                                    podSelector is a label selector which selects pods. This field follows standard label
+                                    selector semantics; if present but empty, it selects all pods.
+
+                                    If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects
+                                    the pods matching podSelector in the Namespaces selected by NamespaceSelector.
+                                    Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                                  properties:
+                                    matchExpressions:
+                                      description: matchExpressions is a list of label
+                                        selector requirements. The requirements are
+                                        ANDed.
+                                      items:
+                                        description: |-
+                                          A label selector requirement is a selector that contains values, a key, and an operator that
+                                          relates the key and values.
+                                        properties:
+                                          key:
+                                            description: key is the label key that
+                                              the selector applies to.
+                                            type: string
+                                          operator:
+                                            description: |-
+                                              operator represents a key's relationship to a set of values.
+                                              Valid operators are In, NotIn, Exists and DoesNotExist.
+                                            type: string
+                                          values:
+                                            description: |-
+                                              values is an array of string values. If the operator is In or NotIn,
+                                              the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                              the values array must be empty. This array is replaced during a strategic
+                                              merge patch.
+                                            items:
+                                              type: string
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                      x-kubernetes-list-type: atomic
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      description: |-
+                                        matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                        map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                        operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                      type: object
+                                  type: object
+                                  x-kubernetes-map-type: atomic
+                              type: object
+                            nullable: true
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    name:
+                      description: The name by which subscriptions refer to it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    properties:
+                      additionalProperties:
+                        type: string
+                      description: Properties of librdkafka, such as security.protocol.
+                        Anyone who can read this object can read them.
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a password, a key or a client secret belongs in a
+                          Secret. Name it under credentials
+                        rule: '!self.exists(k, k in [''sasl.password'', ''ssl.key.pem'',
+                          ''ssl.key.password'', ''ssl.keystore.password'', ''sasl.oauthbearer.client.secret''])'
+                      - message: the operator sets bootstrap.servers, metadata.broker.list
+                          and client.software.version. Put the brokers under brokers
+                        rule: '!self.exists(k, k in [''bootstrap.servers'', ''metadata.broker.list'',
+                          ''client.software.version''])'
+                  required:
+                  - brokers
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              limits:
+                description: Restate's concurrency rules. Rules that were made in
+                  another way are left alone.
+                items:
+                  description: Limit is one of Restate's concurrency rules. It binds
+                    only the calls that carry a scope.
+                  properties:
+                    concurrency:
+                      description: How many such invocations may run at once.
+                      format: int32
+                      minimum: 1
+                      type: integer
+                    pattern:
+                      description: |-
+                        The calls that it binds, as SCOPE, SCOPE/KEY or SCOPE/KEY/KEY. A part that is * gives each value a budget of
+                        its own. The most specific rule wins.
+                      pattern: ^(\*|[A-Za-z0-9_.-]{1,36})(/(\*|[A-Za-z0-9_.-]{1,36})){0,2}$
+                      type: string
+                  required:
+                  - concurrency
+                  - pattern
+                  type: object
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-map-keys:
+                - pattern
+                x-kubernetes-list-type: map
               progressDeadlineSeconds:
                 description: |-
                   How long the cluster may wait without progress before it is Stalled, in seconds. A node that is catching
@@ -4247,6 +4533,54 @@ spec:
                       the cluster's namespace.
                     nullable: true
                     type: boolean
+                  namespaceSelector:
+                    description: |-
+                      The namespaces whose RestateDeployments may register, by their labels. Absent means all. The versions of a
+                      namespace that is no longer selected go on serving and draining.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
                   networkEgressRules:
                     description: |-
                       What the pods may reach besides DNS, public addresses, each other and pods labelled
@@ -5077,6 +5411,14 @@ spec:
                     description: Extra annotations of the Service named restate.
                     nullable: true
                     type: object
+                  serviceOwnership:
+                    description: |-
+                      Listed, the default, protects only the services that a RestateDeployment lists in spec.services. Namespace also
+                      keeps a RestateDeployment from taking any service that another namespace serves.
+                    enum:
+                    - Listed
+                    - Namespace
+                    type: string
                   strictPublicEgress:
                     description: |-
                       Changes which public addresses the pods may reach: it excludes the shared range 100.64.0.0/10, and adds
@@ -5238,10 +5580,58 @@ spec:
                 nullable: true
                 type: array
                 x-kubernetes-list-type: atomic
+              kafkaClusters:
+                description: The Kafka clusters of the spec, and those that have left
+                  it and that Restate still has.
+                items:
+                  description: KafkaClusterStatus is a Kafka cluster that the operator
+                    keeps in Restate.
+                  properties:
+                    brokers:
+                      description: The bootstrap brokers that Restate has for it.
+                      type: string
+                    name:
+                      description: The Kafka cluster's name.
+                      type: string
+                    upToDate:
+                      description: True if Restate has the properties of the spec,
+                        and the present content of its Secrets.
+                      type: boolean
+                  required:
+                  - name
+                  - upToDate
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               lastHandledReconcileAt:
                 description: The last value of the annotation reconcile.fluxcd.io/requestedAt
                   that the operator acted on.
                 type: string
+              limits:
+                description: The concurrency rules of the spec, and those that have
+                  left it and that Restate still has.
+                items:
+                  description: LimitStatus is a concurrency rule that the spec declares,
+                    or has declared and Restate still has.
+                  properties:
+                    concurrency:
+                      description: The concurrency that Restate has for it. It is
+                        absent if Restate has none.
+                      format: int64
+                      type: integer
+                    enforced:
+                      description: True if Restate has the rule, and holds calls to
+                        it.
+                      type: boolean
+                    pattern:
+                      description: The rule's pattern.
+                      type: string
+                  required:
+                  - enforced
+                  - pattern
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               minStorageBytes:
                 description: |-
                   How far the size in spec.storage can be lowered, in bytes, if that is less than volumeBytes. The storage may

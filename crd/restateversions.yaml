@@ -113,6 +113,14 @@ spec:
                     - previous
                     - since
                     type: object
+                  awaitedServices:
+                    description: |-
+                      The services that a pending version offers, while others own them. An owner that gives one up goes on serving
+                      it until this version does.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   deletion:
                     description: The progress of a background deletion, for all its
                       versions. Only the record that goes last has it.
@@ -697,6 +705,48 @@ spec:
                         rule: '(has(self.cluster) ? 1 : 0) + (has(self.cloud) ? 1
                           : 0) + (has(self.service) ? 1 : 0) + (has(self.url) ? 1
                           : 0) == 1'
+                    managedSettings:
+                      description: |-
+                        The settings that spec.services has given the version's services. Each is written before it is sent. When one
+                        leaves the spec, it gets its value from declaredSettings back.
+                      items:
+                        description: SettingValues are some of one service's settings.
+                        properties:
+                          service:
+                            description: The service's name.
+                            type: string
+                          values:
+                            additionalProperties:
+                              type: string
+                            description: The values, under their names in spec.services.
+                            type: object
+                        required:
+                        - service
+                        - values
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    replacedSettings:
+                      description: |-
+                        Settings that a person had changed before this registration. They are kept here until an event has said
+                        which of them the registration has reset.
+                      items:
+                        description: SettingValues are some of one service's settings.
+                        properties:
+                          service:
+                            description: The service's name.
+                            type: string
+                          values:
+                            additionalProperties:
+                              type: string
+                            description: The values, under their names in spec.services.
+                            type: object
+                        required:
+                        - service
+                        - values
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     savedSettings:
                       description: Settings that a person has changed and a rollback
                         resets. They are kept here until they are restored.
@@ -732,6 +782,46 @@ spec:
                         required:
                         - public
                         - service
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    subscriptions:
+                      description: |-
+                        The Kafka subscriptions that spec.services has asked for. Each is written before it is sent, and stays until
+                        Restate no longer has it. The operator ends no other subscription.
+                      items:
+                        description: Subscription is a Kafka subscription in Restate.
+                        properties:
+                          cluster:
+                            description: The name of the Kafka cluster.
+                            type: string
+                          group:
+                            description: The consumer group.
+                            type: string
+                          handler:
+                            description: The handler that each record invokes.
+                            type: string
+                          id:
+                            description: Restate's id of the subscription.
+                            type: string
+                          options:
+                            additionalProperties:
+                              type: string
+                            description: Its consumer properties, but for the group.
+                            type: object
+                          service:
+                            description: The service whose handler it invokes.
+                            type: string
+                          topic:
+                            description: The topic's name.
+                            type: string
+                        required:
+                        - cluster
+                        - group
+                        - handler
+                        - id
+                        - service
+                        - topic
                         type: object
                       type: array
                       x-kubernetes-list-type: atomic
@@ -797,6 +887,14 @@ spec:
                 - previous
                 - since
                 type: object
+              awaitedServices:
+                description: |-
+                  The services that a pending version offers, while others own them. An owner that gives one up goes on serving
+                  it until this version does.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               deletion:
                 description: The progress of a background deletion, for all its versions.
                   Only the record that goes last has it.

@@ -162,12 +162,38 @@ const (
 	MoveStopped      Reason = "MoveStopped"
 )
 
+// Reasons of the ownership of services, of their settings and of their Kafka subscriptions.
+const (
+	ServiceTaken         Reason = "ServiceTaken"
+	ServiceHandedOver    Reason = "ServiceHandedOver"
+	ServiceClaimed       Reason = "ServiceClaimed"
+	ServiceMissing       Reason = "ServiceMissing"
+	HandlerMissing       Reason = "HandlerMissing"
+	SettingsChanged      Reason = "SettingsChanged"
+	SettingsRefused      Reason = "SettingsRefused"
+	SettingsReset        Reason = "SettingsReset"
+	Subscribed           Reason = "Subscribed"
+	Unsubscribed         Reason = "Unsubscribed"
+	SubscriptionRefused  Reason = "SubscriptionRefused"
+	SubscriptionsLeft    Reason = "SubscriptionsLeft"
+	KafkaClusterNotFound Reason = "KafkaClusterNotFound"
+)
+
+// Reasons of a RestateCluster's Kafka clusters and concurrency rules.
+const (
+	KafkaConfigured    Reason = "KafkaConfigured"
+	KafkaNotConfigured Reason = "KafkaNotConfigured"
+	LimitsApplied      Reason = "LimitsApplied"
+	LimitsNotApplied   Reason = "LimitsNotApplied"
+)
+
 // Reasons why an old version is kept, in .status.versions[].heldBy. The reason of a failed call to Restate can
 // appear there too.
 const (
 	HeldByInvocations   Reason = "Invocations"
 	HeldByRouting       Reason = "Serving"
 	HeldByDroppedRoutes Reason = "StillLatest"
+	HeldByClaimant      Reason = "Claimant"
 	HeldByDrainDelay    Reason = "DrainDelay"
 	HeldByOlderVersions Reason = "OlderVersions"
 	HeldByAnalysis      Reason = "Analysis"

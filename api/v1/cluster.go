@@ -69,6 +69,18 @@ type RestateClusterSpec struct {
 	// Starts a new cluster from a RestateBackup. It never changes a cluster that has data.
 	Restore *Restore `json:"restore,omitempty"`
 
+	// The Kafka clusters that subscriptions can name. A change restarts their consumers, and no pod.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=32
+	KafkaClusters []KafkaCluster `json:"kafkaClusters,omitempty"`
+
+	// Restate's concurrency rules. Rules that were made in another way are left alone.
+	// +listType=map
+	// +listMapKey=pattern
+	// +kubebuilder:validation:MaxItems=1000
+	Limits []Limit `json:"limits,omitempty"`
+
 	// Network access, keys and cloud identities.
 	// +nullable
 	Security Security `json:"security,omitempty,omitzero"`
@@ -172,6 +184,14 @@ type RestateClusterStatus struct {
 
 	// The progress and the outcome of spec.restore.
 	Restore *RestoreStatus `json:"restore,omitempty"`
+
+	// The Kafka clusters of the spec, and those that have left it and that Restate still has.
+	// +listType=atomic
+	KafkaClusters []KafkaClusterStatus `json:"kafkaClusters,omitempty"`
+
+	// The concurrency rules of the spec, and those that have left it and that Restate still has.
+	// +listType=atomic
+	Limits []LimitStatus `json:"limits,omitempty"`
 }
 
 // RestateClusterList is a list of RestateClusters.

@@ -1,6 +1,11 @@
 package v1
 
-import networkingv1 "k8s.io/api/networking/v1"
+import (
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/restate-gitops/restate-operator/api/meta"
+)
 
 // Security describes a cluster's network access, keys and cloud identities.
 type Security struct {
@@ -24,6 +29,14 @@ type Security struct {
 	// Admits the operator to the admin port, which it needs to register services. Defaults to true.
 	// +nullable
 	AllowOperatorAccessToAdmin *bool `json:"allowOperatorAccessToAdmin,omitempty"`
+
+	// The namespaces whose RestateDeployments may register, by their labels. Absent means all. The versions of a
+	// namespace that is no longer selected go on serving and draining.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// Listed, the default, protects only the services that a RestateDeployment lists in spec.services. Namespace also
+	// keeps a RestateDeployment from taking any service that another namespace serves.
+	ServiceOwnership meta.ServiceOwnership `json:"serviceOwnership,omitempty"`
 
 	// What the pods may reach besides DNS, public addresses, each other and pods labelled
 	// allow.restate.dev/NAME. One empty rule allows everything.

@@ -91,6 +91,41 @@ type Registration struct {
 	// Settings that a person has changed and a rollback resets. They are kept here until they are restored.
 	// +listType=atomic
 	SavedSettings []ServiceSettings `json:"savedSettings,omitempty"`
+
+	// The settings that spec.services has given the version's services. Each is written before it is sent. When one
+	// leaves the spec, it gets its value from declaredSettings back.
+	// +listType=atomic
+	ManagedSettings []SettingValues `json:"managedSettings,omitempty"`
+
+	// Settings that a person had changed before this registration. They are kept here until an event has said
+	// which of them the registration has reset.
+	// +listType=atomic
+	ReplacedSettings []SettingValues `json:"replacedSettings,omitempty"`
+
+	// The Kafka subscriptions that spec.services has asked for. Each is written before it is sent, and stays until
+	// Restate no longer has it. The operator ends no other subscription.
+	// +listType=atomic
+	Subscriptions []Subscription `json:"subscriptions,omitempty"`
+}
+
+// SettingValues are some of one service's settings.
+type SettingValues struct {
+	// The service's name.
+	Service string `json:"service"`
+
+	// The values, under their names in spec.services.
+	Values map[string]string `json:"values"`
+}
+
+// Subscription is a Kafka subscription in Restate.
+type Subscription struct {
+	v1beta1.SubscriptionStatus `json:",inline"`
+
+	// The service whose handler it invokes.
+	Service string `json:"service"`
+
+	// Its consumer properties, but for the group.
+	Options map[string]string `json:"options,omitempty"`
 }
 
 // ServiceSettings are the settings of a service that Restate's admin API can change.
@@ -135,6 +170,11 @@ type RestateVersionStatus struct {
 	// The results of the rollout gates that have passed or failed.
 	// +listType=atomic
 	Gates []GateResult `json:"gates,omitempty"`
+
+	// The services that a pending version offers, while others own them. An owner that gives one up goes on serving
+	// it until this version does.
+	// +listType=atomic
+	AwaitedServices []string `json:"awaitedServices,omitempty"`
 
 	// The state of the version's analysis. It is removed once the version has passed.
 	Analysis *Analysis `json:"analysis,omitempty"`

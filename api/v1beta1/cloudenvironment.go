@@ -1,6 +1,8 @@
 package v1beta1
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,9 +59,22 @@ type RestateCloudEnvironmentSpec struct {
 	// +listType=set
 	AllowedNamespaces []string `json:"allowedNamespaces,omitempty"`
 
+	// The namespaces whose RestateDeployments may register, by their labels. Absent means all. If allowedNamespaces
+	// is set too, a namespace must satisfy both.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// Listed, the default, protects only the services that a RestateDeployment lists in spec.services. Namespace also
+	// keeps a RestateDeployment from taking any service that another namespace serves.
+	ServiceOwnership meta.ServiceOwnership `json:"serviceOwnership,omitempty"`
+
 	// The tunnel pods. They run even if this is absent.
 	// +nullable
 	Tunnel Tunnel `json:"tunnel,omitempty,omitzero"`
+}
+
+// Allows reports whether allowedNamespaces lets a namespace use the environment.
+func (s *RestateCloudEnvironmentSpec) Allows(namespace string) bool {
+	return len(s.AllowedNamespaces) == 0 || slices.Contains(s.AllowedNamespaces, namespace)
 }
 
 // Authentication holds the credentials of an environment.

@@ -107,6 +107,13 @@ type RestateDeploymentSpec struct {
 	// +nullable
 	Rollout Rollout `json:"rollout,omitempty,omitzero"`
 
+	// The Restate services that belong to this object, with their settings and their Kafka subscriptions. A version
+	// that lacks one of them is not registered, and neither is another object's version that offers one.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=256
+	Services []Service `json:"services,omitempty"`
+
 	// Where and how versions are registered, drained and removed.
 	Restate Restate `json:"restate"`
 }

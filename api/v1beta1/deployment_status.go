@@ -45,6 +45,10 @@ type RestateDeploymentStatus struct {
 	// +listType=atomic
 	Versions []VersionStatus `json:"versions,omitempty"`
 
+	// What is in force for the services of spec.services, and for any other that this object has lost to someone else.
+	// +listType=atomic
+	Services []ServiceStatus `json:"services,omitempty"`
+
 	// The progress of the current version through the gates and the analysis of spec.rollout. It is absent once
 	// the version has passed them all.
 	Rollout *RolloutStatus `json:"rollout,omitempty"`

@@ -22,10 +22,11 @@ import (
 
 // wire returns each controller that is to run, with its settings and the CRDs and permissions that it needs.
 func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]preflight.Controller, error) {
+	dialer := admin.NewDialer(o.policy, o.policy.Transport())
 	starts := map[string]func(context.Context) error{
 		v1.ClusterKind: func(ctx context.Context) error {
 			return cluster.Start(ctx, shared, cluster.Settings{
-				Settings: o.Cluster(), ClusterDNS: o.ClusterDNS, DialNode: node.Dial,
+				Settings: o.Cluster(), ClusterDNS: o.ClusterDNS, Dialer: dialer, DialNode: node.Dial,
 			})
 		},
 		v1beta1.CloudEnvironmentKind: func(ctx context.Context) error {
@@ -35,8 +36,7 @@ func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]
 		},
 		v1beta1.DeploymentKind: func(ctx context.Context) error {
 			return deployment.Start(ctx, shared, deployment.Settings{
-				ClusterDNS: o.ClusterDNS, SnapshotSecrets: o.SnapshotSecrets,
-				Dialer: admin.NewDialer(o.policy, o.policy.Transport()),
+				ClusterDNS: o.ClusterDNS, SnapshotSecrets: o.SnapshotSecrets, Dialer: dialer,
 			})
 		},
 		v1alpha1.BackupKind: func(ctx context.Context) error { return backup.Start(ctx, shared) },

@@ -7,13 +7,15 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/cluster/decide"
 	"github.com/restate-gitops/restate-operator/internal/cluster/nodes"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
 // actor carries out one plan.
 type actor struct {
 	request *request
-	dial    func(pod string) node.Client
+	dial    dialer
 	memory  *memory
 }
 
@@ -26,6 +28,8 @@ func (a actor) carryOut(ctx context.Context, plan decide.Plan) decide.Failures {
 		Growth:    a.request.Act(ctx, plan.Growth, a.do),
 		Locations: a.request.Act(ctx, plan.Locations, a.do),
 		Schedule:  a.request.Act(ctx, plan.Schedule, a.do),
+		Kafka:     a.request.Act(ctx, plan.Kafka, a.callAdmin),
+		Limits:    a.request.Act(ctx, plan.Limits, a.callAdmin),
 	}
 }
 
@@ -43,10 +47,33 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	return fmt.Errorf("a RestateCluster has no action %T", next)
 }
 
+func (a actor) callAdmin(ctx context.Context, next action.Action) error {
+	client, err := a.dial.admin()
+	if err != nil {
+		return err
+	}
+	writer := admin.Writer{Client: client}
+	switch next := next.(type) {
+	case decide.SetKafkaCluster:
+		return writer.SetKafkaCluster(ctx, next.Cluster, next.Credentials)
+	case decide.RemoveKafkaCluster:
+		err := writer.RemoveKafkaCluster(ctx, next.Name)
+		if restate.IsConflict(err) {
+			return &decide.KafkaInUseError{Name: next.Name, Err: err}
+		}
+		return err
+	case decide.SetRules:
+		return writer.SetRules(ctx, next.Rules)
+	case decide.RemoveRules:
+		return writer.RemoveRules(ctx, next.Rules)
+	}
+	return fmt.Errorf("%T is no call to the admin API", next)
+}
+
 func (a actor) callNodes(ctx context.Context, call decide.CallNodes) error {
 	var err error
 	for _, pod := range call.Pods {
-		if err = callNode(ctx, a.dial(pod), call); err == nil {
+		if err = callNode(ctx, a.dial.node(pod), call); err == nil {
 			return nil
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
@@ -26,6 +27,7 @@ import (
 type Settings struct {
 	build.Settings
 	ClusterDNS string
+	Dialer     *admin.Dialer
 	// DialNode gets no TLS configuration for a port that is called in plain text.
 	DialNode func(address string, config *tls.Config) node.Client
 }
@@ -50,7 +52,7 @@ func (c *controller) Reconcile(ctx context.Context, r *request) result.Result {
 	}
 	dial := dialer{settings: c.settings, builder: build.Builder{Cluster: r.Object, Settings: c.settings.Settings}}
 	dial.tls, seen.ClientCertificateErr = reader.clientCertificate(ctx, dial.builder)
-	seen, err = reader.observeRest(ctx, seen, func(pod string) node.Reader { return dial.node(pod) })
+	seen, err = reader.observeRest(ctx, seen, dial)
 	if err != nil {
 		return c.actAndReport(ctx, r, dial, seen, decide.OnlyProtection(seen, err))
 	}
@@ -93,7 +95,7 @@ func (c *controller) Finalize(ctx context.Context, r *request) result.Result {
 func (c *controller) actAndReport(
 	ctx context.Context, r *request, dial dialer, seen decide.Observed, plan decide.Plan,
 ) result.Result {
-	failures := actor{request: r, dial: dial.node, memory: c.memories.Of(r.Key)}.carryOut(ctx, plan)
+	failures := actor{request: r, dial: dial, memory: c.memories.Of(r.Key)}.carryOut(ctx, plan)
 	summary := decide.Report(seen, plan, failures)
 	r.Object.Status = summary.Status
 	return summary.Result

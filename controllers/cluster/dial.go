@@ -8,9 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/cluster/build"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 	"github.com/restate-gitops/restate-operator/internal/restate/node"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
 // dialer gives the clients of one cluster's nodes.
@@ -56,4 +59,13 @@ func tlsConfigOf(secret *corev1.Secret) (*tls.Config, error) {
 			"Secret %s/%s has no certificate under %s. %s", secret.Namespace, secret.Name, build.CAKey, advice)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: authorities}, nil
+}
+
+// admin returns a client of the cluster's admin API.
+func (d dialer) admin() (admin.Client, error) {
+	address, err := urls.Admin(v1beta1.Endpoint{Cluster: d.builder.Cluster.Name}, d.settings.ClusterDNS)
+	if err != nil {
+		return admin.Client{}, err
+	}
+	return d.settings.Dialer.Client(address, "")
 }

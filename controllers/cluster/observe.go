@@ -20,6 +20,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
 // reader observes one RestateCluster. None of its fields can write to Kubernetes or to Restate.
@@ -46,7 +47,7 @@ func (r reader) observeData(ctx context.Context, cluster *v1.RestateCluster, now
 	return seen, err
 }
 
-func (r reader) observeRest(ctx context.Context, seen decide.Observed, readerOf nodeReaders) (decide.Observed, error) {
+func (r reader) observeRest(ctx context.Context, seen decide.Observed, dial dialer) (decide.Observed, error) {
 	seen, err := r.withChildren(ctx, seen)
 	if err != nil {
 		return seen, err
@@ -63,9 +64,11 @@ func (r reader) observeRest(ctx context.Context, seen decide.Observed, readerOf 
 	if seen, err = r.withBackups(ctx, seen); err != nil {
 		return seen, err
 	}
+	// This can be slow, and the nodes' answers must be fresh when they are acted on.
+	seen.Admin = r.observeAdmin(ctx, seen, dial)
 	r.secrets.ReleaseUnread()
 	r.configMaps.ReleaseUnread()
-	return r.withNodes(ctx, seen, readerOf)
+	return r.withNodes(ctx, seen, func(pod string) node.Reader { return dial.node(pod) })
 }
 
 // observeDeletion reads the namespace and the claims from the API server, since a deletion gets no second chance.
@@ -136,7 +139,7 @@ func (r reader) secret(ctx context.Context, namespace, name, field string) (*cor
 			field, key).RecheckAfter(cache.RecheckInterval)
 	case err == nil && secret == nil:
 		return nil, result.Missing(meta.SecretNotFound,
-			"Secret %s does not exist, and %s needs it. Create it, or correct its name in spec.security", key, field)
+			"Secret %s does not exist, and %s needs it. Create it, or correct its name in the spec", key, field)
 	}
 	return secret, err
 }

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
-	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 	"github.com/restate-gitops/restate-operator/internal/restate/observer"
 )
@@ -18,6 +16,8 @@ import (
 // moveTimeout bounds how long reading the invocations to move holds up a reconcile, and how long moving those
 // of one version does.
 const moveTimeout = 20 * time.Second
+
+type shows = observer.Shows
 
 // actor carries out one plan.
 type actor struct {
@@ -52,9 +52,15 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	key := a.request.Key
 	switch next := next.(type) {
 	case rollout.Register:
-		return a.callRestate(next.Server, next, func(w admin.Writer) error { return a.register(ctx, w, next) })
+		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return a.register(ctx, w, next) })
 	case rollout.Deregister:
-		return a.callRestate(next.Server, next, func(w admin.Writer) error { return a.deregister(ctx, w, next.ID) })
+		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return deregister(ctx, w, next.ID) })
+	case rollout.ChangeSettings:
+		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return changeSettings(ctx, w, next.Services) })
+	case rollout.Subscribe:
+		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return subscribe(ctx, w, next.Subscription) })
+	case rollout.Unsubscribe:
+		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return unsubscribe(ctx, w, next.ID) })
 	case rollout.RestoreSettings:
 		return a.callRestate(next.Server, next, func(w admin.Writer) error { return restore(ctx, w, next) })
 	case rollout.ResumeInvocations:
@@ -84,28 +90,10 @@ func (a actor) callRestate(id rollout.ServerID, next action.Action, call func(ad
 	return nil
 }
 
-func (a actor) register(ctx context.Context, writer admin.Writer, register rollout.Register) error {
-	return a.observers.Write(a.request.Key, writer.Client, "register "+register.Version, func() (observer.Shows, error) {
-		registered, err := writer.Register(ctx, register.Request)
-		if err != nil {
-			return nil, err
-		}
-		a.memory.keepReceipt(register.Version, rollout.Receipt{Registered: registered, Superseded: register.Superseded})
-		return func(routing *restate.Routing) bool {
-			_, known := routing.Deployments[registered.ID]
-			routedElsewhere := func(service string) bool { return routing.Latest[service] != registered.ID }
-			return known && !slices.ContainsFunc(registered.Services, routedElsewhere)
-		}, nil
-	})
-}
-
-func (a actor) deregister(ctx context.Context, writer admin.Writer, id string) error {
-	isGone := func(routing *restate.Routing) bool {
-		_, known := routing.Deployments[id]
-		return !known
-	}
-	return a.observers.Write(a.request.Key, writer.Client, "deregister "+id, func() (observer.Shows, error) {
-		return isGone, writer.Deregister(ctx, id)
+// write runs a call in the object's turn at a Restate. Earlier answers about the routing then no longer count.
+func (a actor) write(id rollout.ServerID, next action.Action, call func(admin.Writer) (shows, error)) error {
+	return a.callRestate(id, next, func(w admin.Writer) error {
+		return a.observers.Write(a.request.Key, w.Client, next.Describe(), func() (shows, error) { return call(w) })
 	})
 }
 

@@ -54,11 +54,14 @@ func (c *controller) Deadline(d *v1beta1.RestateDeployment) reconciler.Deadline 
 
 func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Observed) rollout.Plan) result.Result {
 	reader, memory := c.newReader(r), c.memories.Of(r.Key)
-	seen, err := reader.observe(ctx, rollout.Observed{Deployment: r.Object, InBackground: r.IsStandIn, Now: r.Now})
+	memory.offers = rollout.FreshOffers(memory.offers, r.Object, r.Now)
+	seen, err := reader.observe(ctx, rollout.Observed{
+		Deployment: r.Object, InBackground: r.IsStandIn, Now: r.Now,
+		Receipts: memory.receipts, Offers: memory.offers, NextMove: memory.nextMove,
+	})
 	if err != nil {
 		return result.Of(err)
 	}
-	seen.Receipts, seen.NextMove = memory.receipts, memory.nextMove
 
 	plan := decide(seen.Observed)
 	for len(plan.Questions) > 0 {

@@ -40,6 +40,11 @@ func collect(deployments []*v1beta1.RestateDeployment, records []*v1alpha1.Resta
 				gauge(metrics.VersionPodsFailing, 1, d.Namespace, d.Name, v.Name, string(v.State), v.PodTrouble)
 			}
 		}
+		for _, service := range d.Status.Services {
+			if service.TakenBy != "" {
+				gauge(metrics.ServiceTaken, 1, d.Namespace, d.Name, service.Name, service.TakenBy)
+			}
+		}
 		if progress := d.Status.Rollout; progress != nil {
 			gauge(metrics.RolloutPhase, 1, d.Namespace, d.Name, string(progress.Phase))
 		}

@@ -74,17 +74,17 @@ func (r reader) services(ctx context.Context, seen observation, q rollout.AskSer
 
 // holder returns the other RestateDeployment that a route leads to, or nil.
 func (r reader) holder(ctx context.Context, route restate.Route) (client.Object, error) {
-	cachedDeployments := cache.Find[v1beta1.RestateDeployment](r.Cache, "", "")
-	key, found := rollout.Holder(route, r.key, cache.Find[v1alpha1.RestateVersion](r.Cache, "", ""), cachedDeployments)
-	if !found {
+	key, _ := r.cachedVersionAt(route)
+	if key.Name == "" {
 		// Force cannot be undone, so a cache that does not show a holder is no proof that there is none.
 		records, err := r.liveRecords(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if key, found = rollout.Holder(route, r.key, records, nil); !found {
-			return nil, nil
-		}
+		key, _ = rollout.Holder(route, records, nil)
+	}
+	if key.Name == "" || key == r.key {
+		return nil, nil
 	}
 	return r.deployment(ctx, key)
 }

@@ -27,7 +27,7 @@ type inquiries map[admin.Client]*inquiry
 // open returns the inquiry for a server, which is asked even if it gets no target.
 func (all inquiries) open(seen observation, id rollout.ServerID) *inquiry {
 	if all[seen.clients[id]] == nil {
-		all[seen.clients[id]] = &inquiry{question: questionFor(seen.Deployment, seen.Servers[id])}
+		all[seen.clients[id]] = &inquiry{question: questionFor(seen.Observed, seen.Servers[id])}
 	}
 	return all[seen.clients[id]]
 }
@@ -40,11 +40,13 @@ func (all inquiries) add(seen observation, id rollout.ServerID, target observer.
 	one.question.Targets, one.answers = append(one.question.Targets, target), append(one.answers, answer)
 }
 
-func questionFor(d *v1beta1.RestateDeployment, server rollout.Server) observer.Question {
+func questionFor(seen rollout.Observed, server rollout.Server) observer.Question {
+	d := seen.Deployment
 	requested := d.Annotations[meta.RequestedAtAnnotation]
 	question := observer.Question{
 		Epoch:   fmt.Sprint(d.UID, "/", d.Generation, "/", requested),
 		Exact:   d.DeletionTimestamp != nil,
+		Kafka:   rollout.NeedsSubscriptions(seen),
 		Recheck: requested != "" && requested != d.Status.LastHandledReconcileAt,
 	}
 	if cluster := server.Cluster; cluster != nil {
@@ -54,7 +56,7 @@ func questionFor(d *v1beta1.RestateDeployment, server rollout.Server) observer.Q
 	return question
 }
 
-// withFacts adds what each Restate says of each version, without waiting for any.
+// withFacts adds what each Restate says of each version, without waiting for any, and what follows from that.
 func (r reader) withFacts(ctx context.Context, seen observation) (observation, error) {
 	all := inquiries{}
 	seen.Versions = slices.Clone(seen.Versions)
@@ -81,7 +83,10 @@ func (r reader) withFacts(ctx context.Context, seen observation) (observation, e
 			*one.answers[i] = facts
 		}
 	}
-	return seen, r.setServerStates(ctx, seen)
+	if err := r.setServerStates(ctx, seen); err != nil {
+		return seen, err
+	}
+	return r.withSharing(ctx, seen)
 }
 
 func targetOf(seen rollout.Observed, v rollout.Version, at int) observer.Target {

@@ -100,7 +100,7 @@ func (r reader) environment(ctx context.Context, name string) (*v1beta1.RestateC
 	if err != nil {
 		return nil, err
 	}
-	if allowed := environment.Spec.AllowedNamespaces; len(allowed) > 0 && !slices.Contains(allowed, r.key.Namespace) {
+	if !environment.Spec.Allows(r.key.Namespace) {
 		return nil, result.Invalid(meta.NamespaceNotAllowed,
 			"RestateCloudEnvironment %s does not list %s in spec.allowedNamespaces", name, r.key.Namespace)
 	}
@@ -180,7 +180,8 @@ func (r reader) isGone(ctx context.Context, object client.Object) (bool, error) 
 	return false, err
 }
 
-// namespaceOf returns the namespace in which an endpoint's Restate runs, if it says.
+// namespaceOf returns the namespace in which an endpoint's Restate runs, if that is certain. A URL is not, and a
+// namespace that does not exist would be taken as proof that its Restate is gone.
 func namespaceOf(endpoint v1beta1.Endpoint) string {
 	if endpoint.Service != nil {
 		return endpoint.Service.Namespace

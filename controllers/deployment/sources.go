@@ -17,6 +17,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
 const (
@@ -35,7 +36,8 @@ type sources struct {
 }
 
 func (s sources) deployments() cache.Source {
-	return cache.Source{Namespaces: s.watched, Indexes: cache.Indexes{serverIndex: serverKeys}}
+	indexes := cache.Indexes{serverIndex: serverKeys, serviceIndex: serviceKeys, routeIndex: routeKeys, listIndex: listKeys}
+	return cache.Source{Namespaces: s.watched, Indexes: indexes, MapFunc: s.neighboursOf}
 }
 
 func (s sources) records() cache.Source {
@@ -69,12 +71,13 @@ func (s sources) autoscalers() cache.Source {
 
 // clusters are watched from their first use, since their CRD need not be installed.
 func (s sources) clusters() cache.Source {
-	readinessChanged := func(before, after client.Object) bool {
+	concernsUsers := func(before, after client.Object) bool {
 		old, updated := before.(*v1.RestateCluster), after.(*v1.RestateCluster)
 		return conditions.IsReady(old) != conditions.IsReady(updated) ||
-			rollout.AwaitCluster(old) != rollout.AwaitCluster(updated)
+			rollout.AwaitCluster(old) != rollout.AwaitCluster(updated) ||
+			!equality.Semantic.DeepEqual(rollout.RulesOfCluster(old), rollout.RulesOfCluster(updated))
 	}
-	return cache.Source{Object: &v1.RestateCluster{}, MapFunc: s.usersOf("cluster/"), UpdatePredicate: readinessChanged}
+	return cache.Source{Object: &v1.RestateCluster{}, MapFunc: s.usersOf("cluster/"), UpdatePredicate: concernsUsers}
 }
 
 // environments are watched from their first use too.
@@ -127,7 +130,7 @@ func serverKeys(object client.Object) []string {
 	for _, used := range endpoints {
 		if used.Cloud != "" {
 			keys = append(keys, "cloud/"+used.Cloud)
-		} else if namespace := namespaceOf(used); namespace != "" {
+		} else if _, namespace := urls.ServiceOf(used); namespace != "" {
 			keys = append(keys, "cluster/"+namespace)
 		}
 	}

@@ -1,23 +1,17 @@
 package backup
 
 import (
-	"net/url"
 	"slices"
-	"strings"
 
-	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
 // registrationWith returns a version's registration with a RestateCluster, however its endpoint names that, or nil.
 func registrationWith(record *v1alpha1.RestateVersion, cluster string) *v1alpha1.Registration {
 	for _, entry := range record.Spec.Registrations {
-		endpoint := entry.Endpoint
-		isByService := endpoint.Service != nil && endpoint.Service.Namespace == cluster
-		address, err := url.Parse(endpoint.URL)
-		isByURL := err == nil && strings.HasPrefix(address.Hostname()+".", v1.ChildName+"."+cluster+".")
-		if endpoint.Cluster == cluster || isByService || isByURL {
+		if _, namespace := urls.ServiceOf(entry.Endpoint); namespace == cluster {
 			return &entry
 		}
 	}

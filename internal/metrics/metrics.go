@@ -69,6 +69,9 @@ var (
 	VersionPodsFailing = describe("version_pods_failing",
 		"1 while a pod of a version that is needed does not run, by the version's state and the cause.",
 		"namespace", "name", "version", "state", "cause")
+	ServiceTaken = describe("service_taken",
+		"1 while Restate routes a service of a RestateDeployment to someone else.",
+		"namespace", "name", "restate_service", "taken_by")
 	RemoteDegraded = describe("remote_degraded",
 		"1 while a RemoteOperator's failures in a row reach its threshold.", "name")
 	BackupLastSuccess = describe("backup_last_success_timestamp_seconds",

@@ -18,6 +18,12 @@ var ErrUnsupported = errors.New("this version of Restate does not support the ca
 // ErrNotAllowed means that the operator's policy forbids an address.
 var ErrNotAllowed = errors.New("not allowed")
 
+// ErrOverruled means that Restate has accepted a setting, and keeps another value.
+var ErrOverruled = errors.New("its configuration overrules that")
+
+// ErrNoKafkaCluster means that a subscription names a Kafka cluster which Restate does not know.
+var ErrNoKafkaCluster = errors.New("there is no such Kafka cluster")
+
 // CallError is a call that got no usable reply. A write may have taken effect all the same.
 type CallError struct {
 	Call  string
@@ -72,7 +78,7 @@ func (e *RejectedError) Error() string {
 // IsRefusal reports whether Restate refused the request itself, so that repeating it will not help.
 func IsRefusal(err error) bool {
 	return HasStatus(err, http.StatusBadRequest) || HasStatus(err, http.StatusConflict) ||
-		HasStatus(err, http.StatusUnprocessableEntity)
+		HasStatus(err, http.StatusUnprocessableEntity) || errors.Is(err, ErrOverruled)
 }
 
 // IsConflict reports whether Restate refused a change because of what it has already.

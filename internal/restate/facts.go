@@ -14,6 +14,9 @@ type Facts struct {
 	// ServerVersion is empty if Restate does not tell it.
 	ServerVersion Version
 
+	// Routing is the whole answer. It is shared, and never changed.
+	Routing *Routing
+
 	// ID is set if Restate knows the target, and URL is where it calls it.
 	ID, URL string
 	// Routes says where each service that the target offers is routed.

@@ -20,6 +20,22 @@ type Routing struct {
 	Deployments map[string]Deployment
 	// Latest is the deployment id of each service.
 	Latest map[string]string
+	// Previous is, for each service that several deployments offer, the id of the one that it was routed to before.
+	Previous map[string]string
+	// Services are by name.
+	Services map[string]Service
+	// IngressHost is the host at which the node that has answered says that it takes calls.
+	IngressHost string
+
+	// Subscriptions are sorted by id. They are read only while some object asks for them, and a failure of that read
+	// is kept apart, since most objects do not depend on it.
+	Subscriptions    []v1alpha1.Subscription
+	SubscriptionsErr error
+}
+
+// RouteTo returns the route of a service to a deployment. The id may be empty.
+func (r *Routing) RouteTo(service, id string) Route {
+	return Route{Service: service, ID: id, URL: r.Deployments[id].URL}
 }
 
 // Registration asks Restate to discover an endpoint.
@@ -30,6 +46,8 @@ type Registration struct {
 	Force     bool  `json:"force"`
 	Breaking  bool  `json:"breaking,omitempty"`
 	UseHTTP11 *bool `json:"use_http_11,omitempty"`
+	// DryRun makes Restate answer as it would, and change nothing.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Registered is Restate's answer to a Registration.
@@ -38,6 +56,8 @@ type Registered struct {
 	// Declared are the settings that the code of each service asks for. They are nil if Restate knew the
 	// URL and changed nothing, because it then answers with the settings that are in effect.
 	Declared []v1alpha1.ServiceSettings
+	// Handlers are by service.
+	Handlers map[string][]string
 }
 
 // Service is a service as it is now.
@@ -46,4 +66,6 @@ type Service struct {
 	DeploymentID string
 	// Settings are those in effect. Restate does not say which of them a person has changed.
 	Settings v1alpha1.ServiceSettings
+	// Handlers are sorted. PublicHandlers are those of a private service that the ingress accepts calls to all the same.
+	Handlers, PublicHandlers []string
 }

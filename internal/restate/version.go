@@ -15,6 +15,11 @@ const (
 	MovingInvocations Version = "1.6"
 	// SnapshotInterval is taking snapshots by the clock.
 	SnapshotInterval Version = "1.6"
+	// KafkaClusters and Limits are those resources of the admin API.
+	KafkaClusters Version = "1.7"
+	Limits        Version = "1.7"
+	// VirtualQueues is when those are on by default. Only they enforce limits.
+	VirtualQueues Version = "1.8"
 	// NodePortTLS is the table [tls].
 	NodePortTLS Version = "1.7.3"
 )

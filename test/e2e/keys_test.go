@@ -59,8 +59,7 @@ func TestASigningKeyFromACSIProvider(t *testing.T) {
 
 func TestATrustedCertificatesContentCanRestartThePods(t *testing.T) {
 	c := world(t).Cluster()
-	c.Kubectl("", "create", "role", "ca", "--verb=list,watch", "--resource=secrets", "--resource-name=ca")
-	c.Kubectl("", "create", "rolebinding", "ca", "--role=ca", "--serviceaccount=restate-operator:restate-operator")
+	c.LetOperatorRead("ca")
 	c.Create(Unscheduled, `spec: {security: {restartOnTrustedCaChange: true, trustedCaCerts: [{secretName: ca, key: pem}]}}`)
 	c.Await(InProgress, meta.SecretNotFound)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "ca"}, StringData: map[string]string{"pem": "one"}}

@@ -23,6 +23,10 @@ const (
 	Register   = "POST /deployments"
 	Deregister = "DELETE /deployments"
 	Routing    = "GET /services"
+
+	ChangeSettings = "PATCH /services"
+	Subscribe      = "POST /subscriptions"
+	Unsubscribe    = "DELETE /subscriptions"
 )
 
 // Fault answers a call in Restate's place. It can pass the call on to restate.

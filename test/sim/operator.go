@@ -46,17 +46,15 @@ func (w *world) startOperator() {
 		Runtime: &runtime{world: w, lifetime: ctx}, Client: api, Events: events.NewRecorder(api),
 		Namespace: operatorNamespace, Workers: 4, WaitsForCaches: func(string) bool { return true },
 	}
+	dialer := admin.NewDialer(admin.Policy{}, restatemodel.Transport{Link: link, Resolve: w.resolve})
 	clusters := cluster.Settings{
 		Settings: build.Settings{
 			OperatorNamespace: operatorNamespace, OperatorLabels: operatorPeer.Labels, DefaultDeletionPolicy: v1.Retain,
 			CanaryImage: "alpine", EKSCluster: "eks", GCPWorkloadIdentity: true,
 		},
-		ClusterDNS: clusterDNS, DialNode: w.nodes.Dialer(link, operatorPeer),
+		ClusterDNS: clusterDNS, Dialer: dialer, DialNode: w.nodes.Dialer(link, operatorPeer),
 	}
-	deployments := deployment.Settings{
-		ClusterDNS: clusterDNS, SnapshotSecrets: true,
-		Dialer: admin.NewDialer(admin.Policy{}, restatemodel.Transport{Link: link, Resolve: w.resolve}),
-	}
+	deployments := deployment.Settings{ClusterDNS: clusterDNS, SnapshotSecrets: true, Dialer: dialer}
 
 	run := func(start func() error) {
 		// A controller that cannot fill its caches ends the process.

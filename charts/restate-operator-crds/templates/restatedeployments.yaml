@@ -458,6 +458,126 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              services:
+                description: |-
+                  The Restate services that belong to this object, with their settings and their Kafka subscriptions. A version
+                  that lacks one of them is not registered, and neither is another object's version that offers one.
+                items:
+                  description: |-
+                    Service is one of the Restate services that a RestateDeployment offers. A setting that is absent is left to the
+                    service's code. None of these fields is part of a version's name, so changing one restarts no pod.
+                  properties:
+                    abortTimeout:
+                      description: How long after the inactivity timeout an attempt
+                        that has not suspended is aborted.
+                      minLength: 2
+                      pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                      type: string
+                    idempotencyRetention:
+                      description: How long the results of idempotent calls are kept.
+                      minLength: 2
+                      pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                      type: string
+                    inactivityTimeout:
+                      description: How long an idle attempt runs before it is asked
+                        to suspend.
+                      minLength: 2
+                      pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                      type: string
+                    journalRetention:
+                      description: How long the journals of finished invocations are
+                        kept.
+                      minLength: 2
+                      pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                      type: string
+                    name:
+                      description: The service's name in Restate, as its code gives
+                        it.
+                      maxLength: 253
+                      pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]*$
+                      type: string
+                    public:
+                      description: |-
+                        Whether Restate's ingress accepts calls to the service. Other services and Kafka can always call it.
+                        Each registration makes the service public for a moment, unless its code declares it private too.
+                      type: boolean
+                    subscriptions:
+                      description: The Kafka topics whose records invoke the service.
+                      items:
+                        description: Subscription makes each record of a Kafka topic
+                          invoke a handler.
+                        properties:
+                          cluster:
+                            description: The name of a Kafka cluster that Restate
+                              knows, as from a RestateCluster's spec.kafkaClusters.
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]*$
+                            type: string
+                          group:
+                            description: |-
+                              The consumer group, under which Kafka keeps the offsets. Without it a subscription keeps the group that it has,
+                              and a new one gets restate.SERVICE.TOPIC. Another group does not go on from the old one's offsets.
+                            maxLength: 255
+                            pattern: ^[!-~]+$
+                            type: string
+                          handler:
+                            description: The handler that each record invokes.
+                            maxLength: 253
+                            pattern: ^[A-Za-z0-9_]+$
+                            type: string
+                          options:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              Consumer properties of librdkafka, such as auto.offset.reset. Only those that tune the consumer are allowed,
+                              because the others could send the Kafka cluster's credentials elsewhere, or run a program in Restate's pods.
+                            maxProperties: 16
+                            type: object
+                            x-kubernetes-validations:
+                            - message: the options are auto.offset.reset, auto.commit.interval.ms,
+                                client.id, client.rack, fetch.max.bytes, fetch.min.bytes,
+                                fetch.wait.max.ms, heartbeat.interval.ms, isolation.level,
+                                max.partition.fetch.bytes, max.poll.interval.ms, partition.assignment.strategy,
+                                queued.max.messages.kbytes, queued.min.messages, session.timeout.ms
+                                and statistics.interval.ms. Set the group in the field
+                                group, and any other property on the Kafka cluster
+                              rule: self.all(k, k in ['auto.offset.reset', 'auto.commit.interval.ms',
+                                'client.id', 'client.rack', 'fetch.max.bytes', 'fetch.min.bytes',
+                                'fetch.wait.max.ms', 'heartbeat.interval.ms', 'isolation.level',
+                                'max.partition.fetch.bytes', 'max.poll.interval.ms',
+                                'partition.assignment.strategy', 'queued.max.messages.kbytes',
+                                'queued.min.messages', 'session.timeout.ms', 'statistics.interval.ms'])
+                          topic:
+                            description: The topic's name.
+                            maxLength: 249
+                            pattern: ^[A-Za-z0-9_-][A-Za-z0-9._-]*$
+                            type: string
+                        required:
+                        - cluster
+                        - handler
+                        - topic
+                        type: object
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - cluster
+                      - topic
+                      - handler
+                      x-kubernetes-list-type: map
+                    workflowCompletionRetention:
+                      description: How long the results of workflows are kept. Only
+                        a workflow has this setting.
+                      minLength: 2
+                      pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               template:
                 description: The pods to run. Any change makes a new version, unless
                   knative.tag is set.
@@ -766,6 +886,74 @@ spec:
                 - phase
                 - version
                 type: object
+              services:
+                description: What is in force for the services of spec.services, and
+                  for any other that this object has lost to someone else.
+                items:
+                  description: ServiceStatus is what Restate has in force for one
+                    service.
+                  properties:
+                    name:
+                      description: The service's name.
+                      type: string
+                    settings:
+                      additionalProperties:
+                        type: string
+                      description: The settings that are in force, under their names
+                        in spec.services. They include those of the service's code.
+                      type: object
+                    subscriptions:
+                      description: The subscriptions of spec.services that Restate
+                        has. Restate does not say whether they receive records.
+                      items:
+                        description: SubscriptionStatus is a Kafka subscription as
+                          Restate has it.
+                        properties:
+                          cluster:
+                            description: The name of the Kafka cluster.
+                            type: string
+                          group:
+                            description: The consumer group.
+                            type: string
+                          handler:
+                            description: The handler that each record invokes.
+                            type: string
+                          id:
+                            description: Restate's id of the subscription.
+                            type: string
+                          topic:
+                            description: The topic's name.
+                            type: string
+                        required:
+                        - cluster
+                        - group
+                        - handler
+                        - id
+                        - topic
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    takenBy:
+                      description: |-
+                        Who gets the new invocations in place of this object, which has served the service before. That is a
+                        RestateDeployment as NAMESPACE/NAME, or the id of a Restate deployment that belongs to none.
+                      type: string
+                    version:
+                      description: The version that gets the service's new invocations.
+                        It is absent if no version of this object does.
+                      type: string
+                    warnings:
+                      description: What is amiss with the service, without making
+                        the RestateDeployment unready.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               state:
                 description: 'The conditions in one word, for kubectl get: Ready,
                   Reconciling, Stalled, Stopped, Suspended or Deleting.'

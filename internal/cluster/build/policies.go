@@ -57,6 +57,7 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 	add(true, b.egress("allow-restate-egress", slices.Concat(b.userEgress(),
 		[]egressRule{{To: self, Ports: pods.TCP(v1.NodePort)}}, b.serviceEgress())...))
 	add(b.isMultiNode() || b.hasCloudIdentity(), b.jobEgress(allEgress))
+	add(len(b.Cluster.Spec.KafkaClusters) > 0 && !isDrill, b.egress("allow-restate-egress-to-kafka", b.kafkaEgress()...))
 	ofTarget, ofProbe := b.isolationPolicies()
 	add(isDrill, ofTarget)
 	add(isDrill, ofProbe)
@@ -65,6 +66,12 @@ func (b Builder) NetworkPolicies() (wanted, unwanted []*networkingv1.NetworkPoli
 		b.operatorIf(b.allowsOperator())))
 	add(true, b.ingress("allow-metrics-access", v1.NodePort, nodePeers, slices.Concat(self, b.nodePortPeers())))
 	return wanted, unwanted
+}
+
+// AdmitsOperator is false if the cluster's own NetworkPolicies keep the operator from the admin port.
+func (b Builder) AdmitsOperator() bool {
+	security := b.Cluster.Spec.Security
+	return b.allowsOperator() || security.DisableNetworkPolicies || security.NetworkPeers.Admin != nil
 }
 
 func (b Builder) denyAll() *networkingv1.NetworkPolicy {

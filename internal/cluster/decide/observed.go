@@ -60,6 +60,8 @@ type Observed struct {
 	Clusters   []*v1.RestateCluster
 	Restore    RestoreEvidence
 
+	Admin Admin
+
 	// Pods are read only while the StatefulSet's status leaves something open.
 	Pods  diagnose.Evidence
 	Nodes nodes.Cluster

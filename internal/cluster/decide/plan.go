@@ -27,6 +27,8 @@ type Plan struct {
 	// Locations tells pods their zones, and Schedule creates and deletes RestateBackups. Both need permissions that
 	// the operator may lack, so their failures hold up nothing else either.
 	Locations, Schedule action.List
+	// Kafka and Limits are calls to the admin API. Neither waits for the nodes to be whole, or holds them up.
+	Kafka, Limits action.List
 
 	// The rest is for Report, and holds if every action succeeds.
 	result result.Result
@@ -38,7 +40,7 @@ type Plan struct {
 }
 
 // Failures has the error, if any, at which each of a plan's lists has ended.
-type Failures struct{ Protection, Actions, Growth, Locations, Schedule error }
+type Failures struct{ Protection, Actions, Growth, Locations, Schedule, Kafka, Limits error }
 
 // step is the decision about one part of the cluster. The later parts wait if its result blocks.
 type step struct {

@@ -23,6 +23,11 @@ func Reconcile(seen Observed) Plan {
 	}
 
 	plan.admitsOperator = true
+	var kafka, limits step
+	kafka, plan.status.KafkaClusters = decideKafka(seen)
+	limits, plan.status.Limits = decideLimits(seen)
+	plan.Kafka, plan.Limits = kafka.actions, limits.actions
+
 	storage := decideStorage(seen)
 	all = all.
 		then(func() step { return do(markVolumes(seen, state)...) }).
@@ -49,8 +54,9 @@ func Reconcile(seen Observed) Plan {
 		all.result = overrule(all.result, seen.Builder().CheckPoliciesAreManaged())
 	}
 	all.result = overrule(result.First(all.result, storage.growing), storage.refusal)
-	all.result = result.First(all.result, checkServerOptions(seen), checkSchedule(seen), readyResult(seen))
-	all.result = all.result.RequeueAfter(recheck)
+	all.result = result.First(all.result,
+		checkServerOptions(seen), checkSchedule(seen), firstToReport(kafka, limits), readyResult(seen))
+	all.result = all.result.RequeueAfter(result.Sooner(recheck, kafka.result.After, limits.result.After))
 	if !all.stops() {
 		all.actions = append(all.actions, warnOfZones(seen, status)...)
 	}

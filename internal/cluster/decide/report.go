@@ -71,6 +71,7 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 		failure.Reason, failure.Message = meta.ScheduleRefused, "spec.backups cannot be followed: "+failure.Message
 		summary.Result = failure
 	}
+	summary.Result = withAdminFailures(summary.Result, failures)
 	summary.Result.Progressed = seen.Progressed
 	if summary.Result.Class != result.Fault {
 		summary.Result = summary.Result.RequeueAfter(pollInterval(seen, summary.Result))
@@ -123,10 +124,10 @@ func overrule(reached, stall result.Result) result.Result {
 	return stall.RequeueAfter(reached.After)
 }
 
-// pollInterval returns when to ask the nodes or to read their pods again, or 0 if neither is needed.
+// pollInterval returns when to ask the nodes or the admin API, or to read the pods again. It is 0 if none is needed.
 func pollInterval(seen Observed, reached result.Result) time.Duration {
 	switch {
-	case len(seen.Nodes.Pods) == 0 && seen.Pods.Workload.Object == nil:
+	case len(seen.Nodes.Pods) == 0 && seen.Pods.Workload.Object == nil && !seen.Admin.IsAsked:
 		return 0
 	case !reached.Blocks():
 		return restingPollInterval

@@ -3,7 +3,6 @@ package rollout
 import (
 	"bytes"
 	"cmp"
-	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -165,17 +164,18 @@ func route(seen Observed, v Version, pods podWait) currentPlan {
 	}
 
 	t := target{Version: v, server: SpecServer, url: seen.Current.URL, facts: seen.Current.Facts}
-	routing, unsupported := Route(seen.Deployment, t.facts, seen.Versions), checkServerOptions(seen)
+	routing, unsupported := routeCurrent(seen), checkServerOptions(seen)
 	switch {
 	case routing.Action == Routed:
 		plan.routingPlan = confirmRouted(seen, t, routing)
 		plan.rollout, plan.result = analysisStatus(seen, plan.Version), whileRouted(plan.result, v, pods)
-		plan.result = result.First(unsupported, plan.result)
+		stalled := result.First(unsupported, seen.Sharing.Refusal, checkRouted(seen, t, routing))
+		plan.result = result.First(stalled, plan.result).RequeueAfter(plan.result.After)
 		return plan
+	case seen.Sharing.Refusal.Blocks():
+		waiting = seen.Sharing.Refusal
 	case routing.Action == Foreign:
-		waiting = result.Stall(meta.ForeignDeployment,
-			"Restate routes %s, which is no version of this object. "+
-				"Remove that deployment, or roll out a new version to take the services back", describeForeign(routing))
+		waiting = explainForeign(seen, routing.Foreign)
 	case routing.Action == RegisterNew && v.ID() == "" && unsupported.Blocks():
 		waiting = unsupported
 	case routing.Action == RegisterNew && v.ID() == "" && !waiting.Blocks():
@@ -237,7 +237,7 @@ func (plan currentPlan) register(seen Observed, t target, routing Routing, waiti
 
 	registering := decideRegistration(seen, t, routing, ForRouting)
 	plan.Version, plan.registration, plan.result = registering.Version, registering.registration, registering.result
-	plan.questions = append(plan.questions, registering.questions...)
+	plan.questions, plan.isDryRun = append(plan.questions, registering.questions...), registering.isDryRun
 	return plan
 }
 
@@ -270,19 +270,19 @@ func (plan currentPlan) status(seen Observed) v1beta1.RestateDeploymentStatus {
 	}
 	if plan.routed != nil {
 		status.DeploymentID = seen.Current.Facts.ID
-		reportRouted(draft, *plan.routed, seen.Now)
+		reportRouted(draft, seen, *plan.routed)
 	}
 	return *status
 }
 
-func reportRouted(draft *v1beta1.RestateDeployment, routing Routing, now time.Time) {
+func reportRouted(draft *v1beta1.RestateDeployment, seen Observed, routing Routing) {
 	condition := kube.Condition{
 		Type: meta.FullyRoutedCondition, Holds: true, Reason: meta.Deployed,
 		Message: "The current version serves all its services",
 	}
 	if len(routing.Foreign) > 0 {
 		condition.Holds, condition.Reason = false, meta.PartiallyRouted
-		condition.Message = "Restate routes " + describeForeign(routing)
+		condition.Message = "Restate routes " + describeForeign(seen, routing.Foreign)
 	}
-	kube.SetCondition(draft, condition, now)
+	kube.SetCondition(draft, condition, seen.Now)
 }

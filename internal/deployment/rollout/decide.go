@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -37,20 +38,30 @@ func Decide(seen Observed) Plan {
 		verdicts = slices.Insert(verdicts, 0, incumbent.verdict())
 	}
 	seen = withVerdicts(seen, verdicts)
-	moves := decideMoves(seen)
+	settings := decideSettings(seen)
+	kafka := decideKafka(settings.seen, current.routed != nil)
+	moves := decideMoves(kafka.seen)
 
-	plan := planVersions(moves.seen, verdicts, moves.effects, current.effects(), incumbent.effects())
+	plan := planVersions(moves.seen, verdicts,
+		moves.effects, current.effects(), incumbent.effects(), settings.effects, kafka.effects)
 	latest := decideLatestService(seen)
 	plan.Questions = slices.Concat(plan.Questions, current.questions, incumbent.questions, moves.questions)
 	// Registrations come last, since the other tasks were decided from the routing as it is now.
 	plan.Tasks = slices.Concat(
-		tasks(Task{Purpose: ForNotes, Actions: warnOfVanished(seen)}, current.creation),
-		plan.Tasks, moves.tasks,
+		settings.hiding,
+		tasks(Task{Purpose: ForNotes, Actions: append(warnOfVanished(seen), announceLosses(seen)...)}, current.creation),
+		kafka.ending, plan.Tasks, settings.tasks, kafka.creating, moves.tasks,
 		tasks(stopStaleJobs(seen, current.gateJob), latest.task, incumbent.registration, current.registration),
 	)
 	plan.NextMove = moves.next
-	plan.result = current.result.RequeueAfter(result.Sooner(plan.result.After, incumbent.result.After, moves.after))
+	after := result.Sooner(plan.result.After, current.result.After, incumbent.result.After, moves.after)
+	plan.result = current.result
+	if inForce := result.First(kafka.result(), settings.result()); !plan.result.Blocks() && inForce.Blocks() {
+		plan.result = inForce
+	}
+	plan.result = plan.result.RequeueAfter(after)
 	plan.status = current.status(seen)
+	plan.status.Services = listServices(kafka.seen, kafka.atSpecServer)
 	if latest.selector != "" {
 		plan.status.LabelSelector = latest.selector
 	}
@@ -69,6 +80,8 @@ func recordsFirst(seen Observed, writes action.List) Plan {
 type effects struct {
 	// confirm is true if the record must not change for a spec that is out of date.
 	confirm bool
+	// after, if set, is a group of tasks that the write depends on.
+	after string
 	// afterSave follows the write. It holds events and counts, and what the record had to note first.
 	afterSave action.List
 	warnings  []warning
@@ -85,7 +98,7 @@ func planVersions(seen Observed, verdicts []Verdict, all ...map[string]effects) 
 		combined := effects{afterSave: received}
 		for _, byVersion := range all {
 			own := byVersion[v.Name()]
-			combined.confirm = combined.confirm || own.confirm
+			combined.confirm, combined.after = combined.confirm || own.confirm, cmp.Or(combined.after, own.after)
 			combined.afterSave = append(combined.afterSave, own.afterSave...)
 			combined.warnings = append(combined.warnings, own.warnings...)
 			if own.podCheck.isNeeded() {
@@ -164,6 +177,7 @@ func oldVersion(seen Observed, v Version) OldVersion {
 		Name: v.Name(), State: v.State(), Replicas: v.Replicas(), Registrations: v.Registrations,
 		RemoveAt: RemoveAt(v, seen.Deployment.Spec.Restate.DrainDelay(), seen.Now),
 		Standby:  standby(seen, v), Rejected: v.Name() == seen.Current.Rejected, Backup: backupNeeding(seen, v),
+		Successor: successorOf(seen, v),
 	}
 }
 

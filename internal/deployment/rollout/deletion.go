@@ -162,6 +162,9 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 			return fault
 		}
 	}
+	if at := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.HeldBy == meta.HeldByClaimant }); at >= 0 {
+		return d.awaitSuccessor(status, verdicts[at])
+	}
 	if status.TotalPendingInvocations == 0 {
 		inDelay := slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.RemoveAt.After(d.now) })
 		if inDelay && !d.Forcing() {
@@ -187,6 +190,19 @@ func (d Deletion) progress(status *v1beta1.DeletionStatus, verdicts []Verdict) r
 	// The observer enqueues the object, so this timer only paces the error metric.
 	pace := min(max(d.now.Sub(d.started)/4, 30*time.Second), 5*time.Minute)
 	return waiting.RequeueAfter(pace).WithErrorMetric()
+}
+
+// awaitSuccessor reports a version that serves until another RestateDeployment does.
+func (d Deletion) awaitSuccessor(status *v1beta1.DeletionStatus, verdict Verdict) result.Result {
+	awaited := verdict.Version + ": " + verdict.Message
+	if d.now.Before(d.deadline) {
+		return result.Expect(meta.DeploymentInUse, "%s%s", awaited, d.offerBackground()).RequeueAfter(blockedRecheck)
+	}
+	status.Phase = v1beta1.DeletionOverdue
+	return result.Stall(meta.DeletionDrainOverdue,
+		"%s. That has outlasted the timeout of %v, and its status says why%s. To leave the service unserved, %s",
+		awaited, d.deadline.Sub(d.started), d.offerBackground(), d.howToSet(v1beta1.DeleteForce),
+	).RequeueAfter(blockedRecheck)
 }
 
 // Pending counts the invocations of a version that has some.

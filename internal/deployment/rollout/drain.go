@@ -98,7 +98,9 @@ func (d Drain) decide(v OldVersion, roomInHistory bool) Verdict {
 		return r.ServerState != ServerPresent
 	})
 
-	checks := []check{routingIsUnknown, stillServes, standsBy, hasWork, isInDrainDelay, shieldsOlderVersions}
+	checks := []check{
+		routingIsUnknown, stillServes, awaitsSuccessor, standsBy, hasWork, isInDrainDelay, shieldsOlderVersions,
+	}
 	if d.Forcing {
 		checks = []check{routingIsUnknown, workIsUncounted}
 	}
@@ -163,6 +165,13 @@ func stillServes(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 		}
 	}
 	return verdict, false
+}
+
+// awaitsSuccessor keeps a service answering while it moves to another RestateDeployment.
+func awaitsSuccessor(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
+	// A deletion reports its unfinished invocations meanwhile.
+	verdict.RemoveAt, verdict.Scan = time.Time{}, d.Deleting
+	return verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByClaimant, "%s", v.Successor), v.Successor != ""
 }
 
 var standbyMessages = map[meta.Reason]string{

@@ -10,6 +10,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/subscriptions"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -19,7 +20,9 @@ import (
 const registrationStep = "registration"
 
 // healthyButNotReady are the reasons that a RestateCluster gives only while its nodes are in no trouble.
-var healthyButNotReady = []meta.Reason{meta.VolumesGrowing, meta.Unsupported, meta.ScheduleRefused}
+var healthyButNotReady = []meta.Reason{
+	meta.VolumesGrowing, meta.Unsupported, meta.ScheduleRefused, meta.KafkaNotConfigured, meta.LimitsNotApplied,
+}
 
 // AwaitCluster blocks while a RestateCluster cannot take a registration. The cluster may be nil.
 //
@@ -55,6 +58,13 @@ func explainFailure(seen Observed, failure Failure) result.Result {
 	case RestoreSettings:
 		// A private service is public until this succeeds, so it is retried with the short back-off of a fault.
 		fault.After = 0
+	case ChangeSettings:
+		if restate.IsRefusal(call.Err) {
+			return result.Stall(meta.SettingsRefused,
+				"Restate refuses a setting of spec.services: %v. Correct it there", call.Err).RequeueAfter(fault.After)
+		}
+	case Subscribe:
+		return explainSubscribe(seen.Servers[call.Server], failed, call.Err, fault)
 	case Register:
 		if failure.Purpose == ForRouting && restate.IsRefusal(call.Err) {
 			return explainRefusal(failed, call.Err).RequeueAfter(fault.After)
@@ -63,6 +73,22 @@ func explainFailure(seen Observed, failure Failure) result.Result {
 			fault.Message = unreachable
 		}
 		fault.Step = registrationStep
+	}
+	return fault
+}
+
+func explainSubscribe(server Server, subscribe Subscribe, err error, fault result.Result) result.Result {
+	wanted := subscribe.Subscription
+	switch {
+	case errors.Is(err, restate.ErrNoKafkaCluster):
+		// A GitOps tool may apply the RestateCluster later.
+		return result.Wait(meta.KafkaClusterNotFound,
+			"%s has no Kafka cluster named %s, so %s/%s is not subscribed to %s. "+
+				"Correct that name, or have it added to the RestateCluster's spec.kafkaClusters",
+			server, wanted.Cluster, wanted.Service, wanted.Handler, wanted.Topic).RequeueAfter(fault.After)
+	case restate.IsRefusal(err):
+		return result.Stall(meta.SubscriptionRefused, "Restate refuses the subscription of %s: %v. Correct it in spec.services",
+			subscriptions.Describe(wanted), err).RequeueAfter(fault.After)
 	}
 	return fault
 }

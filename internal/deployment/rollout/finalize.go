@@ -101,6 +101,8 @@ func orphan(seen Observed) Plan {
 			plan.Tasks = append(plan.Tasks, Task{Purpose: ForCommit, Version: v.Name(), Actions: release})
 		}
 	}
+	left := warnOfSubscriptions(seen, "and go on invoking the versions that are left")
+	plan.Tasks = append(plan.Tasks, tasks(Task{Purpose: ForNotes, Actions: left})...)
 	return finish(seen, plan, "Left %s running and registered, for a successor of the same name")
 }
 
@@ -115,8 +117,11 @@ func allOldVersions(seen Observed) []OldVersion {
 // drainVersions also reports whether all that is left is parked, which is true if nothing is.
 func drainVersions(seen Observed, deletion Deletion) (_ Plan, allParked bool) {
 	verdicts := deletion.Drain(allOldVersions(seen)).Decide()
-	moves := decideMoves(withVerdicts(seen, verdicts))
-	plan := planVersions(moves.seen, verdicts, moves.effects)
+	// Each record would be new work, so the subscriptions end first.
+	kafka := decideKafka(withVerdicts(seen, verdicts), true)
+	moves := decideMoves(kafka.seen)
+	plan := planVersions(moves.seen, verdicts, moves.effects, kafka.effects)
+	plan.Tasks = append(kafka.ending, plan.Tasks...)
 
 	isParked := func(verdict Verdict) bool { return verdict.HeldBy == meta.HeldByRetainedData }
 	if !slices.ContainsFunc(verdicts, func(verdict Verdict) bool { return !isParked(verdict) }) {
@@ -133,7 +138,8 @@ func abandon(seen Observed) Plan {
 	if len(seen.Versions) == 0 {
 		return finish(seen, Plan{}, "")
 	}
-	warning := append(action.List{action.Confirm{}}, warnOfRegistrations(seen, "Abandoned")...)
+	warning := slices.Concat(action.List{action.Confirm{}},
+		warnOfRegistrations(seen, "Abandoned"), warnOfSubscriptions(seen, "and nothing runs their invocations"))
 	plan := Plan{Tasks: []Task{{Purpose: ForCommit, Group: removals, Actions: warning}}, result: result.KeepStatus()}
 	if seen.InBackground {
 		plan.Tasks = append(preventLeaks(seen), plan.Tasks...)

@@ -138,7 +138,8 @@ func routesToDesired(seen Observed, facts restate.Facts) bool {
 
 // takesOver reports whether the current version is being registered, with no sign that Restate refuses it.
 func (plan currentPlan) takesOver(seen Observed) bool {
-	if !plan.unrouted || plan.result.Class != result.Unchanged || len(plan.registration.Actions) == 0 {
+	registers := len(plan.registration.Actions) > 0 && !plan.isDryRun
+	if !plan.unrouted || plan.result.Class != result.Unchanged || !registers {
 		return false
 	}
 	refusals := []meta.Reason{meta.RegistrationRefused, meta.AdminCallRejected}

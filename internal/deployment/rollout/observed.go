@@ -53,8 +53,11 @@ type Observed struct {
 	// NamespaceGoing is read only in a deletion, or if versions have vanished.
 	NamespaceGoing bool
 
-	// Receipts are by version. NextMove is when invocations may next be moved. A crash loses both.
+	Sharing Sharing
+
+	// Receipts and Offers are by version. NextMove is when invocations may next be moved. A crash loses all three.
 	Receipts map[string]Receipt
+	Offers   map[string]Offer
 	NextMove time.Time
 
 	Answers Answers

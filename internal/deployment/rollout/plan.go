@@ -1,17 +1,14 @@
 package rollout
 
 import (
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
-	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // Plan is the decision of one reconcile.
@@ -134,79 +131,3 @@ func tasks(all ...Task) []Task {
 	}
 	return needed
 }
-
-// Register makes a version known to a Restate, or its latest again. The reply becomes a Receipt.
-type Register struct {
-	Server     ServerID
-	Version    string
-	Request    restate.Registration
-	Superseded string
-}
-
-// Deregister removes a deployment from a Restate for good.
-type Deregister struct {
-	Server ServerID
-	ID     string
-}
-
-// RestoreSettings gives one service the settings that a rollback has reset.
-type RestoreSettings struct {
-	Server   ServerID
-	Settings v1alpha1.ServiceSettings
-}
-
-// ResumeInvocations pins invocations to other deployments. One that fails does not hold up the others.
-type ResumeInvocations struct {
-	Server      ServerID
-	Invocations []Resumption
-}
-
-// Resumption is the move of one invocation.
-type Resumption struct {
-	ID, Deployment string
-	// MayPause allows a pause if Restate wants one first. A later round then resumes the invocation.
-	MayPause bool
-}
-
-// Rescan discards the evidence that versions are idle, so that the next step rests on later scans.
-type Rescan struct{}
-
-// RereadRouting discards what is known of the routing.
-type RereadRouting struct{}
-
-// ForgetReceipt drops a receipt that a record has taken over.
-type ForgetReceipt struct{ Version string }
-
-// Count adds to the metrics. It follows the write that justifies it.
-type Count struct{ Rollbacks, Moved, Returned int }
-
-// Describe implements action.Action.
-func (a Register) Describe() string {
-	if a.Request.Force {
-		return "register " + a.Version + " by force"
-	}
-	return "register " + a.Version
-}
-
-// Describe implements action.Action.
-func (a Deregister) Describe() string { return "deregister " + a.ID }
-
-// Describe implements action.Action.
-func (a RestoreSettings) Describe() string { return "restore the settings of " + a.Settings.Service }
-
-// Describe implements action.Action.
-func (a ResumeInvocations) Describe() string {
-	return fmt.Sprintf("resume %d invocations", len(a.Invocations))
-}
-
-// Describe implements action.Action.
-func (Rescan) Describe() string { return "rescan" }
-
-// Describe implements action.Action.
-func (RereadRouting) Describe() string { return "reread the routing" }
-
-// Describe implements action.Action.
-func (a ForgetReceipt) Describe() string { return "forget the receipt of " + a.Version }
-
-// Describe implements action.Action.
-func (Count) Describe() string { return "count" }

@@ -16,6 +16,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
 // A version's state survives the loss of any one part of it. The record's spec has a copy of its status,
@@ -40,11 +41,15 @@ func summarize(v Version) string {
 		if strings.ContainsAny(entry.Endpoint.URL, "@?") {
 			entry.Endpoint = v1beta1.Endpoint{}
 		}
-		entry.DeclaredSettings, entry.SavedSettings = nil, nil
-		s.Registrations = append(s.Registrations, entry)
+		s.Registrations = append(s.Registrations, whereRegistered(entry))
 	}
 	data, _ := json.Marshal(s) // Its parts were decoded from JSON.
 	return string(data)
+}
+
+// whereRegistered leaves out an entry's notes. Anyone who may edit a workload could forge them.
+func whereRegistered(entry v1alpha1.Registration) v1alpha1.Registration {
+	return v1alpha1.Registration{Endpoint: entry.Endpoint, URL: entry.URL, DeploymentID: entry.DeploymentID}
 }
 
 func summaryOf(workload kube.Object) summary {
@@ -105,6 +110,7 @@ func recordFromWorkload(seen Observed, workload kube.Object) (*v1alpha1.RestateV
 		}
 	}
 	for i := range entries {
+		entries[i] = whereRegistered(entries[i])
 		entries[i].Endpoint = cmp.Or(entries[i].Endpoint, d.Spec.Restate.Register)
 	}
 	record.Spec.Registrations = entries
@@ -196,7 +202,7 @@ func syncEntries(seen Observed) Observed {
 		var registrations []Registration
 		for at, entry := range v.Record.Spec.Registrations {
 			synced := syncEntry(seen, entry, v.Registrations[at], v.Name() == seen.Current.Name)
-			if !synced.NeverRegistered {
+			if !synced.NeverRegistered && !isForged(v, synced.Registration.Facts) {
 				entries, registrations = append(entries, synced.Entry), append(registrations, synced.Registration)
 			}
 		}
@@ -204,7 +210,17 @@ func syncEntries(seen Observed) Observed {
 		versions[i] = v.withRecord(func(record *v1alpha1.RestateVersion) { record.Spec.Registrations = entries })
 	}
 	seen.Versions = versions
+	if current, exists := seen.Find(seen.Current.Name); exists && isForged(current, seen.Current.Facts) {
+		// The write of the record triggers the next reconcile, which asks without that id.
+		seen.Current.Facts = restate.Facts{}
+	}
 	return seen
+}
+
+// isForged reports whether a version has the id of a deployment in another namespace. A record can be made from a
+// workload's annotations, so a team could otherwise have the operator change or deregister another team's version.
+func isForged(v Version, facts restate.Facts) bool {
+	return urls.LeadsElsewhere(facts.URL, v.Record.Namespace, v.Name())
 }
 
 // takeReceipt notes the settings that Restate has answered a registration with, once it shows that

@@ -1,22 +1,18 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 const (
-	// blockedRecheck is a timer, because the deletion of another RestateDeployment does not enqueue this one.
+	// blockedRecheck is a timer, because not every change of another RestateDeployment enqueues this one.
 	blockedRecheck = 30 * time.Second
 	// restoreBatch is how many services get their settings back before the record notes the progress.
 	restoreBatch = 5
@@ -56,12 +52,12 @@ func decidePromotion(seen Observed, t target, routing Routing, register Register
 	}
 
 	at := t.entry()
-	saved := SettingsToRestore(answer.Services, seen.Versions, t.Record.Spec.Registrations[at].SavedSettings)
+	saved := SettingsToRestore(withoutTakenBack(seen, routing, answer.Services), seen.Versions,
+		t.Record.Spec.Registrations[at].SavedSettings)
+	saved = withoutSettingsFromGit(seen, saved)
 	plan.Version = t.withRecord(func(record *v1alpha1.RestateVersion) {
 		record.Spec.Registrations[at].SavedSettings = saved
 	})
-	// Only the very URL that Restate has keeps the id, and with it the pinned invocations.
-	register.Request.URL, register.Request.Force = t.facts.URL, true
 	task.Actions = action.List{action.Confirm{}, register}
 	// A private service is public from the registration until this, so it does not wait for a later reconcile.
 	for _, settings := range saved {
@@ -73,47 +69,43 @@ func decidePromotion(seen Observed, t target, routing Routing, register Register
 	return plan
 }
 
-// Holder returns the RestateDeployment, other than self, that a route leads to. Records are matched by their
-// URL too, since one is written before its registration, and gets the id only afterwards.
-func Holder(
-	route restate.Route, self types.NamespacedName,
-	records []*v1alpha1.RestateVersion, deployments []*v1beta1.RestateDeployment,
-) (types.NamespacedName, bool) {
-	isRouted := func(entry v1alpha1.Registration) bool {
-		return entry.DeploymentID == route.ID || (entry.URL != "" && entry.URL == route.URL)
-	}
-	for _, record := range records {
-		key := types.NamespacedName{Namespace: record.Namespace, Name: record.Spec.Deployment}
-		if key != self && slices.ContainsFunc(record.Spec.Registrations, isRouted) {
-			return key, true
-		}
-	}
-	// A suspended deployment does not write its records again if they are deleted.
-	isListed := func(listed v1beta1.VersionStatus) bool { return listed.DeploymentID == route.ID }
-	for _, d := range deployments {
-		key := types.NamespacedName{Namespace: d.Namespace, Name: d.Name}
-		if key != self && slices.ContainsFunc(d.Status.Versions, isListed) {
-			return key, true
-		}
-	}
-	return types.NamespacedName{}, false
-}
-
 // checkHolders stalls a rollback that would take a service from another RestateDeployment.
 func checkHolders(seen Observed, t target, routing Routing, holders map[string]string) result.Result {
 	for _, route := range routing.Foreign {
 		holder, isHeld := holders[route.ID]
-		if !isHeld {
+		if !isHeld || seen.takesBack(route) {
 			continue
 		}
 		d := seen.Deployment
 		stalled := result.Stall(meta.RollbackBlocked,
 			"RestateDeployment %s/%s cannot roll back to %s, because that would take the service %s from "+
-				"RestateDeployment %s. Roll out a new version that does not offer %[4]s, or delete %[5]s first",
+				"RestateDeployment %s. Roll out a new version that does not offer %[4]s. "+
+				"If its owners agree that it is yours, list it in spec.services",
 			d.Namespace, d.Name, t.Name(), route.Service, holder)
 		return stalled.RequeueAfter(blockedRecheck)
 	}
 	return result.Result{}
+}
+
+// withoutTakenBack leaves out the services that a promotion takes from another object, whose settings are that one's.
+func withoutTakenBack(seen Observed, routing Routing, services []restate.Service) []restate.Service {
+	return slices.DeleteFunc(slices.Clone(services), func(service restate.Service) bool {
+		return slices.ContainsFunc(routing.Foreign, func(route restate.Route) bool {
+			return route.Service == service.Settings.Service && seen.takesBack(route)
+		})
+	})
+}
+
+// withoutSettingsFromGit leaves out what spec.services has set, or a revert that drops a setting would keep it.
+func withoutSettingsFromGit(seen Observed, saved []v1alpha1.ServiceSettings) []v1alpha1.ServiceSettings {
+	var kept []v1alpha1.ServiceSettings
+	for _, settings := range saved {
+		rest := restate.SettingsOf(settings).Without(settingsFromGit(seen, settings.Service)).Typed()
+		if rest.Service = settings.Service; rest != (v1alpha1.ServiceSettings{Service: rest.Service, Public: true}) {
+			kept = append(kept, rest)
+		}
+	}
+	return kept
 }
 
 // SettingsToRestore returns what a person has changed in some services, the private ones first.
@@ -168,32 +160,18 @@ func findSettings(all []v1alpha1.ServiceSettings, service string) (v1alpha1.Serv
 	return all[at], true
 }
 
-func durationsOf(s *v1alpha1.ServiceSettings) []*string {
-	return []*string{
-		&s.IdempotencyRetention, &s.WorkflowCompletionRetention, &s.JournalRetention, &s.InactivityTimeout, &s.AbortTimeout,
-	}
-}
-
 // differingSettings empties the settings that are as declared. Public: true means that there is nothing to restore.
 func differingSettings(effective, declared v1alpha1.ServiceSettings) v1alpha1.ServiceSettings {
-	effective.Public = effective.Public || !declared.Public
-	declaredDurations := durationsOf(&declared)
-	for i, duration := range durationsOf(&effective) {
-		if *duration == *declaredDurations[i] {
-			*duration = ""
-		}
-	}
-	return effective
+	differing := restate.SettingsOf(effective).Unlike(restate.SettingsOf(declared)).Typed()
+	differing.Service = effective.Service
+	return differing
 }
 
 // overlaidSettings fills what is empty in newer from older.
 func overlaidSettings(newer, older v1alpha1.ServiceSettings) v1alpha1.ServiceSettings {
-	newer.Public = newer.Public && older.Public
-	olderDurations := durationsOf(&older)
-	for i, duration := range durationsOf(&newer) {
-		*duration = cmp.Or(*duration, *olderDurations[i])
-	}
-	return newer
+	both := restate.SettingsOf(older).With(restate.SettingsOf(newer)).Typed()
+	both.Service, both.Public = newer.Service, newer.Public && older.Public
+	return both
 }
 
 // dueRestore returns the position of a version's entry whose saved settings are to be restored now, or -1.
@@ -204,7 +182,9 @@ func dueRestore(seen Observed, v Version) int {
 		if len(entry.SavedSettings) == 0 || !r.Fresh {
 			continue
 		}
-		if !shouldServe(seen, v) || Route(seen.Deployment, r.Facts, seen.Versions).Action != Promote {
+		routing := Route(seen.Deployment, r.Facts, seen.Versions)
+		isToBePromoted := routing.Action == Promote || slices.ContainsFunc(routing.Foreign, seen.takesBack)
+		if !shouldServe(seen, v) || !isToBePromoted {
 			return i
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -53,7 +52,6 @@ func TestSettingsToRestore(t *testing.T) {
 }
 
 func TestHolder(t *testing.T) {
-	self := types.NamespacedName{Namespace: "shop", Name: "greeter"}
 	recordOf := func(deployment string, entry v1alpha1.Registration) *v1alpha1.RestateVersion {
 		record := version("v1").Record
 		record.Spec.Deployment, record.Spec.Registrations = deployment, []v1alpha1.Registration{entry}
@@ -68,13 +66,15 @@ func TestHolder(t *testing.T) {
 	suspended.Name, suspended.Status.Versions = "billing", []v1beta1.VersionStatus{{DeploymentID: "dp_billing"}}
 
 	for route, want := range map[restate.Route]string{
-		{ID: "dp_own"}:                       "",
+		{ID: "dp_own"}: "greeter",
+		// Its record claims an id that Restate has for another namespace's Service.
+		{ID: "dp_cart", URL: "http://cart-abc.other.svc.cluster.local:9080/"}: "",
 		{ID: "dp_cart"}:                      "cart",
 		{ID: "dp_new", URL: "http://search"}: "search",
 		{ID: "dp_billing"}:                   "billing",
 		{ID: "dp_lambda"}:                    "",
 	} {
-		if got, found := Holder(route, self, records, []*v1beta1.RestateDeployment{suspended}); got.Name != want || found != (want != "") {
+		if got, _ := Holder(route, records, []*v1beta1.RestateDeployment{suspended}); got.Name != want {
 			t.Errorf("%+v is held by %q, want %q", route, got.Name, want)
 		}
 	}

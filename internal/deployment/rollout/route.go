@@ -78,14 +78,6 @@ func isOurs(deployment *v1beta1.RestateDeployment, route restate.Route, versions
 	return named && inNamespace && hashedHost.MatchString(suffix)
 }
 
-func describeForeign(routing Routing) string {
-	var routes []string
-	for _, route := range routing.Foreign {
-		routes = append(routes, route.Service+" to "+route.ID)
-	}
-	return strings.Join(routes, ", ")
-}
-
 // target is a version that is to get new invocations, and where.
 type target struct {
 	Version
@@ -129,10 +121,12 @@ type routingPlan struct {
 	// afterSave follows the write of its record.
 	afterSave    action.List
 	registration Task
-	questions    []Question
-	result       result.Result
-	warnings     []warning
-	podCheck     podCheck
+	// isDryRun is true if that task only asks what the version offers.
+	isDryRun  bool
+	questions []Question
+	result    result.Result
+	warnings  []warning
+	podCheck  podCheck
 }
 
 func (p routingPlan) exists() bool { return p.Record != nil }
@@ -170,35 +164,15 @@ func confirmRouted(seen Observed, t target, routing Routing) routingPlan {
 			record.Status.RoutedAt = new(metav1.NewMicroTime(seen.Now))
 		})
 	}
+	if len(v.Record.Status.AwaitedServices) > 0 {
+		v = v.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.AwaitedServices = nil })
+	}
 	plan := analyse(seen, v, t.facts.Tallies)
-	plan.routed = &routing
+	plan.routed, plan.afterSave = &routing, append(announceTaking(seen, t), plan.afterSave...)
 	if len(v.Record.Spec.Registrations[t.entry()].SavedSettings) > 0 {
 		// The write of what is left to restore triggers the next reconcile.
 		plan.result = result.KeepStatus()
 	}
 	plan.result = result.First(plan.result, result.Ready(meta.Deployed, "Restate routes to %s", v.Name()))
 	return plan
-}
-
-// decideRegistration sends a version to Restate. The observer then confirms it, and enqueues the object.
-func decideRegistration(seen Observed, t target, routing Routing, purpose Purpose) routingPlan {
-	t = t.withEntry(seen, true)
-	spec := seen.Deployment.Spec.Restate
-	register := Register{
-		Server: t.server, Version: t.Name(), Superseded: routing.Superseded,
-		Request: restate.Registration{URL: t.url, Breaking: spec.AllowBreakingChanges, UseHTTP11: spec.UseHTTP11},
-	}
-	// Restate 1.5 refuses even a removed handler without force, which is its default. The Rust operator's 2.x releases
-	// leave it at that, so those who come from there have always rolled out such changes.
-	register.Request.Force = t.facts.ServerVersion.Lacks(restate.BreakingFlag)
-	// It waits for the record, by which a registration is found again if its reply is lost.
-	task := Task{Purpose: purpose, Version: t.Name(), After: recordGroup(t.Version), Actions: action.List{register}}
-	if purpose == ForRouting {
-		// The current version must also match the spec. An incumbent serves as it is, even if admission refuses it.
-		task.Group = t.Name()
-	}
-	if routing.Action == Promote {
-		return decidePromotion(seen, t, routing, register, task)
-	}
-	return routingPlan{Version: t.Version, registration: task, result: result.KeepStatus()}
 }

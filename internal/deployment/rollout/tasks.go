@@ -28,7 +28,7 @@ func versionTasks(seen Observed, v Version, verdict Verdict, own effects) []Task
 
 	// The record comes first: it tells a version that we have stopped from one that someone else has.
 	v, restores := restoreSettings(seen, v)
-	record := Task{Purpose: ForUpkeep, Version: v.Name(), Group: recordGroup(v)}
+	record := Task{Purpose: ForUpkeep, Version: v.Name(), Group: recordGroup(v), After: own.after}
 	if isCurrent || len(restores) > 0 {
 		record.Purpose = ForCommit
 	}
@@ -96,7 +96,7 @@ func removeVersion(seen Observed, v Version, deregister bool) Task {
 		// No object is left whose going would show that the deletion has ended.
 		actions = append(actions, action.Normal(meta.VersionRemoved, "Removed %s in the background", v.Name()))
 	}
-	return Task{Purpose: ForRemoval, Version: v.Name(), Group: removals, Actions: actions}
+	return Task{Purpose: ForRemoval, Version: v.Name(), Group: removals, After: unsubscribing, Actions: actions}
 }
 
 func deleteIfPresent(child kube.Object) action.List {

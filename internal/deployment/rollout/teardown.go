@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
@@ -61,7 +62,9 @@ func tearDown(seen Observed, deletion Deletion) Plan {
 			began = latest(began, cmp.Or(v.Stored.DeletionTimestamp, &metav1.Time{Time: seen.Now}).Time)
 		}
 	}
+	leaveSubscriptions := tasks(Task{Purpose: ForNotes, Actions: warnOfSubscriptions(seen, "and nothing runs their invocations")})
 	if !DeletionNeedsRestate(seen) {
+		done.Tasks = append(done.Tasks, leaveSubscriptions...)
 		return done
 	}
 
@@ -69,14 +72,19 @@ func tearDown(seen Observed, deletion Deletion) Plan {
 	drain.Revocable = false
 	verdicts := drain.Decide()
 	plan := Plan{Scans: scansOf(seen, verdicts), versions: untouched(seen, verdicts), deletion: &deletion}
-	unsettled := false
+	plan.Tasks = decideKafka(seen, true).ending
+	unsettled := len(plan.Tasks) > 0
 	for _, verdict := range verdicts {
-		unsettled = unsettled || verdict.HeldBy == "" || verdict.Fault.Blocks()
+		unsettled = unsettled || verdict.HeldBy == "" || verdict.HeldBy == meta.HeldByClaimant || verdict.Fault.Blocks()
 		if v, _ := seen.Find(verdict.Version); verdict.Action == Remove {
 			plan.Tasks = append(plan.Tasks, removeVersion(seen, v, true))
 		}
 	}
-	if !unsettled || !seen.Now.Before(began.Add(teardownTimeout)) {
+	if !unsettled {
+		return done
+	}
+	if !seen.Now.Before(began.Add(teardownTimeout)) {
+		done.Tasks = append(done.Tasks, leaveSubscriptions...)
 		return done
 	}
 	// No watch covers the write of status, by which a removed version leaves the list.

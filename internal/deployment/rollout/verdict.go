@@ -25,6 +25,8 @@ type OldVersion struct {
 	Rejected bool
 	// Backup, if set, names a RestateBackup that keeps it in the history, since a restore would need it.
 	Backup string
+	// Successor, if set, says which other RestateDeployment is about to take over one of its services.
+	Successor string
 }
 
 // Work sums the version's unfinished invocations, as far as they are counted.

@@ -180,7 +180,7 @@ func (t *tree) describeCluster(ctx context.Context, node *Node, c *v1.RestateClu
 			partitions.Available, partitions.Total, replication.Partitions, replication.Logs)
 		node.Details = append(node.Details, summary)
 	}
-	node.Details = slices.Concat(node.Details, describeBackupsOf(c), warningsOf(c))
+	node.Details = slices.Concat(node.Details, describeBackupsOf(c), describeKeptInRestate(c), warningsOf(c))
 	replacement := c.Status.Replacement
 	for _, member := range c.Status.Nodes {
 		line := &Node{
@@ -239,6 +239,7 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 			node.Details = append(node.Details, "Unfinished: "+rollout.DescribePending(pending))
 		}
 	}
+	node.Details = append(node.Details, describeServices(d)...)
 	for _, listed := range d.Status.Versions {
 		version := &Node{
 			Key:     render.Key{Kind: v1alpha1.VersionKind, Namespace: d.Namespace, Name: listed.Name},

@@ -181,6 +181,7 @@ func (q *inquiry) explainExisting(ctx context.Context) error {
 		return nil
 	}
 	q.checkConditions()
+	q.checkServices()
 	q.checkOldVersions()
 	c, isCluster := render.Stored(q.object).Typed.(*v1.RestateCluster)
 	if isCluster {

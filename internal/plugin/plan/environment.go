@@ -9,12 +9,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 )
 
 func (o *objectPlan) environment(ctx context.Context, before, after *v1beta1.RestateCloudEnvironment) error {
 	if before == nil {
 		return nil
 	}
+	o.rules(rollout.RulesOfEnvironment(before), rollout.RulesOfEnvironment(after))
 	builder := o.after.Tunnel(after)
 	running, desired := o.before.Tunnel(before).Deployment(), builder.Deployment()
 	template := &desired.Spec.Template

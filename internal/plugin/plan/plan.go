@@ -17,6 +17,7 @@ import (
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/settings"
@@ -77,6 +78,8 @@ type objectPlan struct {
 	entryPoint    string
 	before, after render.Renderer
 	changes       []Change
+	// listers are the RestateDeployments that list each service after the change.
+	listers map[string][]*v1beta1.RestateDeployment
 }
 
 func (o *objectPlan) add(effect Effect, format string, args ...any) {
@@ -107,8 +110,11 @@ func (p *Planner) Plan(ctx context.Context) ([]Change, error) {
 	after := before
 	after.Set = all
 	var changes []Change
+	listers := p.findListers(all)
 	for _, key := range all.Keys() {
-		o := &objectPlan{Planner: p, key: key, entryPoint: all[key].Origin.EntryPoint, before: before, after: after}
+		o := &objectPlan{
+			Planner: p, key: key, entryPoint: all[key].Origin.EntryPoint, before: before, after: after, listers: listers,
+		}
 		old, updated := p.Old[key], p.New[key]
 		switch {
 		case updated == nil && p.keeps(key):
@@ -193,10 +199,23 @@ func (o *objectPlan) workload(ctx context.Context, before, after client.Object) 
 	switch after := after.(type) {
 	case *v1.RestateCluster:
 		before, _ := before.(*v1.RestateCluster)
-		return cmp.Or(o.cluster(ctx, before, after), o.after.CheckIgnored(after))
+		if err := cmp.Or(o.cluster(ctx, before, after), o.after.CheckIgnored(after)); err != nil {
+			return err
+		}
+		o.keptInRestate(before, after)
+		if before != nil {
+			o.rules(rollout.RulesOfCluster(before), rollout.RulesOfCluster(after))
+		}
 	case *v1beta1.RestateDeployment:
 		before, _ := before.(*v1beta1.RestateDeployment)
-		return o.deployment(ctx, before, after)
+		if err := cmp.Or(o.checkLists(after), o.after.CheckIgnored(after)); err != nil {
+			return err
+		}
+		if err := o.deployment(ctx, before, after); err != nil {
+			return err
+		}
+		o.services(before, after)
+		o.checkAdmitted(after)
 	case *v1alpha1.RestateBackup:
 		before, _ := before.(*v1alpha1.RestateBackup)
 		return o.backup(before, after)

@@ -25,6 +25,7 @@ func (o *objectPlan) removal(old *render.Item) {
 		o.backupRemoval(object)
 	case *v1beta1.RestateDeployment:
 		o.deploymentRemoval(object)
+		o.servicesOfRemoval(object)
 	case *v1beta1.RestateCloudEnvironment:
 		o.add(Remove, "removed with its tunnel, once no version uses it")
 	case *v1alpha1.RemoteOperator:

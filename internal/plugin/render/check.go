@@ -8,6 +8,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -54,6 +55,7 @@ func check(item *Item) *checker {
 	case *v1.RestateCluster:
 		c.cluster(typed)
 	case *v1beta1.RestateCloudEnvironment:
+		c.selector("spec.namespaceSelector", typed.Spec.NamespaceSelector)
 		var pod admit.Pod
 		pod.Env("spec.tunnel.env", typed.Spec.Tunnel.Env)
 		pod.Resources("spec.tunnel.resources", ptr.Deref(typed.Spec.Tunnel.Resources, corev1.ResourceRequirements{}))
@@ -83,6 +85,12 @@ func (c *checker) part(field string, data []byte, into any) bool {
 func (c *checker) labels(at string, labels map[string]string) {
 	for _, err := range metav1validation.ValidateLabels(labels, field.NewPath(at)) {
 		c.add(at, err.ErrorBody())
+	}
+}
+
+func (c *checker) selector(at string, selector *metav1.LabelSelector) {
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
+		c.add(at, err.Error())
 	}
 }
 
@@ -148,4 +156,5 @@ func (c *checker) cluster(cluster *v1.RestateCluster) {
 	}
 	c.problems = append(c.problems, pod.Problems...)
 	c.labels("spec.compute.labels", compute.Labels)
+	c.selector("spec.security.namespaceSelector", cluster.Spec.Security.NamespaceSelector)
 }

@@ -6,7 +6,9 @@ import (
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/backup"
+	"github.com/restate-gitops/restate-operator/internal/deployment/subscriptions"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
@@ -27,13 +29,15 @@ func (r Renderer) CheckNew(object client.Object) error {
 
 // CheckIgnored returns why an object would be Stalled although the operator applies the rest of its spec.
 func (r Renderer) CheckIgnored(object client.Object) error {
-	c, isCluster := object.(*v1.RestateCluster)
-	if !isCluster {
-		return nil
+	switch object := object.(type) {
+	case *v1.RestateCluster:
+		b := r.Cluster(object)
+		options := b.CheckServerOptions(b.TaggedVersion())
+		return result.First(b.CheckPoliciesAreManaged(), options, backup.CheckSchedule(object)).Problem()
+	case *v1beta1.RestateDeployment:
+		return subscriptions.CheckGroups(subscriptions.Declared(object.Spec.Services...)).Problem()
 	}
-	b := r.Cluster(c)
-	options := b.CheckServerOptions(b.TaggedVersion())
-	return result.First(b.CheckPoliciesAreManaged(), options, backup.CheckSchedule(c)).Problem()
+	return nil
 }
 
 // CheckRestore returns why a cluster that does not exist yet could not start from its backup. It finds nothing if

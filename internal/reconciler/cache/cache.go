@@ -203,3 +203,14 @@ func Find[T any, P Object[T]](c *Cache, index, value string) []P {
 func Children[T any, P Object[T]](c *Cache, parent client.Object) []P {
 	return Find[T, P](c, ParentIndex, client.ObjectKeyFromObject(parent).String())
 }
+
+// HasAny reports whether any cached object of a typed kind has a value in an index. Its cost grows with the number of
+// different values, and not with that of the objects.
+func HasAny[T any, P Object[T]](c *Cache, index string) bool {
+	for _, informer := range c.kind(scheme.KindOf(P(new(T)))).informers {
+		if len(informer.GetIndexer().ListIndexFuncValues(index)) > 0 {
+			return true
+		}
+	}
+	return false
+}

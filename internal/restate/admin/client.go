@@ -67,6 +67,8 @@ type request struct {
 	query              url.Values
 	timeout            time.Duration
 	body               any
+	// hidden are the credentials in the body, which a refusal could quote.
+	hidden []string
 }
 
 func (c Client) call(ctx context.Context, r request, reply any) error {
@@ -85,7 +87,7 @@ func (c Client) callForStatus(ctx context.Context, r request, reply any) (int, e
 		err = &restate.CallError{Call: name, Cause: err}
 	case response.StatusCode/100 != 2:
 		result = "rejected"
-		err = rejection(name, response, body)
+		err = rejection(name, response, body, r.hidden)
 	case reply != nil && json.Unmarshal(body, reply) != nil:
 		result = "failed"
 		err = &restate.CallError{Call: name, Cause: errors.New("the reply is cut off, or not Restate's JSON")}
@@ -152,7 +154,7 @@ func (c Client) build(ctx context.Context, r request) (*http.Request, error) {
 	return outgoing, nil
 }
 
-func rejection(call string, response *http.Response, body []byte) *restate.RejectedError {
+func rejection(call string, response *http.Response, body []byte, hidden []string) *restate.RejectedError {
 	const longestPause = 5 * 60
 	var reply struct {
 		Message string
@@ -161,9 +163,17 @@ func rejection(call string, response *http.Response, body []byte) *restate.Rejec
 	_ = json.Unmarshal(body, &reply)
 	// Restate appends an endpoint's reply to a failed discovery. Its headers have a date, and can hold credentials.
 	message, _, _ := strings.Cut(reply.Message, ". Response headers:")
+	for _, credential := range hidden {
+		message = strings.ReplaceAll(message, credential, restate.Masked)
+	}
 	pause, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	return &restate.RejectedError{
 		Call: call, Status: response.StatusCode, Code: reply.Code, Message: text.Cut(message, restate.EchoLimit),
 		RetryAfter: time.Duration(min(max(pause, 0), longestPause)) * time.Second,
 	}
+}
+
+// notRestate is the error for JSON that lacks what Restate always answers with.
+func notRestate(call string) error {
+	return &restate.CallError{Call: call, Cause: errors.New("the reply is not Restate's")}
 }

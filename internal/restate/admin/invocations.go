@@ -35,7 +35,7 @@ func query[Row any](ctx context.Context, c Client, timeout time.Duration, sql st
 	post := request{method: http.MethodPost, resource: "query", timeout: timeout, body: map[string]string{"query": sql}}
 	err := c.call(ctx, post, &reply)
 	if err == nil && reply.Rows == nil {
-		err = &restate.CallError{Call: "POST /query", Cause: errors.New("the reply is not Restate's")}
+		err = notRestate("POST /query")
 	}
 	return reply.Rows, err
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -27,6 +28,7 @@ const (
 // Admin is the part of Restate's admin API that is observed. Equal values are one endpoint.
 type Admin interface {
 	Routing(ctx context.Context) (*restate.Routing, error)
+	Subscriptions(ctx context.Context) ([]v1alpha1.Subscription, error)
 	Scan(ctx context.Context) (*restate.Scan, error)
 	Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error)
 	String() string
@@ -171,8 +173,17 @@ func (e *endpoint) scanDue() (time.Time, bool) {
 }
 
 func (e *endpoint) readRouting(ctx context.Context) {
-	began := time.Now()
+	e.pool.mu.Lock()
+	began, withKafka := time.Now(), false
+	for _, s := range e.subscriptions {
+		withKafka = withKafka || s.Kafka
+	}
+	e.pool.mu.Unlock()
+
 	reply, err := e.admin.Routing(ctx)
+	if err == nil && withKafka {
+		reply.Subscriptions, reply.SubscriptionsErr = e.admin.Subscriptions(ctx)
+	}
 
 	e.pool.mu.Lock()
 	defer e.pool.mu.Unlock()

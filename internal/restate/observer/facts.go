@@ -38,6 +38,33 @@ func differs(f, other restate.Facts, exact bool) bool {
 	return !sameErrors || !sameFreshness || !sameRouting || !sameScan || !sameWork || !sameTallies
 }
 
+// sameServices compares the settings of the services that a target serves, and their Kafka subscriptions if those are
+// asked for. Both facts must have the same routes.
+func sameServices(f, other restate.Facts, withKafka bool) bool {
+	a, b := f.Routing, other.Routing
+	if a == b || a == nil || b == nil {
+		return a == b
+	}
+	if withKafka && errorText(a.SubscriptionsErr) != errorText(b.SubscriptionsErr) {
+		return false
+	}
+	return !slices.ContainsFunc(f.Serves(), func(service string) bool {
+		return a.Services[service].Settings != b.Services[service].Settings ||
+			(withKafka && !slices.Equal(subscriptionIDs(a, service), subscriptionIDs(b, service)))
+	})
+}
+
+// subscriptionIDs stand for the subscriptions themselves, since Restate cannot change one.
+func subscriptionIDs(routing *restate.Routing, service string) []string {
+	var ids []string
+	for _, subscription := range routing.Subscriptions {
+		if subscription.Service == service {
+			ids = append(ids, subscription.ID)
+		}
+	}
+	return ids
+}
+
 func errorText(err error) string {
 	if err == nil {
 		return ""

@@ -1,8 +1,8 @@
 // Package observer polls Restate's admin API, which has no watch, and enqueues the objects whose facts change.
 //
 // There is one observer per admin endpoint. All objects share it, and it runs outside their reconciles.
-// It makes three calls: it reads the routing (which deployment serves which service), it scans the
-// unfinished invocations, and it tallies the failures of the versions that are being analysed.
+// It makes three calls. It reads the routing: which deployment serves which service, with which settings and Kafka
+// subscriptions. It scans the unfinished invocations. And it tallies the failures of the versions under analysis.
 //
 // Admin nodes lag behind each other, so freshness is judged per object: an answer counts only if its
 // request began after that object's last write, and if it shows that write.
@@ -49,7 +49,7 @@ func (p *Pool) Ask(object types.NamespacedName, admin Admin, question Question) 
 		e.subscriptions[object] = s
 	}
 	isFirst := s.routingAfter.IsZero()
-	isNew := isFirst || s.Epoch != question.Epoch
+	isNew := isFirst || s.Epoch != question.Epoch || (question.Kafka && !s.Kafka)
 	// On the first question, Restate may have been restored from a backup while the operator was not running.
 	if isFirst || s.Incarnation != question.Incarnation || (isNew && question.Recheck) {
 		s.recheckAfterOutage(now)

@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
@@ -55,6 +56,10 @@ func (f *fakeAdmin) Routing(context.Context) (*restate.Routing, error) {
 		routing.Deployments[id] = restate.Deployment{ID: id, URL: "http://" + id, Services: []string{"S"}}
 	}
 	return routing, f.err
+}
+
+func (f *fakeAdmin) Subscriptions(context.Context) ([]v1alpha1.Subscription, error) {
+	return nil, errors.New("no object asks for them")
 }
 
 func (f *fakeAdmin) Scan(context.Context) (*restate.Scan, error) {

@@ -27,6 +27,8 @@ type Question struct {
 	Targets []Target
 	// Exact enqueues the object on every change of a count.
 	Exact bool
+	// Kafka asks for Restate's Kafka subscriptions with each read of the routing.
+	Kafka bool
 	// Recheck asks for a scan for the retired targets at the start of this epoch.
 	Recheck bool
 	// Incarnation, where it is known, changes each time that this Restate has been down.
@@ -139,10 +141,11 @@ func (s *subscription) facts(e *endpoint, now time.Time) []restate.Facts {
 func (s *subscription) route(target Target) restate.Facts {
 	answer := s.routing
 	deployment, _ := answer.find(target)
-	facts := restate.Facts{Fresh: true, ServerVersion: answer.Version, ID: deployment.ID, URL: deployment.URL}
+	facts := restate.Facts{
+		Fresh: true, Routing: answer.Routing, ServerVersion: answer.Version, ID: deployment.ID, URL: deployment.URL,
+	}
 	for _, service := range deployment.Services {
-		id := answer.Latest[service]
-		facts.Routes = append(facts.Routes, restate.Route{Service: service, ID: id, URL: answer.Deployments[id].URL})
+		facts.Routes = append(facts.Routes, answer.RouteTo(service, answer.Latest[service]))
 	}
 	if since, absent := s.absentSince[target]; absent {
 		timeout := absenceTimeout
@@ -176,7 +179,7 @@ func (s *subscription) count(e *endpoint, target Target, facts *restate.Facts, n
 // refresh reports whether the facts have changed since they were last reported to the object.
 func (s *subscription) refresh(e *endpoint, now time.Time) bool {
 	facts := s.facts(e, now)
-	same := func(a, b restate.Facts) bool { return !differs(a, b, s.Exact) }
+	same := func(a, b restate.Facts) bool { return !differs(a, b, s.Exact) && sameServices(a, b, s.Kafka) }
 	changed := !slices.EqualFunc(facts, s.reported, same)
 	s.reported = facts
 	s.rechecking = s.rechecking && !s.retiredTargetsAreIdle()

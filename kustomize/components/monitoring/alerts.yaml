@@ -47,6 +47,14 @@ spec:
           annotations:
             summary: The draining version {{ $labels.version }} has a pod that does not run.
             runbook: docs/troubleshooting.md#pods-of-an-old-version-fail
+        - alert: RestateServiceTaken
+          expr: max by (namespace, name, restate_service, taken_by) (restate_operator_service_taken) == 1
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $labels.name }} has lost the service {{ $labels.restate_service }} to {{ $labels.taken_by }}."
+            runbook: docs/troubleshooting.md#a-service-was-taken
         - alert: RestateObjectSuspendedForLong
           expr: max by (kind, namespace, name) (restate_operator_suspended) == 1
           for: 24h

@@ -118,6 +118,7 @@ nameReference:
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/scaleIO/secretRef/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/storageos/secretRef/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/csi/nodePublishSecretRef/name}
+      - {group: restate.dev, kind: RestateCluster, path: spec/kafkaClusters/credentials/secretName}
       - {group: restate.dev, kind: RestateCluster, path: spec/security/requestSigningPrivateKey/secret/secretName}
       - {group: restate.dev, kind: RestateCluster, path: spec/security/trustedCaCerts/secretName}
       - {group: restate.dev, kind: RestateCluster, path: spec/security/nodePortTls/secretName}

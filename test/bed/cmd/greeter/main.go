@@ -4,6 +4,7 @@
 // counter. IDENTITY_KEY makes it refuse requests that are not signed with that key, and PREFIX is
 // the path that it is served under. THROWS makes greet fail, INCOMPATIBLE gives hold another
 // journal, NEVER_NAPS removes a handler, and SUSPENDS makes a waiting invocation suspend within a second.
+// PRIVATE declares the services private.
 package main
 
 import (
@@ -84,6 +85,9 @@ func main() {
 	var options []restate.ServiceDefinitionOption
 	if os.Getenv("SUSPENDS") != "" {
 		options = append(options, restate.WithInactivityTimeout(time.Second))
+	}
+	if os.Getenv("PRIVATE") != "" {
+		options = append(options, restate.WithIngressPrivate(true))
 	}
 	for name := range strings.FieldsSeq(cmp.Or(os.Getenv("SERVICES"), "Greeter")) {
 		service := restate.NewService(name, options...)

@@ -1,0 +1,109 @@
+package deployment
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/deployment/subscriptions"
+	"github.com/restate-gitops/restate-operator/internal/restate"
+	"github.com/restate-gitops/restate-operator/internal/restate/admin"
+)
+
+// dryRun changes nothing. It takes a turn all the same, because it can hang for as long as a registration.
+func (a actor) dryRun(ctx context.Context, writer admin.Writer, register rollout.Register) (shows, error) {
+	offered, err := writer.Register(ctx, register.Request)
+	if err == nil {
+		offer := rollout.Offer{Registered: offered, At: time.Now(), Generation: a.request.Object.Generation}
+		a.memory.keepOffer(register.Version, offer)
+	}
+	return nil, err
+}
+
+func (a actor) register(ctx context.Context, writer admin.Writer, register rollout.Register) (shows, error) {
+	if register.Request.DryRun {
+		return a.dryRun(ctx, writer, register)
+	}
+	if len(register.IfRoutedTo) > 0 {
+		services, err := writer.Services(ctx)
+		for service, id := range register.IfRoutedTo {
+			if err != nil || services[service].DeploymentID != id {
+				return nil, err
+			}
+		}
+	}
+	registered, err := writer.Register(ctx, register.Request)
+	if err != nil {
+		return nil, err
+	}
+	a.memory.keepReceipt(register.Version, rollout.Receipt{Registered: registered, Superseded: register.Superseded})
+
+	// The pods may have offered other services to the dry run.
+	settings := slices.DeleteFunc(slices.Clone(register.Settings), func(values v1alpha1.SettingValues) bool {
+		return !slices.Contains(registered.Services, values.Service)
+	})
+	showsSettings, err := changeSettings(ctx, writer, settings)
+	if err != nil {
+		// The registration has succeeded. The next reconcile finds that the settings differ, and reports its own attempt.
+		log.FromContext(ctx).V(1).Info("The settings are not applied yet", "cause", err.Error())
+	}
+	return func(routing *restate.Routing) bool {
+		_, known := routing.Deployments[registered.ID]
+		routedElsewhere := func(service string) bool { return routing.Latest[service] != registered.ID }
+		return known && !slices.ContainsFunc(registered.Services, routedElsewhere) && showsSettings(routing)
+	}, nil
+}
+
+func deregister(ctx context.Context, writer admin.Writer, id string) (shows, error) {
+	isGone := func(routing *restate.Routing) bool {
+		_, known := routing.Deployments[id]
+		return !known
+	}
+	return isGone, writer.Deregister(ctx, id)
+}
+
+// changeSettings goes on after a refusal, and returns the first failure. What an answer must show is what has succeeded.
+func changeSettings(ctx context.Context, writer admin.Writer, all []v1alpha1.SettingValues) (shows, error) {
+	var first error
+	var changed []v1alpha1.SettingValues
+	for _, change := range all {
+		err := writer.ChangeSettings(ctx, change.Service, change.Values)
+		if err == nil {
+			changed = append(changed, change)
+			continue
+		}
+		first = cmp.Or(first, fmt.Errorf("changing the settings of %s: %w", change.Service, err))
+		if !restate.IsRefusal(err) {
+			break
+		}
+	}
+	return func(routing *restate.Routing) bool {
+		return !slices.ContainsFunc(changed, func(change v1alpha1.SettingValues) bool {
+			inForce := restate.SettingsOf(routing.Services[change.Service].Settings)
+			return len(restate.Settings(change.Values).Unlike(inForce)) > 0
+		})
+	}, first
+}
+
+// subscribe looks once more, since Restate before 1.8.1 would make a second subscription.
+func subscribe(ctx context.Context, writer admin.Writer, wanted v1alpha1.Subscription) (shows, error) {
+	isIt := func(s v1alpha1.Subscription) bool { return subscriptions.Same(s, wanted) }
+	existing, err := writer.Subscriptions(ctx)
+	if err == nil && !slices.ContainsFunc(existing, isIt) {
+		err = writer.Subscribe(ctx, wanted)
+	}
+	return func(routing *restate.Routing) bool { return slices.ContainsFunc(routing.Subscriptions, isIt) }, err
+}
+
+func unsubscribe(ctx context.Context, writer admin.Writer, id string) (shows, error) {
+	isGone := func(routing *restate.Routing) bool {
+		return !slices.ContainsFunc(routing.Subscriptions, func(s v1alpha1.Subscription) bool { return s.ID == id })
+	}
+	return isGone, writer.Unsubscribe(ctx, id)
+}
