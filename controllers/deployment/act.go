@@ -56,7 +56,9 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	case rollout.Deregister:
 		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return deregister(ctx, w, next.ID) })
 	case rollout.ChangeSettings:
-		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return changeSettings(ctx, w, next.Services) })
+		return a.write(next.Server, next, func(w admin.Writer) (shows, error) {
+			return changeSettings(ctx, w, next.Services)
+		})
 	case rollout.Subscribe:
 		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return subscribe(ctx, w, next.Subscription) })
 	case rollout.Unsubscribe:

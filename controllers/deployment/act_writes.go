@@ -68,7 +68,7 @@ func deregister(ctx context.Context, writer admin.Writer, id string) (shows, err
 	return isGone, writer.Deregister(ctx, id)
 }
 
-// changeSettings goes on after a refusal, and returns the first failure. What an answer must show is what has succeeded.
+// changeSettings goes on after a refusal, and returns the first failure. An answer must show the other changes.
 func changeSettings(ctx context.Context, writer admin.Writer, all []v1alpha1.SettingValues) (shows, error) {
 	var first error
 	var changed []v1alpha1.SettingValues
@@ -93,12 +93,11 @@ func changeSettings(ctx context.Context, writer admin.Writer, all []v1alpha1.Set
 
 // subscribe looks once more, since Restate before 1.8.1 would make a second subscription.
 func subscribe(ctx context.Context, writer admin.Writer, wanted v1alpha1.Subscription) (shows, error) {
-	isIt := func(s v1alpha1.Subscription) bool { return subscriptions.Same(s, wanted) }
 	existing, err := writer.Subscriptions(ctx)
-	if err == nil && !slices.ContainsFunc(existing, isIt) {
+	if err == nil && !subscriptions.Contains(existing, wanted) {
 		err = writer.Subscribe(ctx, wanted)
 	}
-	return func(routing *restate.Routing) bool { return slices.ContainsFunc(routing.Subscriptions, isIt) }, err
+	return func(routing *restate.Routing) bool { return subscriptions.Contains(routing.Subscriptions, wanted) }, err
 }
 
 func unsubscribe(ctx context.Context, writer admin.Writer, id string) (shows, error) {

@@ -22,27 +22,47 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// withSharing adds the rules of the spec's Restate, and who else has a stake in this object's services.
+// withSharing adds the rules of each Restate, and who else has a stake in this object's services there. A former
+// Restate is looked at too, since the version that still serves there can be registered again.
 func (r reader) withSharing(ctx context.Context, seen observation) (_ observation, err error) {
-	sharing, routing := &seen.Sharing, seen.RoutingAt(rollout.SpecServer)
+	seen.Servers = slices.Clone(seen.Servers)
+	for i := range seen.Servers {
+		if seen.Servers[i].Sharing, err = r.sharing(ctx, seen.Observed, rollout.ServerID(i)); err != nil {
+			return seen, err
+		}
+	}
+	return seen, nil
+}
+
+func (r reader) sharing(
+	ctx context.Context, seen rollout.Observed, id rollout.ServerID,
+) (_ rollout.Sharing, err error) {
+	server, routing := seen.Servers[id], seen.RoutingAt(id)
+	sharing := &server.Sharing
 	sharing.HasLists = cache.HasAny[v1beta1.RestateDeployment](r.Cache, listIndex)
-	if sharing.Rules, err = r.rules(ctx, seen.Servers[rollout.SpecServer], routing); err != nil {
-		return seen, err
+	if sharing.Rules, err = r.rules(ctx, server, routing); err != nil {
+		return *sharing, err
 	}
 	if seen.Deployment.DeletionTimestamp == nil {
 		sharing.Refusal, err = r.admit(ctx, sharing.Rules, r.key.Namespace)
 	}
 	if err != nil || routing == nil {
-		return seen, err
+		return *sharing, err
 	}
 
 	sharing.Services = map[string]ownership.Service{}
-	for _, name := range rollout.ServicesAtStake(seen.Observed) {
-		if sharing.Services[name], err = r.stakes(ctx, seen.Observed, routing, name); err != nil {
-			return seen, err
+	for _, name := range rollout.ServicesAtStake(seen) {
+		service, err := r.holders(ctx, seen, routing, name)
+		if err == nil {
+			service.ByNamespace = sharing.Rules.Ownership == meta.OwnedByNamespace
+			service.Claimants, err = r.claimants(ctx, seen, server, service)
 		}
+		if err != nil {
+			return *sharing, err
+		}
+		sharing.Services[name] = service
 	}
-	return seen, nil
+	return *sharing, nil
 }
 
 // rules finds the RestateCluster or the RestateCloudEnvironment that a server is, however the spec names it.
@@ -113,12 +133,11 @@ func (r reader) admit(ctx context.Context, rules rollout.Rules, name string) (re
 	return rules.Admit(name, namespace.Labels), nil
 }
 
-// stakes finds who serves one service, who has served it before, and who claims it.
-func (r reader) stakes(
+// holders finds who serves one service, and who has served it before.
+func (r reader) holders(
 	ctx context.Context, seen rollout.Observed, routing *restate.Routing, name string,
 ) (service ownership.Service, err error) {
 	service.Route = routing.RouteTo(name, routing.Latest[name])
-	service.ByNamespace = seen.Sharing.Rules.Ownership == meta.OwnedByNamespace
 	service.Previous = r.cachedHolder(seen, routing.RouteTo(name, routing.Previous[name]))
 	service.Holder = r.cachedHolder(seen, service.Route)
 	if !service.Holder.Exists() && service.Route.ID != "" && isOffered(seen, name) {
@@ -131,8 +150,7 @@ func (r reader) stakes(
 			return service, result.Outdated(key.Name)
 		}
 	}
-	service.Claimants, err = r.claimants(ctx, seen, service)
-	return service, err
+	return service, nil
 }
 
 func isOffered(seen rollout.Observed, service string) bool {
@@ -173,9 +191,9 @@ func (r reader) neighbour(seen rollout.Observed, key client.ObjectKey) *v1beta1.
 }
 
 func (r reader) claimants(
-	ctx context.Context, seen rollout.Observed, service ownership.Service,
+	ctx context.Context, seen rollout.Observed, server rollout.Server, service ownership.Service,
 ) ([]ownership.Claimant, error) {
-	name, rules := service.Route.Service, seen.Sharing.Rules
+	name, rules := service.Route.Service, server.Sharing.Rules
 	var claimants []ownership.Claimant
 	for _, key := range r.sources.stakeholders([]string{name}, r.key) {
 		d := r.neighbour(seen, key)
@@ -190,16 +208,16 @@ func (r reader) claimants(
 		}
 
 		// The holder's claim stands wherever it registers now, and also if its namespace is no longer admitted.
-		counts := key == r.key || key == service.Holder.Key
+		counts := key == service.Holder.Key
 		register := d.Spec.Restate.Register
-		isSameRestate := urls.SameRestate(register, seen.Deployment.Spec.Restate.Register) ||
+		isSameRestate := urls.SameRestate(register, server.Endpoint) ||
 			(rules.Source != v1beta1.Endpoint{} && urls.SameRestate(register, rules.Source))
 		if !counts && isSameRestate {
 			refusal, err := r.admit(ctx, rules, key.Namespace)
 			if err != nil {
 				return nil, err
 			}
-			counts = !refusal.Blocks() && mayUse(seen.Servers[rollout.SpecServer].Cloud, key.Namespace)
+			counts = !refusal.Blocks() && mayUse(server.Cloud, key.Namespace)
 		}
 		if counts {
 			claimants = append(claimants, claimant)

@@ -36,7 +36,9 @@ type sources struct {
 }
 
 func (s sources) deployments() cache.Source {
-	indexes := cache.Indexes{serverIndex: serverKeys, serviceIndex: serviceKeys, routeIndex: routeKeys, listIndex: listKeys}
+	indexes := cache.Indexes{
+		serverIndex: serverKeys, serviceIndex: serviceKeys, routeIndex: routeKeys, listIndex: listKeys,
+	}
 	return cache.Source{Namespaces: s.watched, Indexes: indexes, MapFunc: s.neighboursOf}
 }
 

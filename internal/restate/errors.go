@@ -75,6 +75,12 @@ func (e *RejectedError) Error() string {
 	return summary + ": " + e.Message
 }
 
+// IsReply reports whether an error is Restate's own answer, so that it is known what has become of the call.
+func IsReply(err error) bool {
+	_, isRejected := errors.AsType[*RejectedError](err)
+	return isRejected || errors.Is(err, ErrOverruled) || errors.Is(err, ErrNoKafkaCluster)
+}
+
 // IsRefusal reports whether Restate refused the request itself, so that repeating it will not help.
 func IsRefusal(err error) bool {
 	return HasStatus(err, http.StatusBadRequest) || HasStatus(err, http.StatusConflict) ||

@@ -12,6 +12,10 @@ type Server struct {
 // Masked is what Restate shows in place of a credential.
 const Masked = "***"
 
+// KafkaMark is the property in which the operator marks its Kafka clusters and subscriptions. librdkafka refuses a
+// property that it does not know, and only reports this one to the brokers.
+const KafkaMark = "client.software.version"
+
 // KafkaCluster is a Kafka cluster that subscriptions can name.
 type KafkaCluster struct {
 	Name string `json:"name"`

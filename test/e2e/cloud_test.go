@@ -43,6 +43,18 @@ func tokenSecret(w *World, token string) *corev1.Secret {
 	return secret
 }
 
+// It does not run in parallel, because the stand-in for Restate Cloud has fixed ports.
+func TestAnEnvironmentSaysWhoMayRegister(t *testing.T) {
+	w := New(t)
+	startCloud(w, Shared, w.Name).token.Store("token")
+	tokenSecret(w, "token")
+	environment(w, `spec: {tunnel: {replicas: 0}, namespaceSelector: {matchLabels: {restate: cloud}}}`)
+	s := w.Service("greeter")
+	s.Create(fmt.Sprintf(`spec: {restate: {register: {cluster: null, cloud: %s}}}`, w.Name))
+	s.Contains(s.Await(Failed, meta.NamespaceNotAllowed), "RestateCloudEnvironment "+w.Name, "restate=cloud")
+	s.ExpectRegistered()
+}
+
 func TestDeploymentsRunOnRestateCloud(t *testing.T) {
 	w := world(t)
 	// Its Restate trusts the stand-in only if the two certificates, of which the first lacks its newline, are joined well.

@@ -231,3 +231,23 @@ func TestAnotherTeamsIDOnAWorkloadGivesNoPowerOverItsVersion(t *testing.T) {
 	s.ExpectRegistered(v1)
 	s.Admin(http.MethodGet, "/services/"+s.Handler, "", nil)
 }
+
+// The version that has last served is registered again if its Restate loses it, also once the spec names another.
+func TestAVersionDoesNotReturnToAFormerRestateAgainstItsOwner(t *testing.T) {
+	s, v1 := world(t).Deploy()
+	proxy := s.Proxy(Shared)
+	proxy.Inject(Routing, Answer(http.StatusServiceUnavailable, ""))
+	s.Change("%s", proxy.Use())
+	s.Await(InProgress, meta.AdminCallRejected)
+	owner := rival(s)
+	owner.Create(owner.Image("greeter:2"), listing(s.Handler))
+	owner.AwaitReady()
+
+	s.Admin(http.MethodDelete, "/deployments/"+s.Get().Status.DeploymentID+"?force=true", "", nil)
+	proxy.Inject(Routing, Answer(http.StatusOK, `{"services":[]}`))
+	proxy.Inject("GET /deployments", Answer(http.StatusOK, `{"deployments":[]}`))
+	proxy.Inject(Register, Answer(http.StatusBadRequest, ""))
+	s.AwaitEvent(meta.ServiceClaimed, v1, keyOf(owner))
+	s.Greet("v2")
+	s.Change(`spec: {restate: {deletePolicy: abandon}}`)
+}

@@ -101,7 +101,7 @@ func TestADroppedSettingReturnsToTheCodesValueThatNoRecordHadNoted(t *testing.T)
 }
 
 // The gap runs from when a registration is sent until the change that makes the service private has been answered.
-// That is an upper bound. docs/teams.md quotes what this test logs.
+// That is an upper bound. docs/services.md quotes what this test logs.
 func TestAPrivateServiceIsHiddenByTheCallAfterItsRegistration(t *testing.T) {
 	w := world(t)
 	proxy, s := w.Proxy(Shared), w.Service("greeter")

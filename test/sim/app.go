@@ -34,6 +34,7 @@ const (
 	extraImage     = "app:extra-service"
 	rivalImage     = "app:takes-a-service"
 	breakingImage  = "app:other-type"
+	leanImage      = "app:one-handler"
 	declaringImage = "app:own-timeout"
 )
 
@@ -77,7 +78,7 @@ func withImage(image string) string {
 
 func (a *app) codeOf(image string) restatemodel.Code {
 	code := restatemodel.Code{
-		Services: []string{a.service}, Settings: restatemodel.DefaultSettings, Throws: image == throwsImage,
+		Services: []string{a.service}, Handlers: []string{"run", "spare"}, Settings: restatemodel.DefaultSettings, Throws: image == throwsImage,
 	}
 	switch image {
 	case rewrittenImage:
@@ -86,6 +87,8 @@ func (a *app) codeOf(image string) restatemodel.Code {
 		code.Services = append(code.Services, a.service+"Extra")
 	case rivalImage:
 		code.Services = []string{a.apps[0].service, a.apps[1].service}
+	case leanImage:
+		code.Handlers = code.Handlers[:1]
 	case breakingImage:
 		code.Type = "VirtualObject"
 	case declaringImage:

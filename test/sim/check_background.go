@@ -87,6 +87,10 @@ func (a *app) endlessBackgroundDrain() string {
 			return ""
 		}
 	}
+	if other := a.apps[0].stored(); a.ledger.sharing.isUsed && (other != nil || a.apps[1].stored() != nil) {
+		// It may serve until that one has taken a service over.
+		return ""
+	}
 	var states []string
 	for _, record := range a.records() {
 		usesCluster := slices.ContainsFunc(record.Spec.Registrations, func(entry v1alpha1.Registration) bool {

@@ -25,6 +25,7 @@ type trial struct {
 func (w *world) Registering(server *restatemodel.Server, deployment restatemodel.Deployment, forced bool) {
 	v := w.versionAt(deployment.URL)
 	delete(w.ledger.writtenOff, deployment.ID)
+	w.checkOwnership(server, deployment)
 	if forced {
 		w.checkForce(server, deployment)
 		w.expectSettings(server, deployment)
@@ -40,7 +41,8 @@ func (w *world) checkForce(server *restatemodel.Server, forced restatemodel.Depl
 		d := other.stored()
 		// An admin node may not show a registration that has only just been made.
 		isKnown := time.Since(holder.RegisteredAt) > 3*time.Second && !w.ledger.writtenOff[holder.ID]
-		if other != v.app && isKnown && d != nil && !isGoing(d) && !recently(d.CreationTimestamp.Time) {
+		mayTakeItBack := lists(v.app.stored(), service) || recently(w.ledger.sharing.changedAt)
+		if other != v.app && !mayTakeItBack && isKnown && d != nil && !isGoing(d) && !recently(d.CreationTimestamp.Time) {
 			w.failf(KeepsToItself, "the rollback to %s took %s from %s", v, service, other.name)
 		}
 	}
@@ -151,7 +153,7 @@ func (a *app) failedVersionServes() string {
 		return ""
 	}
 	latest := t.server.Schema.Latest(a.service)
-	if latest == nil || latest.ID != t.id || a.rollbackIsBlocked(t.server) {
+	if latest == nil || latest.ID != t.id || a.rollbackIsBlocked(t.server) || a.hasClaimAgainst(d) {
 		return ""
 	}
 	return fmt.Sprintf("Restate still routes to %s, and not to %s. %s", t.version, t.previous, verdictOf(d))
@@ -212,7 +214,8 @@ func (w *world) expectSettings(server *restatemodel.Server, forced restatemodel.
 }
 
 func (a *app) wrongSettings() string {
-	if d := a.active(); d == nil || isGoing(d) {
+	// What Git has set is not restored, and notInForce judges it.
+	if d := a.active(); d == nil || isGoing(d) || a.ledger.sharing.isUsed {
 		return ""
 	}
 	for _, server := range a.restates() {

@@ -96,12 +96,28 @@ func (w *world) checkVersionChange(change kubemodel.Change) {
 			w.checkUnneeded(server, v, action)
 		}
 	}
-	if removed && kind == recordKind && (change.Actor != kubemodel.Operator || !deleted) {
-		v.app.noteRecordLost()
+	if removed && kind == recordKind {
+		v.app.noteRecordRemoved(change.Actor == kubemodel.Operator && deleted)
 	}
 	if _, exists := v.pod(); removed && !exists {
 		w.writeOff(v)
 	}
+}
+
+func (a *app) noteRecordRemoved(isByOperator bool) {
+	if !isByOperator {
+		a.noteRecordLost()
+	} else if a.mayAbandon(a.stored()) {
+		a.writeOffSubscriptions()
+	}
+}
+
+// mayAbandon reports whether a record may go without a call to Restate. d may be nil.
+func (a *app) mayAbandon(d *v1beta1.RestateDeployment) bool {
+	if d == nil || recently(d.CreationTimestamp.Time) {
+		return a.history.background.mayForce
+	}
+	return isGoing(d) && (d.Spec.Restate.DeletePolicy == v1beta1.DeleteAbandon || recently(a.history.forcingAllowedAt))
 }
 
 func (w *world) noteCopyDeleted(name string) {
@@ -215,6 +231,7 @@ func (a *app) noteRecordLost() {
 		a.noteSettingsChanged(server)
 	}
 	a.ledger.forgetSettingsNotes()
+	a.writeOffSubscriptions()
 }
 
 func (w *world) writeOffMoves(server *restatemodel.Server) {
@@ -228,6 +245,7 @@ func (w *world) writeOffMoves(server *restatemodel.Server) {
 // noteRestateRestored forgets what was known of data that a Restate no longer has.
 func (w *world) noteRestateRestored(server *restatemodel.Server) {
 	w.writeOffMoves(server)
+	w.writeOffSubscriptions()
 	for _, a := range w.apps {
 		a.noteSettingsChanged(server)
 		if t := a.history.trial; t != nil && t.server == server && !t.failed {
@@ -261,7 +279,7 @@ func (a *app) workWithoutPods() string {
 // serviceWithoutVersion complains of an app that has served, and whose calls now fail.
 func (a *app) serviceWithoutVersion() string {
 	d, served := a.active(), a.history.served
-	if d == nil || isGoing(d) || served.app == nil || served.hindered() || !a.canRegister(d) {
+	if d == nil || isGoing(d) || served.app == nil || served.hindered() || !a.canRegister(d) || a.hasClaimAgainst(d) {
 		return ""
 	}
 	latest := a.home(d).Schema.Latest(a.service)

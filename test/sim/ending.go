@@ -87,6 +87,7 @@ func (w *world) heal() {
 	w.await(Heals, keepGoing, func() string { return cmp.Or(w.apps[0].notReady(), w.apps[1].notReady()) })
 	w.await(WorkFinishes, keepGoing, w.unfinishedWork)
 	w.await(Heals, keepGoing, func() string { return cmp.Or(w.apps[0].notDrained(), w.apps[1].notDrained()) })
+	w.await(SubscribesOnce, keepGoing, w.leftSubscription)
 }
 
 func (c *clusterRepo) verdict() string {
@@ -161,6 +162,7 @@ func (a *app) heal() {
 	if a.history.changesInPlace {
 		a.commit(setting("spec.knative.tag", "healed"))
 	}
+	a.healSharing()
 	a.changeConfig("healed")
 }
 
@@ -284,5 +286,5 @@ func (w *world) leftovers(givenUp map[string]bool) string {
 			}
 		}
 	}
-	return ""
+	return w.leftSubscription()
 }

@@ -41,7 +41,10 @@ const (
 	StallsSayWhy Promise = "an object that is Stalled by a pod names the pod and the cause"
 	NoLeaks      Promise = "a deletion ends, and leaves nothing behind"
 
-	KeepsToItself Promise = "a rollback takes no service from another RestateDeployment"
+	KeepsToItself  Promise = "a rollback takes no service from another RestateDeployment"
+	KeepsOwnership Promise = "no registration takes a service from its owner"
+	TellsOfClashes Promise = "an object that has lost a service says so"
+	SubscribesOnce Promise = "there is one subscription for each that Git declares, and no other is touched"
 )
 
 // grace is how long a promise may stay unkept once events and faults have stopped. It covers the
@@ -74,6 +77,8 @@ type ledger struct {
 	settings map[settingsKey]expectedSettings
 	// notesMayBeLost is true once the operator may have missed Restate's reply to a registration.
 	notesMayBeLost bool
+
+	sharing sharingHistory
 
 	// outage is nil unless a backup has the nodes stopped.
 	outage *outage
@@ -111,6 +116,8 @@ func (w *world) checkPromises() {
 		w.standing(RollsBack, a.name, a.failedVersionServes)
 		w.standing(KeepsSettings, a.name, a.wrongSettings)
 		w.standing(ReadyIsTrue, a.name, a.readyWithoutServing)
+		w.standing(ReadyIsTrue, "services of "+a.name, a.notInForce)
+		w.standing(TellsOfClashes, a.name, a.silentClash)
 		w.standing(ServingIsReady, a.name, a.servingWithoutReady)
 		w.standing(ReportsEach, a.name, a.staleStatus)
 		w.standing(WaitsEnd, a.name, a.endlessWait)

@@ -116,6 +116,11 @@ func drawStory(focus Focus, seed uint64) story {
 		kinds = append(kinds, pick(d, lossEvents(), backupEvents(), slices.Concat(lossEvents(), backupEvents()))...)
 		kinds = append(kinds, zoneEvents()...)
 	}
+	// Lists keep many versions from being registered, so only every third story has them.
+	if focus == Deployments && seed%3 == 0 {
+		d.apps, d.images = []int{0, 1}, append(d.images, rivalImage, leanImage)
+		kinds = append(kinds, sharingEvents()...)
+	}
 	for _, index := range slices.Compact(slices.Clone(d.apps)) {
 		opening = append(opening, firstAppCommit(d, index)...)
 	}

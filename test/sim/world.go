@@ -66,7 +66,7 @@ func newWorld(seed uint64, trace func(string)) *world {
 	e := engine.New(seed)
 	e.Trace = trace
 	w := &world{engine: e, api: kubemodel.NewServer(e), backups: map[string]restatemodel.Data{}, ledger: newLedger()}
-	w.external = &restatemodel.Server{Name: "external", Engine: e, World: w}
+	w.external = &restatemodel.Server{Name: "external", Engine: e, World: w, IgnoresSubscriptionIDs: true}
 	w.cloud = &restatemodel.Server{Name: cloudName, Engine: e, World: w}
 	w.nodes = restatemodel.NewNodes(w.api, clusterName, w)
 	w.nodes.OnProvision = w.checkProvisioning

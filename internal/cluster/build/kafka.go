@@ -23,15 +23,13 @@ import (
 const (
 	// BrokersProperty lists a Kafka cluster's bootstrap brokers.
 	BrokersProperty = "bootstrap.servers"
-	// KafkaMarkProperty marks a Kafka cluster in Restate as the operator's, and tells its credentials apart, which
-	// Restate masks. librdkafka refuses a property that it does not know, and only reports this one to the brokers.
-	KafkaMarkProperty = "client.software.version"
-	kafkaMarkPrefix   = meta.Operator + "-"
+	// kafkaMarkPrefix comes before a digest that tells credentials apart, since Restate masks them.
+	kafkaMarkPrefix = meta.Operator + "-"
 )
 
 // IsOurKafkaCluster reports whether the operator has written a Kafka cluster that Restate has.
 func IsOurKafkaCluster(cluster restate.KafkaCluster) bool {
-	return strings.HasPrefix(cluster.Properties[KafkaMarkProperty], kafkaMarkPrefix)
+	return strings.HasPrefix(cluster.Properties[restate.KafkaMark], kafkaMarkPrefix)
 }
 
 // KafkaCluster returns what to send to Restate, and the credentials in that. secrets has each that the spec names.
@@ -59,7 +57,7 @@ func KafkaCluster(
 		keyed.Write([]byte(credential.Property + "=" + value))
 		mark.Write(keyed.Sum(nil))
 	}
-	properties[KafkaMarkProperty] = fmt.Sprintf("%s%.8x", kafkaMarkPrefix, mark.Sum(nil))
+	properties[restate.KafkaMark] = fmt.Sprintf("%s%.8x", kafkaMarkPrefix, mark.Sum(nil))
 	return restate.KafkaCluster{Name: spec.Name, Properties: properties}, credentials, nil
 }
 

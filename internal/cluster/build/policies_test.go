@@ -31,6 +31,7 @@ func TestWhatTheNodesMayReach(t *testing.T) {
 		gs     = `{cluster: {snapshots: {destination: "gs://b"}}}`
 		gkeDNS = "169.254.169.254"
 	)
+	kafka := func(fields string) string { return `{kafkaClusters: [{name: main, ` + fields + `}]}` }
 	dns, http := netpolicy.UDP(53), netpolicy.TCP(80)
 	awsAgent, gkeAgent := netpolicy.Host("169.254.170.23"), netpolicy.Host(gkeDNS)
 	for name, test := range map[string]struct {
@@ -46,6 +47,17 @@ func TestWhatTheNodesMayReach(t *testing.T) {
 		"EKS Auto Mode":                  {`{}`, netpolicy.Host("172.20.0.10"), dns, true},
 		"OpenShift's DNS":                {`{}`, netpolicy.Pod("openshift-dns", nil), netpolicy.UDP(5353), true},
 		"port 5353 elsewhere":            {`{}`, netpolicy.Pod("shop", nil), netpolicy.UDP(5353), false},
+
+		"a broker's port at any address":       {kafka(`brokers: ["b-1.example.org:9094"]`), netpolicy.Host("10.1.2.3"), netpolicy.TCP(9094), true},
+		"no other port there":                  {kafka(`brokers: ["b-1.example.org:9094"]`), netpolicy.Host("10.1.2.3"), netpolicy.TCP(9092), false},
+		"brokers in their Service's namespace": {kafka(`brokers: ["kafka.streams.svc:9092"]`), netpolicy.Pod("streams", nil), netpolicy.TCP(9092), true},
+		"and in no other":                      {kafka(`brokers: ["kafka.streams.svc:9092"]`), netpolicy.Pod("shop", nil), netpolicy.TCP(9092), false},
+		"only a Kafka cluster's own egress, if it has one": {
+			kafka(`brokers: ["b-1.example.org:9094"], egress: [{to: [{ipBlock: {cidr: 10.9.0.0/16}}]}]`), netpolicy.Host("10.1.2.3"), netpolicy.TCP(9094), false,
+		},
+		"no broker in a drill": {
+			`{restore: {from: monday, isolated: true}, kafkaClusters: [{name: main, brokers: ["b:9094"]}]}`, netpolicy.Host("10.1.2.3"), netpolicy.TCP(9094), false,
+		},
 
 		"no credential agent without a use": {`{}`, gkeAgent, http, false},
 		"EKS's agent for a bucket":          {s3, awsAgent, http, true},

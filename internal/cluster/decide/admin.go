@@ -13,8 +13,8 @@ import (
 )
 
 // Kafka clusters and concurrency rules live in Restate, and are set through its admin API. That is called only for a
-// cluster whose spec or status has some. So status must name them before the first is written, or one that left the spec
-// after a crash would stay for good.
+// cluster whose spec or status has some. So status must name them before the first is written, or one that left the
+// spec after a crash would stay for good.
 
 // refusalRecheck is how soon a write that Restate has refused is tried again.
 const refusalRecheck = 30 * time.Second

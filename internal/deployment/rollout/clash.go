@@ -32,27 +32,27 @@ func routeCurrent(seen Observed) Routing {
 // takesBack is false of a route that leads to no RestateDeployment. It may lead to one that another operator runs,
 // and the two would take the service from each other for ever.
 func (o Observed) takesBack(route restate.Route) bool {
-	service := o.Sharing.Services[route.Service]
+	service := o.stakes(SpecServer, route.Service)
 	return service.IsOwnedBy(o.key()) && service.Holder.Exists()
 }
 
 // explainForeign stalls a version that has lost services which it needs.
 func explainForeign(seen Observed, routes []restate.Route) result.Result {
 	for _, route := range routes {
-		service := seen.Sharing.Services[route.Service]
+		service := seen.stakes(SpecServer, route.Service)
 		if objection, objected := service.ObjectionTo(seen.key()); objected {
-			return explainObjection(seen, seen.Current.Name, route.Service, objection)
+			return explainObjection(seen.Servers[SpecServer], seen.Current.Name, route.Service, objection)
 		}
 	}
 	advice := AdviceOnClash
-	if !seen.Sharing.Services[routes[0].Service].Holder.Exists() {
+	if !seen.stakes(SpecServer, routes[0].Service).Holder.Exists() {
 		advice = AdviceOnStranger
 	}
 	stalled := result.Stall(meta.ForeignDeployment, "Restate routes %s. %s", describeForeign(seen, routes), advice)
 	return stalled.RequeueAfter(blockedRecheck)
 }
 
-func explainObjection(seen Observed, version, service string, objection ownership.Objection) result.Result {
+func explainObjection(server Server, version, service string, objection ownership.Objection) result.Result {
 	cause, handOver := "which lists it in spec.services", "drop that entry"
 	if !objection.IsListed {
 		cause, handOver = "because each service there belongs to the namespace that serves it", "stop offering it"
@@ -60,7 +60,7 @@ func explainObjection(seen Observed, version, service string, objection ownershi
 	return result.Stall(meta.ServiceClaimed,
 		"%s cannot have the service %s in %s. That belongs to RestateDeployment %s, %s. "+
 			"Give your service another name. If it is to move here, ask its owners to %s",
-		version, service, seen.Servers[SpecServer], objection.From, cause, handOver).RequeueAfter(blockedRecheck)
+		version, service, server, objection.From, cause, handOver).RequeueAfter(blockedRecheck)
 }
 
 // checkRouted stalls a version that Restate routes to, if it does not serve all that the spec asks of it.
@@ -89,12 +89,12 @@ func checkRouted(seen Observed, t target, routing Routing) result.Result {
 // announceTaking tells of the services that a version has just taken from other RestateDeployments. One that has
 // lost a service against its will says so itself.
 func announceTaking(seen Observed, t target) action.List {
-	if t.Stored.Status.State == v1beta1.VersionLatest || t.server != SpecServer {
+	if t.Stored.Status.State == v1beta1.VersionLatest {
 		return nil
 	}
 	var events action.List
 	for _, service := range t.facts.Serves() {
-		switch previous := seen.Sharing.Services[service].Previous; {
+		switch previous := seen.stakes(t.server, service).Previous; {
 		case !previous.Exists(), previous.Key == seen.key():
 		case previous.Keeps:
 			events = append(events, action.Warning(meta.ServiceTaken,

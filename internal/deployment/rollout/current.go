@@ -169,11 +169,11 @@ func route(seen Observed, v Version, pods podWait) currentPlan {
 	case routing.Action == Routed:
 		plan.routingPlan = confirmRouted(seen, t, routing)
 		plan.rollout, plan.result = analysisStatus(seen, plan.Version), whileRouted(plan.result, v, pods)
-		stalled := result.First(unsupported, seen.Sharing.Refusal, checkRouted(seen, t, routing))
+		stalled := result.First(unsupported, seen.refusal(SpecServer), checkRouted(seen, t, routing))
 		plan.result = result.First(stalled, plan.result).RequeueAfter(plan.result.After)
 		return plan
-	case seen.Sharing.Refusal.Blocks():
-		waiting = seen.Sharing.Refusal
+	case seen.refusal(SpecServer).Blocks():
+		waiting = seen.refusal(SpecServer)
 	case routing.Action == Foreign:
 		waiting = explainForeign(seen, routing.Foreign)
 	case routing.Action == RegisterNew && v.ID() == "" && unsupported.Blocks():

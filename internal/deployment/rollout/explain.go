@@ -87,7 +87,8 @@ func explainSubscribe(server Server, subscribe Subscribe, err error, fault resul
 				"Correct that name, or have it added to the RestateCluster's spec.kafkaClusters",
 			server, wanted.Cluster, wanted.Service, wanted.Handler, wanted.Topic).RequeueAfter(fault.After)
 	case restate.IsRefusal(err):
-		return result.Stall(meta.SubscriptionRefused, "Restate refuses the subscription of %s: %v. Correct it in spec.services",
+		return result.Stall(meta.SubscriptionRefused,
+			"Restate refuses the subscription of %s: %v. Correct it in spec.services",
 			subscriptions.Describe(wanted), err).RequeueAfter(fault.After)
 	}
 	return fault

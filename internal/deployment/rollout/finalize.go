@@ -139,7 +139,7 @@ func abandon(seen Observed) Plan {
 		return finish(seen, Plan{}, "")
 	}
 	warning := slices.Concat(action.List{action.Confirm{}},
-		warnOfRegistrations(seen, "Abandoned"), warnOfSubscriptions(seen, "and nothing runs their invocations"))
+		warnOfRegistrations(seen, "Abandoned"), warnOfSubscriptions(seen, unserved))
 	plan := Plan{Tasks: []Task{{Purpose: ForCommit, Group: removals, Actions: warning}}, result: result.KeepStatus()}
 	if seen.InBackground {
 		plan.Tasks = append(preventLeaks(seen), plan.Tasks...)

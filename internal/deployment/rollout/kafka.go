@@ -80,7 +80,8 @@ func (p kafkaPlan) decideAt(server ServerID, routing *restate.Routing, state sub
 	p = p.withNotes(server, decided.Notes)
 	for _, wanted := range decided.Create {
 		v, _, _ := servingEntry(p.seen, server, wanted.Service)
-		announce := action.Normal(meta.Subscribed, "Subscribed %s, in the group %s", subscriptions.Describe(wanted), wanted.Group)
+		announce := action.Normal(meta.Subscribed,
+			"Subscribed %s, in the group %s", subscriptions.Describe(wanted), wanted.Group)
 		actions := action.List{action.Confirm{}, Subscribe{Server: server, Subscription: wanted}, announce}
 		p.creating = append(p.creating, Task{Purpose: purpose, After: recordGroup(v), Actions: actions})
 	}
@@ -121,23 +122,15 @@ func subscriptionState(seen Observed, server ServerID, routing *restate.Routing)
 			}
 		}
 	}
-	if server != SpecServer {
-		// The claims in a former Restate are not looked at. Whoever serves a service there now may have adopted these.
-		state.DeclaredByOthers = slices.DeleteFunc(slices.Clone(state.Noted), func(note v1alpha1.Subscription) bool {
-			return state.Handlers[note.Service] != nil || routing.Latest[note.Service] == ""
-		})
-		return state
-	}
-
-	for _, service := range seen.Sharing.Services {
+	for _, service := range seen.Servers[server].Sharing.Services {
 		if owner, exists := service.Owner(); exists && owner.Key != seen.key() {
 			state.DeclaredByOthers = append(state.DeclaredByOthers, subscriptions.Declared(*owner.Entry)...)
 		}
 	}
-	if !seen.deleting() {
+	if server == SpecServer && !seen.deleting() {
 		state.Declared = subscriptions.Declared(seen.Deployment.Spec.Services...)
 	}
-	if seen.Sharing.Refusal.Blocks() {
+	if seen.refusal(server).Blocks() {
 		// Without a handler to feed, each declared subscription stays as it is.
 		for service := range state.Handlers {
 			state.Handlers[service] = nil
@@ -151,7 +144,7 @@ func subscriptionState(seen Observed, server ServerID, routing *restate.Routing)
 func notesAt(seen Observed, server ServerID) []v1alpha1.Subscription {
 	var notes []v1alpha1.Subscription
 	add := func(note v1alpha1.Subscription) {
-		if !slices.ContainsFunc(notes, func(other v1alpha1.Subscription) bool { return subscriptions.Same(other, note) }) {
+		if !subscriptions.Contains(notes, note) {
 			notes = append(notes, note)
 		}
 	}
@@ -195,16 +188,14 @@ func (p kafkaPlan) withNotes(server ServerID, notes []v1alpha1.Subscription) kaf
 				continue
 			}
 			before := v.Record.Spec.Registrations[at].Subscriptions
-			has := func(notes []v1alpha1.Subscription, note v1alpha1.Subscription) bool {
-				return slices.ContainsFunc(notes, func(other v1alpha1.Subscription) bool { return subscriptions.Same(other, note) })
-			}
 			after := slices.DeleteFunc(slices.Clone(notes), func(note v1alpha1.Subscription) bool {
 				if serving, servingAt, isServed := servingEntry(p.seen, server, note.Service); isServed {
 					return serving.Name() != v.Name() || servingAt != at
 				}
-				return !has(before, note)
+				return !subscriptions.Contains(before, note)
 			})
-			if slices.ContainsFunc(before, func(note v1alpha1.Subscription) bool { return !has(notes, note) }) {
+			isDropped := func(note v1alpha1.Subscription) bool { return !subscriptions.Contains(notes, note) }
+			if slices.ContainsFunc(before, isDropped) {
 				own := p.effects[v.Name()]
 				own.after = unsubscribing
 				p.effects[v.Name()] = own
@@ -232,6 +223,9 @@ func (p kafkaPlan) warnOfUndeclared(server ServerID, state subscriptions.State) 
 	}
 	return p
 }
+
+// unserved is the consequence for subscriptions whose versions have gone.
+const unserved = "and nothing runs their invocations"
 
 // warnOfSubscriptions names those that a deletion leaves in Restate.
 func warnOfSubscriptions(seen Observed, consequence string) action.List {

@@ -53,8 +53,6 @@ type Observed struct {
 	// NamespaceGoing is read only in a deletion, or if versions have vanished.
 	NamespaceGoing bool
 
-	Sharing Sharing
-
 	// Receipts and Offers are by version. NextMove is when invocations may next be moved. A crash loses all three.
 	Receipts map[string]Receipt
 	Offers   map[string]Offer
@@ -107,6 +105,7 @@ type Server struct {
 	// Cluster and Cloud are set if the endpoint names one that exists.
 	Cluster *v1.RestateCluster
 	Cloud   *urls.Cloud
+	Sharing Sharing
 }
 
 func (s Server) String() string { return urls.Describe(s.Endpoint) }

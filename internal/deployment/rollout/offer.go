@@ -35,8 +35,8 @@ func FreshOffers(offers map[string]Offer, d *v1beta1.RestateDeployment, now time
 
 // needsOffer reports whether anything depends on what a version offers. Otherwise it is registered unseen.
 func needsOffer(seen Observed, t target) bool {
-	isGuarded := seen.Sharing.HasLists || seen.Sharing.Rules.Ownership == meta.OwnedByNamespace
-	return t.server == SpecServer && (isGuarded || len(seen.Deployment.Spec.Services) > 0)
+	sharing := seen.Servers[t.server].Sharing
+	return sharing.HasLists || sharing.Rules.Ownership == meta.OwnedByNamespace || len(seen.Deployment.Spec.Services) > 0
 }
 
 // dryRun returns the request that asks what a registration would do.
@@ -49,7 +49,8 @@ func dryRun(register Register) Register {
 func checkOffer(seen Observed, t target, offer Offer) (Version, result.Result) {
 	// The spec says nothing of a version that serves in its place, which must be able to return.
 	isDescribed := t.Name() == seen.Current.Name && seen.Current.Rejected == ""
-	if isDescribed {
+	// A mistake in the list must not keep the version that has served from returning to a Restate that has lost it.
+	if isDescribed && !isLastRouted(seen, t.Version) {
 		lacking := result.First(checkListed(seen, t.Name(), offer.Handlers), checkSubscribed(seen, t.Name(), offer))
 		if lacking.Blocks() {
 			return t.Version, lacking.RequeueAfter(offerLifetime)
@@ -59,10 +60,11 @@ func checkOffer(seen Observed, t target, offer Offer) (Version, result.Result) {
 	var stalled result.Result
 	var awaited []string
 	for _, name := range offer.Services {
-		service := seen.Sharing.Services[name]
+		service := seen.stakes(t.server, name)
 		objection, objected := service.ObjectionTo(seen.key())
 		if objected && (isDescribed || service.Holder.Key != seen.key()) {
-			stalled, awaited = result.First(stalled, explainObjection(seen, t.Name(), name, objection)), append(awaited, name)
+			stalled = result.First(stalled, explainObjection(seen.Servers[t.server], t.Name(), name, objection))
+			awaited = append(awaited, name)
 		}
 	}
 	if len(awaited) == 0 {
@@ -99,7 +101,7 @@ func checkSubscribed(seen Observed, version string, offer Offer) result.Result {
 	routing, own := seen.RoutingAt(SpecServer), notesAt(seen, SpecServer)
 	for _, s := range routing.Subscriptions {
 		_, isListed := seen.Deployment.Spec.ListedService(s.Service)
-		isOwn := slices.ContainsFunc(own, func(note v1alpha1.Subscription) bool { return subscriptions.Same(note, s) })
+		isOwn := subscriptions.Contains(own, s)
 		isFed := slices.Contains(routing.Services[s.Service].Handlers, s.Handler)
 		if isListed && !isOwn && isFed && !slices.Contains(offer.Handlers[s.Service], s.Handler) {
 			return result.Stall(meta.HandlerMissing,

@@ -22,8 +22,8 @@ func decideRegistration(seen Observed, t target, routing Routing, purpose Purpos
 	offer, isOffered := seen.Offers[t.Name()]
 	var managed []v1alpha1.SettingValues
 	switch {
-	case t.server == SpecServer && seen.Sharing.Refusal.Blocks():
-		return routingPlan{Version: t.Version, result: seen.Sharing.Refusal}
+	case seen.refusal(t.server).Blocks():
+		return routingPlan{Version: t.Version, result: seen.refusal(t.server)}
 	case !needsOffer(seen, t):
 	case !isOffered:
 		task.Actions = action.List{dryRun(register)}
@@ -33,7 +33,7 @@ func decideRegistration(seen Observed, t target, routing Routing, purpose Purpos
 			return routingPlan{Version: v, result: stalled}
 		}
 		// Another object may be about to register the same service, and to decide that from the same routing.
-		register.IfRoutedTo = routesOf(seen.RoutingAt(SpecServer), offer)
+		register.IfRoutedTo = routesOf(seen.RoutingAt(t.server), offer)
 		register.Settings, managed = settingsAfterRegistration(seen, offer)
 	}
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/subscriptions"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -30,8 +29,7 @@ func listServices(seen Observed, kafka subscriptions.Plan) []v1beta1.ServiceStat
 	}
 	// A subscription is listed for as long as Restate has it, since a deleted namespace leaves no other note of it.
 	for _, note := range notesAt(seen, SpecServer) {
-		at := slices.IndexFunc(routing.Subscriptions, func(s v1alpha1.Subscription) bool { return subscriptions.Same(s, note) })
-		if at < 0 && routing.SubscriptionsErr == nil {
+		if !subscriptions.Contains(routing.Subscriptions, note) && routing.SubscriptionsErr == nil {
 			continue
 		}
 		status := byName[note.Service]
@@ -43,7 +41,9 @@ func listServices(seen Observed, kafka subscriptions.Plan) []v1beta1.ServiceStat
 		status.Name, status.TakenBy = route.Service, takerOf(seen, route)
 		byName[route.Service] = status
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b v1beta1.ServiceStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(byName), func(a, b v1beta1.ServiceStatus) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
 }
 
 func describeService(seen Observed, v Version, at int, name string) v1beta1.ServiceStatus {

@@ -28,8 +28,7 @@ func decideSettings(seen Observed) settingsPlan {
 	plan := settingsPlan{seen: seen, effects: map[string]effects{}}
 	for _, v := range seen.Versions {
 		for at, r := range v.Registrations {
-			isRefused := r.Server == SpecServer && seen.Sharing.Refusal.Blocks()
-			if len(r.Serves()) > 0 && !isRefused {
+			if len(r.Serves()) > 0 && !seen.refusal(r.Server).Blocks() {
 				plan = plan.announceReset(v.Name(), at).learnDeclared(v.Name(), at).apply(v.Name(), at)
 			}
 		}
@@ -74,7 +73,8 @@ func (p settingsPlan) apply(version string, at int) settingsPlan {
 
 		differing := wanted.Unlike(inForce).With(resets)
 		if differing.ArePrivate() {
-			hide.Services, hidden = append(hide.Services, private(service)), append(hidden, announceChange(service, hiddenSetting, inForce))
+			hide.Services = append(hide.Services, private(service))
+			hidden = append(hidden, announceChange(service, hiddenSetting, inForce))
 			differing = differing.Without(hiddenSetting)
 		}
 		if len(differing) > 0 {
@@ -108,7 +108,7 @@ func announceChange(service string, values, inForce restate.Settings) action.Act
 // mayReset is false while a service is on its way to another version or another object. Its entry may have left the
 // spec for that reason alone, and a private service would be public until it has arrived.
 func mayReset(seen Observed, v Version, service string) bool {
-	_, isClaimed := seen.Sharing.Services[service].ObjectionTo(seen.key())
+	_, isClaimed := seen.stakes(SpecServer, service).ObjectionTo(seen.key())
 	return v.Name() == seen.Current.Name && !isClaimed
 }
 
@@ -198,7 +198,8 @@ func settingsFromGit(seen Observed, service string) restate.Settings {
 	wanted := wantedSettings(seen, service)
 	for _, v := range seen.Versions {
 		for at, r := range v.Registrations {
-			if managed := v.Record.Spec.Registrations[at].ManagedSettings; len(managed) > 0 && slices.Contains(r.Serves(), service) {
+			managed := v.Record.Spec.Registrations[at].ManagedSettings
+			if len(managed) > 0 && slices.Contains(r.Serves(), service) {
 				wanted = valuesOf(managed, service).With(wanted)
 			}
 		}

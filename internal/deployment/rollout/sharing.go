@@ -22,14 +22,14 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// Sharing is what was observed of the other users of the spec's Restate.
+// Sharing is what was observed of the other users of one Restate.
 type Sharing struct {
 	Rules Rules
 	// Refusal blocks if this object's namespace may not register there.
 	Refusal result.Result
 	// HasLists is true if any RestateDeployment has spec.services.
 	HasLists bool
-	// Services has those of ServicesAtStake, once that Restate has said where it routes.
+	// Services has those of ServicesAtStake, once the Restate has said where it routes.
 	Services map[string]ownership.Service
 }
 
@@ -158,13 +158,21 @@ func Keeps(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, servic
 	return isNeeded || (state != v1beta1.VersionDraining && state != v1beta1.VersionRetired)
 }
 
+// stakes returns who has a stake in one service of a Restate.
+func (o Observed) stakes(server ServerID, service string) ownership.Service {
+	return o.Servers[server].Sharing.Services[service]
+}
+
+// refusal blocks if this object's namespace may not register with a Restate.
+func (o Observed) refusal(server ServerID) result.Result { return o.Servers[server].Sharing.Refusal }
+
 func (o Observed) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: o.Deployment.Namespace, Name: o.Deployment.Name}
 }
 
-// describeHolder names whom a service is routed to.
+// describeHolder names whom the spec's Restate routes a service to.
 func describeHolder(seen Observed, route restate.Route) string {
-	if holder := seen.Sharing.Services[route.Service].Holder; holder.Exists() {
+	if holder := seen.stakes(SpecServer, route.Service).Holder; holder.Exists() {
 		return fmt.Sprintf("RestateDeployment %s (%s)", holder.Key, route.ID)
 	}
 	return route.ID + ", which belongs to no RestateDeployment"
@@ -182,8 +190,8 @@ func describeForeign(seen Observed, routes []restate.Route) string {
 func successorOf(seen Observed, v Version) string {
 	for _, r := range v.Registrations {
 		for _, service := range r.Serves() {
-			successor, waits := seen.Sharing.Services[service].Successor()
-			if waits && r.Server == SpecServer && successor.Key != seen.key() {
+			successor, waits := seen.stakes(r.Server, service).Successor()
+			if waits && successor.Key != seen.key() {
 				return fmt.Sprintf("Serves %s until RestateDeployment %s, which claims it, has taken it over",
 					service, successor.Key)
 			}
@@ -195,7 +203,7 @@ func successorOf(seen Observed, v Version) string {
 // takerOf returns what status says of whom a route leads to.
 func takerOf(seen Observed, route restate.Route) string {
 	var key string
-	if holder := seen.Sharing.Services[route.Service].Holder; holder.Exists() {
+	if holder := seen.stakes(SpecServer, route.Service).Holder; holder.Exists() {
 		key = holder.Key.String()
 	}
 	return cmp.Or(key, route.ID)

@@ -62,7 +62,7 @@ func tearDown(seen Observed, deletion Deletion) Plan {
 			began = latest(began, cmp.Or(v.Stored.DeletionTimestamp, &metav1.Time{Time: seen.Now}).Time)
 		}
 	}
-	leaveSubscriptions := tasks(Task{Purpose: ForNotes, Actions: warnOfSubscriptions(seen, "and nothing runs their invocations")})
+	leaveSubscriptions := tasks(Task{Purpose: ForNotes, Actions: warnOfSubscriptions(seen, unserved)})
 	if !DeletionNeedsRestate(seen) {
 		done.Tasks = append(done.Tasks, leaveSubscriptions...)
 		return done

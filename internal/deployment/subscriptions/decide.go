@@ -8,11 +8,13 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // State is the input of the decision.
@@ -77,7 +79,7 @@ func (s State) Decide() Plan {
 		plan = s.pursue(plan, want)
 	}
 	for _, note := range s.Noted {
-		if len(matching(slices.Concat(makeable, kept), note)) == 0 {
+		if !Contains(makeable, note) && !Contains(kept, note) {
 			plan = s.release(plan, note)
 		}
 	}
@@ -124,11 +126,11 @@ func (s State) rivalsOf(want Subscription) []Subscription {
 
 // checkRivals stalls a new subscription beside one that is not this object's to end.
 func (s State) checkRivals(want Subscription) result.Result {
-	if len(matching(s.Existing, want)) > 0 {
+	if Contains(s.Existing, want) {
 		return result.Result{}
 	}
 	for _, rival := range s.rivalsOf(want) {
-		if len(matching(s.Noted, rival)) == 0 || s.isPassedOn(rival) {
+		if !Contains(s.Noted, rival) || s.isPassedOn(rival) {
 			return result.Stall(meta.SubscriptionRefused, "The subscription of %s is not made. %s",
 				Describe(want), explainRival(want, rival))
 		}
@@ -155,7 +157,7 @@ func (s State) pursue(plan Plan, want Subscription) Plan {
 	if len(existing) == 0 {
 		// A rival here is this object's own, and is ending. Its note stays until then, and passes its group on.
 		if len(s.rivalsOf(want)) == 0 {
-			plan.Notes, plan.Create = append(plan.Notes, want), append(plan.Create, want)
+			plan.Notes, plan.Create = append(plan.Notes, want), append(plan.Create, marked(want))
 		}
 		return plan
 	}
@@ -164,29 +166,33 @@ func (s State) pursue(plan Plan, want Subscription) Plan {
 	current := existing[0]
 	plan.End = append(plan.End, existing[1:]...)
 	want.ID = current.ID
-	if noted := matching(s.Noted, want); hasOtherOptions(current, want, noted) {
-		if len(noted) == 0 {
-			// It is adopted first, or its group would be lost with it.
-			plan.Notes = append(plan.Notes, want)
-			return plan
+	plan.Notes = append(plan.Notes, want)
+	if hasOtherOptions(current, want) {
+		// One that is not noted yet is adopted first, or its group would be lost with it.
+		if Contains(s.Noted, want) {
+			plan.End = append(plan.End, current)
 		}
-		plan.Notes, plan.End = append(plan.Notes, noted[0]), append(plan.End, current)
 		return plan
 	}
 
-	plan.Notes, plan.InForce = append(plan.Notes, want), append(plan.InForce, want)
+	plan.InForce = append(plan.InForce, want)
 	plan.Warnings[want.Service] = append(plan.Warnings[want.Service], s.warningsOf(want)...)
 	return plan
 }
 
-// hasOtherOptions ignores the options that Git has never declared, such as those that Restate adds.
-func hasOtherOptions(current, want Subscription, noted []Subscription) bool {
-	for _, note := range noted {
-		for name := range note.Options {
-			if _, isWanted := want.Options[name]; !isWanted && current.Options[name] != "" {
-				return true
-			}
-		}
+// marked returns a subscription to create, with a digest of its options among them. Restate adds options of its own,
+// so only that digest shows later whether one has left the spec.
+func marked(want Subscription) Subscription {
+	digest := sha256.Sum256(fmt.Append(nil, want.Options))
+	want.Options = maps.Collect(maps.All(want.Options))
+	want.Options[restate.KafkaMark] = fmt.Sprintf("%s-%.8x", meta.Operator, digest)
+	return want
+}
+
+// hasOtherOptions lets a subscription that was made by hand have more options than are declared.
+func hasOtherOptions(current, want Subscription) bool {
+	if current.Options[restate.KafkaMark] != "" {
+		want = marked(want)
 	}
 	return !kube.HasAll(current.Options, want.Options)
 }

@@ -37,6 +37,11 @@ func Describe(s Subscription) string {
 // Same reports whether two subscriptions feed one handler from one topic, in one group.
 func Same(a, b Subscription) bool { return sameFeed(a, b) && a.Group == b.Group }
 
+// Contains reports whether one of some subscriptions is the same as another.
+func Contains(all []Subscription, one Subscription) bool {
+	return slices.ContainsFunc(all, func(other Subscription) bool { return Same(other, one) })
+}
+
 // Covers reports whether a declared subscription would adopt another.
 func Covers(declared, other Subscription) bool {
 	return sameFeed(declared, other) && (declared.Group == "" || declared.Group == other.Group)

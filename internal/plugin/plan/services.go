@@ -123,13 +123,13 @@ func (o *objectPlan) subscriptions(before, after *v1beta1.RestateDeployment) {
 		case declared.Group != "" && declared.Group != old.Group:
 			o.groupChange(before, old, declared)
 		case declared.Handler != old.Handler, !maps.Equal(declared.Options, old.Options):
-			o.add(Update, "replaces the subscription of %s, which goes on from its committed offsets", described)
+			o.add(Update, "replaces the subscription of %s, which goes on from its committed offsets. "+
+				"Restate before 1.8.1 invokes the records since then again", described)
 		}
 		continued = append(continued, old)
 	}
-	o.endSubscriptions(before, slices.DeleteFunc(was, func(old subscriptions.Subscription) bool {
-		return slices.ContainsFunc(continued, func(other subscriptions.Subscription) bool { return subscriptions.Same(old, other) })
-	}))
+	isContinued := func(old subscriptions.Subscription) bool { return subscriptions.Contains(continued, old) }
+	o.endSubscriptions(before, slices.DeleteFunc(was, isContinued))
 }
 
 // groupChange reports a group that the spec now names. One that it did not name before shows only in status.
@@ -201,10 +201,11 @@ func (o *objectPlan) checkKafkaCluster(d *v1beta1.RestateDeployment, name string
 func (o *objectPlan) checkAdmitted(d *v1beta1.RestateDeployment) {
 	var rules rollout.Rules
 	cloud := d.Spec.Restate.Register.Cloud
+	environment := render.Lookup[*v1beta1.RestateCloudEnvironment](o.after.Set, v1beta1.CloudEnvironmentKind, "", cloud)
 	if c := o.clusterOf(d); c != nil {
 		rules = rollout.RulesOfCluster(c)
-	} else if e := render.Lookup[*v1beta1.RestateCloudEnvironment](o.after.Set, v1beta1.CloudEnvironmentKind, "", cloud); e != nil {
-		rules = rollout.RulesOfEnvironment(e)
+	} else if environment != nil {
+		rules = rollout.RulesOfEnvironment(environment)
 	}
 	namespace := o.after.Set[render.Key{Kind: render.NamespaceKind, Name: d.Namespace}]
 	if namespace == nil {

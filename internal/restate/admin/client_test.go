@@ -131,3 +131,24 @@ func TestRefusalsAndPauses(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusalQuotesNoCredential(t *testing.T) {
+	c := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"message":"invalid value hunter2 for sasl.password"}`, http.StatusBadRequest)
+	})
+	cluster := restate.KafkaCluster{Name: "main", Properties: map[string]string{"sasl.password": "hunter2"}}
+	if err := c.SetKafkaCluster(t.Context(), cluster, []string{"hunter2"}); err == nil || !strings.Contains(err.Error(), "value *** for") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Restate answers so for a retention above its max-journal-retention. Sending it again would never end.
+func TestASettingThatRestateOverrulesIsARefusal(t *testing.T) {
+	c := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte(`{"name":"Cart","public":true,"journal_retention":"2d"}`))
+	})
+	err := c.ChangeSettings(t.Context(), "Cart", restate.Settings{"journalRetention": "3d"})
+	if !restate.IsRefusal(err) || !strings.Contains(err.Error(), "keeps journalRetention: 2d") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -28,7 +28,8 @@ func (r deploymentReply) deployment() restate.Deployment {
 // Services reads all services, by name.
 func (c Client) Services(ctx context.Context) (map[string]restate.Service, error) {
 	var reply struct{ Services []serviceReply }
-	if err := c.call(ctx, request{method: http.MethodGet, resource: "services", timeout: readTimeout}, &reply); err != nil {
+	list := request{method: http.MethodGet, resource: "services", timeout: readTimeout}
+	if err := c.call(ctx, list, &reply); err != nil {
 		return nil, err
 	}
 	if reply.Services == nil {

@@ -31,7 +31,8 @@ func (w Writer) SetRules(ctx context.Context, rules []restate.Rule) error {
 		if rule.Version == 0 {
 			unchanged.Type = "does_not_exist"
 		}
-		body = append(body, upsert{rule.Pattern, map[string]int64{"concurrency": rule.Concurrency}, rule.Description, unchanged})
+		limits := map[string]int64{"concurrency": rule.Concurrency}
+		body = append(body, upsert{rule.Pattern, limits, rule.Description, unchanged})
 	}
 	put := request{method: http.MethodPut, resource: "limits/rules", timeout: writeTimeout, body: body}
 	return w.call(ctx, put, nil)

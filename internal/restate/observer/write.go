@@ -1,7 +1,6 @@
 package observer
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -46,7 +45,7 @@ func (p *Pool) Write(object types.NamespacedName, admin Admin, name string, writ
 	e.enqueueNextWriter()
 	s.discardAnswersBefore(now)
 	e.burst.add(object, now)
-	if _, hasNoReply := errors.AsType[*restate.CallError](err); hasNoReply {
+	if err != nil && !restate.IsReply(err) {
 		// Without a reply there is no way to tell whether an answer shows the write. So ignore all answers
 		// for long enough that a lagging admin node catches up.
 		s.discardAnswersBefore(now.Add(absenceTimeout))

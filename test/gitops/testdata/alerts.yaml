@@ -14,6 +14,8 @@ tests:
       - {series: 'restate_operator_deletion_phase{name="good", phase="Draining"}', values: 1+0x1500}
       - {series: 'restate_operator_version_pods_failing{name="bad", state="Draining"}', values: 1+0x1500}
       - {series: 'restate_operator_version_pods_failing{name="good", state="Pending"}', values: 1+0x1500}
+      - {series: 'restate_operator_service_taken{name="bad", restate_service="Cart", taken_by="team/b"}', values: 1+0x1500}
+      - {series: 'restate_operator_service_taken{name="brief", restate_service="Cart", taken_by="team/b"}', values: 1+0x2}
       - {series: 'restate_operator_suspended{name="bad"}', values: 1+0x1500}
       - {series: 'restate_operator_suspended{name="brief"}', values: 0+0x1400 1+0x100}
       - {series: 'restate_operator_stale_cache_seconds{kind="bad"}', values: 0+60x1500}
@@ -32,6 +34,7 @@ tests:
           - {value: 1, labels: '{alertname="RestateObjectStalled", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateDrainOverdue", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateOldVersionPodsFailing", name="bad"}'}
+          - {value: 1, labels: '{alertname="RestateServiceTaken", name="bad", restate_service="Cart", taken_by="team/b"}'}
           - {value: 1, labels: '{alertname="RestateObjectSuspendedForLong", name="bad"}'}
           - {value: 1, labels: '{alertname="RestateOperatorCacheStale", kind="bad"}'}
           - {value: 1, labels: '{alertname="RestateUnreachable", endpoint="bad"}'}

@@ -95,9 +95,15 @@ func (s *Server) serve(request *http.Request, body []byte) (any, *refusal) {
 	case "DELETE deployments":
 		return found(s.deregister(id))
 	case "PATCH services":
-		return found(s.ChangeSettings(id, func(settings *Settings) {
-			_ = json.Unmarshal(body, settings) // The operator's client wrote it.
-		}))
+		// The operator's client wrote the body.
+		if !s.ChangeSettings(id, func(settings *Settings) { _ = json.Unmarshal(body, settings) }) {
+			return found(false)
+		}
+		return s.Schema.Latest(id).serviceReply(id), nil
+	case "POST subscriptions":
+		return s.postSubscription(body)
+	case "DELETE subscriptions":
+		return s.deleteSubscription(id)
 	case "PATCH invocations":
 		return s.patchInvocation(id, verb, request.URL.Query().Get("deployment"))
 	}
@@ -117,15 +123,21 @@ func (s *Server) view() Data {
 	case s.Blank.IsOpen() && s.Engine.Chance(0.5, "blank "+s.Name):
 		return Data{}
 	case s.Lags.IsOpen() && time.Since(s.WrittenAt) < maxLag && s.Engine.Chance(0.7, "lag "+s.Name):
-		return Data{Schema: s.previous, Invocations: s.Invocations}
+		return Data{Schema: s.previous.Schema, Subscriptions: s.previous.Subscriptions, Invocations: s.Invocations}
 	}
 	return s.Data
 }
 
 type serviceReply struct {
-	Name         string `json:"name"`
-	DeploymentID string `json:"deployment_id"`
+	Name         string         `json:"name"`
+	DeploymentID string         `json:"deployment_id"`
+	Revision     int            `json:"revision"`
+	Handlers     []handlerReply `json:"handlers"`
 	Settings
+}
+
+type handlerReply struct {
+	Name string `json:"name"`
 }
 
 type deploymentReply struct {
@@ -143,12 +155,20 @@ func (d Deployment) reply() deploymentReply {
 }
 
 func (d Deployment) serviceReply(name string) serviceReply {
-	return serviceReply{Name: name, DeploymentID: d.ID, Settings: d.Services[name].Settings}
+	revision := d.Services[name]
+	reply := serviceReply{Name: name, DeploymentID: d.ID, Revision: revision.Number, Settings: revision.Settings}
+	for _, handler := range revision.Handlers {
+		reply.Handlers = append(reply.Handlers, handlerReply{Name: handler})
+	}
+	return reply
 }
 
 func (s *Server) read(resource, id string) (any, *refusal) {
-	schema := s.view().Schema
+	view := s.view()
+	schema := view.Schema
 	switch {
+	case resource == "subscriptions":
+		return map[string][]Subscription{"subscriptions": append([]Subscription{}, view.Subscriptions...)}, nil
 	case resource == "version":
 		return map[string]string{"version": "1.8.1"}, nil
 	case resource == "deployments":
@@ -173,11 +193,12 @@ func (s *Server) postDeployment(body []byte) (any, *refusal) {
 	var request struct {
 		URI             string
 		Force, Breaking bool
+		DryRun          bool `json:"dry_run"`
 	}
 	if err := json.Unmarshal(body, &request); err != nil {
 		return nil, refuse(422, "%v", err)
 	}
-	deployment, refused := s.register(request.URI, request.Force, request.Breaking)
+	deployment, refused := s.register(request.URI, request.Force, request.Breaking, request.DryRun)
 	return deployment.reply(), refused
 }
 

@@ -24,6 +24,8 @@ var DefaultSettings = Settings{Public: true, JournalRetention: "1d", InactivityT
 // Code is what runs behind a URL.
 type Code struct {
 	Services []string
+	// Handlers are those of each of its services.
+	Handlers []string
 	// Type is that of all its services. A version with another type is a breaking change.
 	Type     string
 	Settings Settings
@@ -35,8 +37,9 @@ type Code struct {
 
 // Revision is a service as one deployment offers it.
 type Revision struct {
-	Number int
-	Type   string
+	Number   int
+	Type     string
+	Handlers []string
 	// Settings are those in effect, and Declared those that the code asks for.
 	Settings, Declared Settings
 }
@@ -94,10 +97,15 @@ func (s Schema) without(id string) Schema {
 type Data struct {
 	Schema      Schema
 	Invocations []Invocation
+	// Subscriptions never change either.
+	Subscriptions []Subscription
 }
 
 // Copy returns a backup.
-func (d Data) Copy() Data { return Data{Schema: d.Schema, Invocations: slices.Clone(d.Invocations)} }
+func (d Data) Copy() Data {
+	d.Invocations = slices.Clone(d.Invocations)
+	return d
+}
 
 // World is what a Restate needs of the simulation around it.
 type World interface {
@@ -108,6 +116,9 @@ type World interface {
 	// Registering and Deregistering are called just before a change takes effect.
 	Registering(server *Server, deployment Deployment, forced bool)
 	Deregistering(server *Server, deployment Deployment)
+	// Subscribed and Unsubscribing are called for the operator's requests.
+	Subscribed(server *Server, made Subscription)
+	Unsubscribing(server *Server, ended Subscription)
 }
 
 // Server is one Restate, of any number of nodes.
@@ -121,9 +132,12 @@ type Server struct {
 	// or answers as a node does that has only just started.
 	Away, Hangs, Lags, Blank engine.Window
 
-	// WrittenAt is when the schema last changed, and previous is the one from before.
+	// IgnoresSubscriptionIDs is true of Restate before 1.8.1.
+	IgnoresSubscriptionIDs bool
+
+	// WrittenAt is when the schema or a subscription last changed, and previous has those from before.
 	WrittenAt time.Time
-	previous  Schema
+	previous  Data
 	// cluster is nil for a Restate that runs outside Kubernetes.
 	cluster *Cluster
 }
@@ -135,15 +149,15 @@ func (s *Server) Up() bool {
 
 // Restore replaces the data, as a wipe or a restore from a backup does.
 func (s *Server) Restore(data Data) {
-	s.Data, s.previous = data.Copy(), data.Schema
+	s.Data, s.previous = data.Copy(), data
 }
 
 func (s *Server) write(schema Schema) {
-	s.previous, s.Schema, s.WrittenAt = s.Schema, schema, time.Now()
+	s.previous, s.Schema, s.WrittenAt = s.Data, schema, time.Now()
 }
 
 // register follows Restate: a known URL changes only by force, which makes it the latest and resets its settings.
-func (s *Server) register(url string, force, breaking bool) (Deployment, *refusal) {
+func (s *Server) register(url string, force, breaking, dryRun bool) (Deployment, *refusal) {
 	code, reachable := s.World.Reach(url)
 	if !reachable {
 		return Deployment{}, refuse(500, "[META0003] cannot reach %s", url)
@@ -168,8 +182,11 @@ func (s *Server) register(url string, force, breaking bool) (Deployment, *refusa
 			return Deployment{}, refuse(409, "[META0006] the type of %s has changed", service)
 		}
 		deployment.Services[service] = Revision{
-			Number: previous.Number + 1, Type: code.Type, Settings: code.Settings, Declared: code.Settings,
+			Number: previous.Number + 1, Type: code.Type, Handlers: code.Handlers, Settings: code.Settings, Declared: code.Settings,
 		}
+	}
+	if dryRun {
+		return deployment, nil
 	}
 	s.World.Registering(s, deployment, known >= 0)
 	s.write(append(s.Schema.without(deployment.ID), deployment))
