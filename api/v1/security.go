@@ -32,6 +32,7 @@ type Security struct {
 
 	// The namespaces whose RestateDeployments may register, by their labels. Absent means all. The versions of a
 	// namespace that is no longer selected go on serving and draining.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in ['In', 'NotIn'] ? has(e.values) && size(e.values) > 0 : e.operator in ['Exists', 'DoesNotExist'] && (!has(e.values) || size(e.values) == 0))",message="an operator is In or NotIn with values, or Exists or DoesNotExist without"
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
 	// Listed, the default, protects only the services that a RestateDeployment lists in spec.services. Namespace also

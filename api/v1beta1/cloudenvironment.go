@@ -61,6 +61,7 @@ type RestateCloudEnvironmentSpec struct {
 
 	// The namespaces whose RestateDeployments may register, by their labels. Absent means all. If allowedNamespaces
 	// is set too, a namespace must satisfy both.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in ['In', 'NotIn'] ? has(e.values) && size(e.values) > 0 : e.operator in ['Exists', 'DoesNotExist'] && (!has(e.values) || size(e.values) == 0))",message="an operator is In or NotIn with values, or Exists or DoesNotExist without"
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
 	// Listed, the default, protects only the services that a RestateDeployment lists in spec.services. Namespace also

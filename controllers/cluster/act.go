@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -28,7 +29,7 @@ func (a actor) carryOut(ctx context.Context, plan decide.Plan) decide.Failures {
 		Growth:    a.request.Act(ctx, plan.Growth, a.do),
 		Locations: a.request.Act(ctx, plan.Locations, a.do),
 		Schedule:  a.request.Act(ctx, plan.Schedule, a.do),
-		Kafka:     a.request.Act(ctx, plan.Kafka, a.callAdmin),
+		Kafka:     a.keepKafkaClusters(ctx, plan.Kafka),
 		Limits:    a.request.Act(ctx, plan.Limits, a.callAdmin),
 	}
 }
@@ -106,4 +107,12 @@ func forEachLog(ctx context.Context, logs []uint64, call func(context.Context, u
 		}
 	}
 	return nil
+}
+
+// keepKafkaClusters tries each list of calls, and returns the first failure.
+func (a actor) keepKafkaClusters(ctx context.Context, lists []action.List) (first error) {
+	for _, calls := range lists {
+		first = cmp.Or(first, a.request.Act(ctx, calls, a.callAdmin))
+	}
+	return first
 }

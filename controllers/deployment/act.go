@@ -52,7 +52,7 @@ func (a actor) do(ctx context.Context, next action.Action) error {
 	key := a.request.Key
 	switch next := next.(type) {
 	case rollout.Register:
-		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return a.register(ctx, w, next) })
+		return a.registerInTurn(ctx, next)
 	case rollout.Deregister:
 		return a.write(next.Server, next, func(w admin.Writer) (shows, error) { return deregister(ctx, w, next.ID) })
 	case rollout.ChangeSettings:

@@ -12,6 +12,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/deployment/subscriptions"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 )
@@ -26,18 +27,42 @@ func (a actor) dryRun(ctx context.Context, writer admin.Writer, register rollout
 	return nil, err
 }
 
-func (a actor) register(ctx context.Context, writer admin.Writer, register rollout.Register) (shows, error) {
-	if register.Request.DryRun {
-		return a.dryRun(ctx, writer, register)
+// registerInTurn sends nothing if someone else has registered one of the services since the decision.
+func (a actor) registerInTurn(ctx context.Context, register rollout.Register) error {
+	isOvertaken := false
+	err := a.write(register.Server, register, func(writer admin.Writer) (_ shows, err error) {
+		if register.Request.DryRun {
+			return a.dryRun(ctx, writer, register)
+		}
+		if isOvertaken, err = routesElsewhere(ctx, writer, register.IfRoutedTo); isOvertaken || err != nil {
+			return nil, err
+		}
+		return a.register(ctx, writer, register)
+	})
+	if isOvertaken {
+		return action.ErrInvalidated
 	}
-	if len(register.IfRoutedTo) > 0 {
-		services, err := writer.Services(ctx)
-		for service, id := range register.IfRoutedTo {
-			if err != nil || services[service].DeploymentID != id {
-				return nil, err
-			}
+	return err
+}
+
+// routesElsewhere reports whether Restate routes a service to another deployment id than is expected for it.
+func routesElsewhere(ctx context.Context, writer admin.Writer, expected map[string]string) (bool, error) {
+	if len(expected) == 0 {
+		return false, nil
+	}
+	services, err := writer.Services(ctx)
+	if err != nil {
+		return false, err
+	}
+	for service, id := range expected {
+		if services[service].DeploymentID != id {
+			return true, nil
 		}
 	}
+	return false, nil
+}
+
+func (a actor) register(ctx context.Context, writer admin.Writer, register rollout.Register) (shows, error) {
 	registered, err := writer.Register(ctx, register.Request)
 	if err != nil {
 		return nil, err
@@ -78,7 +103,7 @@ func changeSettings(ctx context.Context, writer admin.Writer, all []v1alpha1.Set
 			changed = append(changed, change)
 			continue
 		}
-		first = cmp.Or(first, fmt.Errorf("changing the settings of %s: %w", change.Service, err))
+		first = cmp.Or(first, fmt.Errorf("giving %s the settings {%s}: %w", change.Service, restate.Settings(change.Values), err))
 		if !restate.IsRefusal(err) {
 			break
 		}

@@ -149,6 +149,13 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: an operator is In or NotIn with values, or Exists or DoesNotExist
+                    without
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator in [''In'', ''NotIn''] ? has(e.values) && size(e.values)
+                    > 0 : e.operator in [''Exists'', ''DoesNotExist''] && (!has(e.values)
+                    || size(e.values) == 0))'
               proxyBaseUrl:
                 description: Replaces https://tunnel.REGION.restate.cloud:9080 in
                   registered URLs. The port defaults to 9080.

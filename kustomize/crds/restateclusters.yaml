@@ -4581,6 +4581,13 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - message: an operator is In or NotIn with values, or Exists or
+                        DoesNotExist without
+                      rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        e.operator in [''In'', ''NotIn''] ? has(e.values) && size(e.values)
+                        > 0 : e.operator in [''Exists'', ''DoesNotExist''] && (!has(e.values)
+                        || size(e.values) == 0))'
                   networkEgressRules:
                     description: |-
                       What the pods may reach besides DNS, public addresses, each other and pods labelled

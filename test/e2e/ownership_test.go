@@ -106,6 +106,17 @@ func TestAVersionThatLacksAListedServiceIsNotRegistered(t *testing.T) {
 	s.Contains(s.Await(Failed, meta.ServiceMissing), "Mistyped")
 }
 
+func TestAMistypedNameLeavesAPrivateServicePrivate(t *testing.T) {
+	s := world(t).Service("greeter")
+	s.Create(fmt.Sprintf(`spec: {services: [{name: %s, public: false}]}`, s.Handler))
+	s.AwaitReady()
+	s.Change(`spec: {services: [{name: Mistyped%s, public: false}]}`, s.Handler)
+	s.Await(Failed, meta.ServiceMissing)
+	var service struct{ Public bool }
+	s.Admin("GET", "/services/"+s.Handler, "", &service)
+	s.Equal("whether the service is public", service.Public, false)
+}
+
 func TestAServiceMovesWithNoFailedCall(t *testing.T) {
 	// gated keeps the successor from being routed for longer than the old owner would need to drain.
 	const gated = `spec: {rollout: {gates: [{name: go, approval: {}}]}}`

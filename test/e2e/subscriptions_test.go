@@ -112,6 +112,7 @@ func TestADeletionEndsPassesOnOrLeavesItsSubscriptions(t *testing.T) {
 		s.AwaitReady()
 		s.Kubectl("", "delete", "namespace", s.Name, "--wait=false")
 		s.AwaitGone()
+		s.ExpectRegistered()
 		s.Equal("the subscriptions", len(s.Subscriptions()), 0)
 	})
 

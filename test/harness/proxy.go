@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"log"
@@ -24,6 +25,8 @@ const (
 	Deregister = "DELETE /deployments"
 	Routing    = "GET /services"
 
+	// DryRun comes before a registration while any object has spec.services, which another test's may.
+	DryRun         = "POST /deployments, as a dry run"
 	ChangeSettings = "PATCH /services"
 	Subscribe      = "POST /subscriptions"
 	Unsubscribe    = "DELETE /subscriptions"
@@ -70,6 +73,9 @@ func (w *World) Proxy(restate bed.Restate) *Proxy {
 	p := &Proxy{world: w, restate: restate, counts: map[string]int{}, faults: map[string]Fault{}}
 	p.server = httptest.NewServer(http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call := r.Method + " /" + strings.Split(r.URL.Path, "/")[1]
+		if call == Register && isDryRun(r) {
+			call = DryRun
+		}
 		p.mu.Lock()
 		p.counts[call]++
 		fault := p.faults[call]
@@ -129,4 +135,10 @@ func (p *Proxy) AwaitAtLeast(call string, want int) {
 		}
 		return nil
 	})
+}
+
+func isDryRun(r *http.Request) bool {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(body, []byte(`"dry_run":true`))
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -118,6 +119,26 @@ func withAdminFailures(reached result.Result, failures Failures) result.Result {
 		return failure
 	}
 	return reached
+}
+
+// isAdminRefusal reports whether the nodes are well, and only a field that is kept in Restate needs a person.
+func isAdminRefusal(reached result.Result) bool {
+	return reached.Class == result.Stalled && (reached.Reason == kafkaField.reason || reached.Reason == limitsField.reason)
+}
+
+// withUnprovenRemovals keeps the last entries in status until the cluster is ready. A node that has only just started
+// lists nothing, and Restate would never be asked again.
+func withUnprovenRemovals(seen Observed, status v1.RestateClusterStatus, reached result.Result) v1.RestateClusterStatus {
+	if !reached.Blocks() || !seen.Admin.IsAsked {
+		return status
+	}
+	if len(status.KafkaClusters) == 0 && len(seen.Admin.KafkaClusters) == 0 && KeepsKafka(seen) {
+		status.KafkaClusters = seen.Cluster.Status.KafkaClusters
+	}
+	if len(status.Limits) == 0 && len(seen.Admin.Rules) == 0 {
+		status.Limits = seen.Cluster.Status.Limits
+	}
+	return status
 }
 
 // SetKafkaCluster creates a Kafka cluster in Restate, or replaces its properties.

@@ -77,3 +77,30 @@ func TestAMissingKafkaSecretHasTheReasonThatLetsDeploymentsRollOut(t *testing.T)
 		t.Errorf("got %+v and %+v", next.result, statuses)
 	}
 }
+
+func TestARemovalThatOnlyAnEmptyListShowsCountsOnceTheClusterIsReady(t *testing.T) {
+	seen := observe(withKafka, func(seen *Observed) {
+		seen.Cluster.Spec.KafkaClusters, seen.Admin.KafkaClusters = nil, nil
+		seen.Cluster.Status.Limits = []v1.LimitStatus{{Pattern: "*"}}
+	})
+	for want, reached := range []result.Result{{}, result.Wait(meta.NodesRolling, "a node restarts")} {
+		status := Report(seen, Plan{result: reached}, Failures{}).Status
+		if len(status.KafkaClusters) != want || len(status.Limits) != want {
+			t.Errorf("with %+v, status has %v and %v", reached, status.KafkaClusters, status.Limits)
+		}
+	}
+}
+
+func TestARefusedKafkaClusterNeitherHoldsUpAnotherNorIsSentEverySecond(t *testing.T) {
+	seen := observe(withKafka, withPassword("second"), func(seen *Observed) {
+		seen.Cluster.Spec.KafkaClusters = append(seen.Cluster.Spec.KafkaClusters, v1.KafkaCluster{Name: "other"})
+	})
+	next, _ := decideKafka(seen)
+	if lists := splitAfterEvents(next.actions); len(lists) != 2 {
+		t.Errorf("the calls are %v, want a list for each Kafka cluster", lists)
+	}
+	refused := Report(seen, Plan{}, Failures{Kafka: &restate.RejectedError{Status: 400}}).Result
+	if refused.After != refusalRecheck {
+		t.Errorf("it is sent again after %v", refused.After)
+	}
+}

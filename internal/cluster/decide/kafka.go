@@ -59,6 +59,17 @@ func decideKafka(seen Observed) (step, []v1.KafkaClusterStatus) {
 	return next, statuses
 }
 
+// splitAfterEvents gives each write, which its event follows, a list of its own.
+func splitAfterEvents(writes action.List) (lists []action.List) {
+	start := 0
+	for i, write := range writes {
+		if _, isEvent := write.(action.Event); isEvent {
+			lists, start = append(lists, writes[start:i+1]), i+1
+		}
+	}
+	return lists
+}
+
 func isShownAs(wanted, shown string) bool { return shown == wanted || shown == restate.Masked }
 
 func findKafkaCluster(all []restate.KafkaCluster, name string) restate.KafkaCluster {
@@ -84,7 +95,8 @@ func explainKafka(err error) result.Result {
 		// The commit that drops the subscription may be applied later.
 		return result.Wait(kafkaField.reason,
 			"The Kafka cluster %s has left spec.kafkaClusters, and stays in Restate while a subscription names it. "+
-				"Drop that subscription, or put the Kafka cluster back. Restate says: %v", inUse.Name, err)
+				"Its egress is closed, so that subscription may get no records. Drop it, or put the Kafka cluster back. "+
+				"kubectl restate status -A shows who subscribes", inUse.Name)
 	}
 	return kafkaField.explain(err)
 }

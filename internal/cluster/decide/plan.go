@@ -28,7 +28,9 @@ type Plan struct {
 	// the operator may lack, so their failures hold up nothing else either.
 	Locations, Schedule action.List
 	// Kafka and Limits are calls to the admin API. Neither waits for the nodes to be whole, or holds them up.
-	Kafka, Limits action.List
+	// Kafka has one list for each Kafka cluster, so that one which Restate refuses does not hold up the others.
+	Kafka  []action.List
+	Limits action.List
 
 	// The rest is for Report, and holds if every action succeeds.
 	result result.Result

@@ -26,7 +26,7 @@ func Reconcile(seen Observed) Plan {
 	var kafka, limits step
 	kafka, plan.status.KafkaClusters = decideKafka(seen)
 	limits, plan.status.Limits = decideLimits(seen)
-	plan.Kafka, plan.Limits = kafka.actions, limits.actions
+	plan.Kafka, plan.Limits = splitAfterEvents(kafka.actions), limits.actions
 
 	storage := decideStorage(seen)
 	all = all.

@@ -71,6 +71,7 @@ func Report(seen Observed, plan Plan, failures Failures) Summary {
 		failure.Reason, failure.Message = meta.ScheduleRefused, "spec.backups cannot be followed: "+failure.Message
 		summary.Result = failure
 	}
+	summary.Status = withUnprovenRemovals(seen, summary.Status, summary.Result)
 	summary.Result = withAdminFailures(summary.Result, failures)
 	summary.Result.Progressed = seen.Progressed
 	if summary.Result.Class != result.Fault {
@@ -129,7 +130,7 @@ func pollInterval(seen Observed, reached result.Result) time.Duration {
 	switch {
 	case len(seen.Nodes.Pods) == 0 && seen.Pods.Workload.Object == nil && !seen.Admin.IsAsked:
 		return 0
-	case !reached.Blocks():
+	case !reached.Blocks(), isAdminRefusal(reached):
 		return restingPollInterval
 	case seen.Steady < fastPollTimeout:
 		return fastPollInterval

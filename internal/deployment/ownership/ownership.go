@@ -64,6 +64,12 @@ func (s Service) Owner() (Claimant, bool) {
 	}), true
 }
 
+// Heir returns the claimant whose list counts, or will once the holder's version no longer offers the service.
+func (s Service) Heir() (Claimant, bool) {
+	s.Holder.Keeps = false
+	return s.Owner()
+}
+
 // IsOwnedBy reports whether an object's list counts.
 func (s Service) IsOwnedBy(key types.NamespacedName) bool {
 	owner, exists := s.Owner()
@@ -84,10 +90,13 @@ type Objection struct {
 
 // ObjectionTo reports whether an object may not register the service, and why.
 func (s Service) ObjectionTo(key types.NamespacedName) (Objection, bool) {
-	if owner, exists := s.Owner(); exists {
-		return Objection{From: owner.Key, IsListed: true}, owner.Key != key
+	switch owner, isListed := s.Owner(); {
+	case isListed && owner.Key != key:
+		return Objection{From: owner.Key, IsListed: true}, true
+	case !isListed && s.isKeptFrom(key):
+		return Objection{From: s.Holder.Key}, true
 	}
-	return Objection{From: s.Holder.Key}, s.isKeptFrom(key)
+	return Objection{}, false
 }
 
 // Successor returns the claimant that is free to take the service from its holder, and has yet to.

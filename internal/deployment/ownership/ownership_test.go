@@ -55,3 +55,12 @@ func TestWhoMayRegisterAService(t *testing.T) {
 		})
 	}
 }
+
+func TestAListerInAnotherNamespaceIsTheHeirBeforeItIsTheOwner(t *testing.T) {
+	waiting := Claimant{Key: types.NamespacedName{Namespace: "b", Name: "cart"}, Entry: &v1beta1.Service{}}
+	holder := Holder{Key: types.NamespacedName{Namespace: "a", Name: "shop"}, Keeps: true}
+	service := Service{ByNamespace: true, Holder: holder, Claimants: []Claimant{waiting}}
+	if heir, _ := service.Heir(); heir.Key != waiting.Key || service.IsOwnedBy(waiting.Key) {
+		t.Errorf("the heir is %v, and it owns the service: %t", heir.Key, service.IsOwnedBy(waiting.Key))
+	}
+}

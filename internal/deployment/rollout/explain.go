@@ -84,7 +84,8 @@ func explainSubscribe(server Server, subscribe Subscribe, err error, fault resul
 		// A GitOps tool may apply the RestateCluster later.
 		return result.Wait(meta.KafkaClusterNotFound,
 			"%s has no Kafka cluster named %s, so %s/%s is not subscribed to %s. "+
-				"Correct that name, or have it added to the RestateCluster's spec.kafkaClusters",
+				"The RestateCluster's status.kafkaClusters has the names. If this one is in its spec, its Ready condition "+
+				"says why Restate lacks it. Otherwise correct the name, or have it added to spec.kafkaClusters",
 			server, wanted.Cluster, wanted.Service, wanted.Handler, wanted.Topic).RequeueAfter(fault.After)
 	case restate.IsRefusal(err):
 		return result.Stall(meta.SubscriptionRefused,

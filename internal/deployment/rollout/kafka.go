@@ -38,6 +38,8 @@ type kafkaPlan struct {
 	atSpecServer subscriptions.Plan
 	// isPending is true if that Restate has other subscriptions than it should.
 	isPending bool
+	// endsListed is false if ending only makes sure of subscriptions that Restate no longer lists.
+	endsListed bool
 }
 
 // decideKafka leaves the subscriptions in a former Restate alone until the spec's has replaced it.
@@ -65,6 +67,7 @@ func (p kafkaPlan) decideAt(server ServerID, routing *restate.Routing, state sub
 	}
 	if err := routing.SubscriptionsErr; err != nil {
 		p.ending = append(p.ending, Task{Purpose: purpose, Group: unsubscribing, Err: &AdminError{Server: server, Err: err}})
+		p.endsListed = true
 		return p
 	}
 
@@ -72,6 +75,7 @@ func (p kafkaPlan) decideAt(server ServerID, routing *restate.Routing, state sub
 	for _, ended := range decided.End {
 		actions := action.List{action.Confirm{}, Unsubscribe{Server: server, ID: ended.ID}}
 		if len(state.Existing) > 0 {
+			p.endsListed = true
 			actions = append(actions,
 				action.Normal(meta.Unsubscribed, "Ended %s, the subscription of %s", ended.ID, subscriptions.Describe(ended)))
 		}
@@ -123,8 +127,8 @@ func subscriptionState(seen Observed, server ServerID, routing *restate.Routing)
 		}
 	}
 	for _, service := range seen.Servers[server].Sharing.Services {
-		if owner, exists := service.Owner(); exists && owner.Key != seen.key() {
-			state.DeclaredByOthers = append(state.DeclaredByOthers, subscriptions.Declared(*owner.Entry)...)
+		if heir, exists := seen.heirOf(service); exists {
+			state.DeclaredByOthers = append(state.DeclaredByOthers, subscriptions.Declared(*heir.Entry)...)
 		}
 	}
 	if server == SpecServer && !seen.deleting() {
@@ -165,18 +169,6 @@ func notesAt(seen Observed, server ServerID) []v1alpha1.Subscription {
 		}
 	}
 	return notes
-}
-
-// servingEntry returns the version and the position of the registration that a Restate routes a service to.
-func servingEntry(seen Observed, server ServerID, service string) (Version, int, bool) {
-	for _, v := range seen.Versions {
-		for at, r := range v.Registrations {
-			if r.Server == server && slices.Contains(r.Serves(), service) {
-				return v, at, true
-			}
-		}
-	}
-	return Version{}, 0, false
 }
 
 // withNotes puts each note into the record of the version that serves its service, since that version goes last.

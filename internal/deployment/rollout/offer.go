@@ -99,6 +99,10 @@ func checkListed(seen Observed, version string, handlers map[string][]string) re
 // accept the version, and stop reading the topic.
 func checkSubscribed(seen Observed, version string, offer Offer) result.Result {
 	routing, own := seen.RoutingAt(SpecServer), notesAt(seen, SpecServer)
+	// A Restate that refuses to list subscriptions will always do so, and must not hold up every rollout.
+	if err := routing.SubscriptionsErr; err != nil && !restate.IsRefusal(err) && len(seen.Deployment.Spec.Services) > 0 {
+		return Explain(seen.Servers[SpecServer].String(), err, seen.Now)
+	}
 	for _, s := range routing.Subscriptions {
 		_, isListed := seen.Deployment.Spec.ListedService(s.Service)
 		isOwn := subscriptions.Contains(own, s)

@@ -69,3 +69,15 @@ func describeService(seen Observed, v Version, at int, name string) v1beta1.Serv
 	}
 	return status
 }
+
+// servingEntry returns the version and the position of the registration that a Restate routes a service to.
+func servingEntry(seen Observed, server ServerID, service string) (Version, int, bool) {
+	for _, v := range seen.Versions {
+		for at, r := range v.Registrations {
+			if r.Server == server && slices.Contains(r.Serves(), service) {
+				return v, at, true
+			}
+		}
+	}
+	return Version{}, 0, false
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -64,7 +65,7 @@ func (p settingsPlan) apply(version string, at int) settingsPlan {
 		inForce, wanted := restate.SettingsOf(r.Routing.Services[service].Settings), wantedSettings(p.seen, service)
 		dropped := valuesOf(managed, service).Without(wanted)
 		var resets restate.Settings
-		if declared, isKnown := declaredAt(p.seen, v, at, service); isKnown && mayReset(p.seen, v, service) {
+		if declared, isKnown := declaredAt(p.seen, v, at, service); isKnown && mayReset(p.seen, v, r, service) {
 			resets = declared.Only(dropped).Unlike(inForce)
 			// A setting stays in the note until Restate shows the code's value again.
 			dropped = dropped.Only(resets)
@@ -106,9 +107,17 @@ func announceChange(service string, values, inForce restate.Settings) action.Act
 }
 
 // mayReset is false while a service is on its way to another version or another object. Its entry may have left the
-// spec for that reason alone, and a private service would be public until it has arrived.
-func mayReset(seen Observed, v Version, service string) bool {
-	_, isClaimed := seen.stakes(SpecServer, service).ObjectionTo(seen.key())
+// spec for that reason alone, and a private service would be public until it has arrived. It is also false if its
+// entry may only be mistyped.
+func mayReset(seen Observed, v Version, r Registration, service string) bool {
+	isLacking := func(listed v1beta1.Service) bool {
+		return !slices.ContainsFunc(r.Routes, func(route restate.Route) bool { return route.Service == listed.Name })
+	}
+	spec := seen.Deployment.Spec
+	if _, isListed := spec.ListedService(service); !isListed && slices.ContainsFunc(spec.Services, isLacking) {
+		return false
+	}
+	_, isClaimed := seen.heirOf(seen.stakes(SpecServer, service))
 	return v.Name() == seen.Current.Name && !isClaimed
 }
 

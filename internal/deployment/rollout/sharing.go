@@ -163,6 +163,15 @@ func (o Observed) stakes(server ServerID, service string) ownership.Service {
 	return o.Servers[server].Sharing.Services[service]
 }
 
+// heirOf returns the other object whose entry in spec.services counts for a service, or is about to.
+func (o Observed) heirOf(service ownership.Service) (ownership.Claimant, bool) {
+	heir, exists := service.Owner()
+	if !exists && service.Holder.Key == o.key() {
+		heir, exists = service.Heir()
+	}
+	return heir, exists && heir.Key != o.key()
+}
+
 // refusal blocks if this object's namespace may not register with a Restate.
 func (o Observed) refusal(server ServerID) result.Result { return o.Servers[server].Sharing.Refusal }
 

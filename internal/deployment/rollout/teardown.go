@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -72,8 +73,12 @@ func tearDown(seen Observed, deletion Deletion) Plan {
 	drain.Revocable = false
 	verdicts := drain.Decide()
 	plan := Plan{Scans: scansOf(seen, verdicts), versions: untouched(seen, verdicts), deletion: &deletion}
-	plan.Tasks = decideKafka(seen, true).ending
-	unsettled := len(plan.Tasks) > 0
+	// No note is dropped here, so one that Restate no longer lists is ended once more only as a version goes.
+	kafka := decideKafka(seen, true)
+	if kafka.endsListed || slices.ContainsFunc(verdicts, func(verdict Verdict) bool { return verdict.Action == Remove }) {
+		plan.Tasks = kafka.ending
+	}
+	unsettled := kafka.endsListed
 	for _, verdict := range verdicts {
 		unsettled = unsettled || verdict.HeldBy == "" || verdict.HeldBy == meta.HeldByClaimant || verdict.Fault.Blocks()
 		if v, _ := seen.Find(verdict.Version); verdict.Action == Remove {

@@ -37,7 +37,7 @@ type State struct {
 type Plan struct {
 	// Notes replace those of the state. They must be written before anything is created.
 	Notes []Subscription
-	// End comes before the write of the notes. Create never depends on what the same plan ends.
+	// End comes before the write of the notes, and Create after it.
 	End, Create []Subscription
 	// InForce are the declared ones that Restate has.
 	InForce []Subscription
@@ -57,7 +57,7 @@ func (s State) Decide() Plan {
 	plan.Problem = result.First(CheckGroups(s.Declared), CheckGroups(wanted))
 	isValid := !plan.Problem.Blocks()
 
-	// What stays is decided first, since a new subscription must wait for one that is ending, and not for those.
+	// A declared subscription is made if its handler is served. Otherwise the one that it replaces is kept.
 	var makeable, kept []Subscription
 	for i, want := range wanted {
 		prior, isNoted := Predecessor(s.Declared[i], s.Declared, s.Noted)
@@ -79,10 +79,18 @@ func (s State) Decide() Plan {
 		plan = s.pursue(plan, want)
 	}
 	for _, note := range s.Noted {
-		if !Contains(makeable, note) && !Contains(kept, note) {
+		switch {
+		case Contains(makeable, note), Contains(kept, note):
+		case s.mayHaveLeftByMistake(note, wanted, makeable):
+			plan.Notes = append(plan.Notes, note)
+		default:
 			plan = s.release(plan, note)
 		}
 	}
+	// An id that passes to a new subscription is free only once Restate has been seen without it.
+	plan.Create = slices.DeleteFunc(plan.Create, func(created Subscription) bool {
+		return slices.ContainsFunc(plan.End, func(ended Subscription) bool { return ended.ID == created.ID })
+	})
 	return plan
 }
 
@@ -216,6 +224,15 @@ func (s State) warningsOf(inForce Subscription) (warnings []string) {
 
 func (s State) isPassedOn(note Subscription) bool {
 	return slices.ContainsFunc(s.DeclaredByOthers, func(declared Subscription) bool { return Covers(declared, note) })
+}
+
+// mayHaveLeftByMistake is true while the spec has a subscription to the same topic that does not exist. A mistyped
+// service or Kafka cluster looks like that, and must not stop the subscription that works.
+func (s State) mayHaveLeftByMistake(note Subscription, wanted, makeable []Subscription) bool {
+	isInItsWay := func(want Subscription) bool { return Contains(s.rivalsOf(want), note) }
+	isMissing := func(want Subscription) bool { return want.Topic == note.Topic && !Contains(s.Existing, want) }
+	return Contains(s.Existing, note) && !s.isPassedOn(note) &&
+		slices.ContainsFunc(wanted, isMissing) && !slices.ContainsFunc(makeable, isInItsWay)
 }
 
 // release ends a subscription that this object no longer declares, unless another one does.

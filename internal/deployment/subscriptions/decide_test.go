@@ -33,6 +33,8 @@ func show(all []Subscription) string {
 
 func TestTheNextStep(t *testing.T) {
 	run, ours, unrelated := sub("- run -"), sub("1 run default"), Subscription{Service: "Mail"}
+	mistyped, mirrored := run, run
+	mistyped.Service, mirrored.Cluster = "Kart", "mirror"
 	for name, test := range map[string]struct {
 		State
 		notes, end, create, says string
@@ -64,6 +66,22 @@ func TestTheNextStep(t *testing.T) {
 		},
 		"which then goes on under its id": {
 			State: State{Declared: subs(sub("- spare -")), Noted: subs(sub("1 run adopted")), Existing: subs(unrelated)}, notes: "1 spare adopted", create: "1 spare adopted",
+		},
+		"but not in the plan that makes sure of the old one's end": {
+			State: State{Declared: subs(sub("- spare -")), Noted: subs(ours)}, notes: "1 spare default", end: "1 run default",
+		},
+		"two renamed handlers are told apart by their groups": {
+			State: State{
+				Declared: subs(sub("- pending b"), sub("- later -")),
+				Noted:    subs(sub("1 run a"), sub("2 spare b")), Existing: subs(sub("1 run a"), sub("2 spare b")),
+			},
+			notes: "2 spare b, 1 run a",
+		},
+		"a mistyped service ends nothing": {
+			State: State{Declared: subs(mistyped), Noted: subs(ours), Existing: subs(ours)}, notes: "1 run default",
+		},
+		"nor does another Kafka cluster, until it is subscribed to": {
+			State: State{Declared: subs(mirrored), Noted: subs(ours), Existing: subs(ours)}, notes: "new run default, 1 run default", create: "new run default",
 		},
 		"the old handler is fed until the new one is served": {
 			State: State{Declared: subs(sub("- pending -")), Noted: subs(ours), Existing: subs(ours)}, notes: "1 run default",

@@ -53,16 +53,23 @@ func Predecessor(declared Subscription, all, earlier []Subscription) (Subscripti
 	isUndeclared := func(old Subscription) bool {
 		return !slices.ContainsFunc(all, func(other Subscription) bool { return sameFeed(other, old) })
 	}
-	at := slices.IndexFunc(earlier, func(old Subscription) bool { return sameFeed(old, declared) })
-	if at < 0 {
-		at = slices.IndexFunc(earlier, func(old Subscription) bool {
-			return sameTopic(old, declared) && old.Service == declared.Service && isUndeclared(old)
-		})
+	isRenamed := func(old Subscription) bool {
+		return sameTopic(old, declared) && old.Service == declared.Service && isUndeclared(old)
 	}
-	if at < 0 {
-		return Subscription{}, false
+	isGroupNamed := func(old Subscription) bool {
+		return old.Group != "" && slices.ContainsFunc(all, func(other Subscription) bool { return sameGroup(other, old) })
 	}
-	return earlier[at], true
+	// If several handlers of one topic are renamed at once, their groups tell which is which.
+	for _, matches := range []func(Subscription) bool{
+		func(old Subscription) bool { return sameFeed(old, declared) },
+		func(old Subscription) bool { return isRenamed(old) && old.Group == declared.Group },
+		func(old Subscription) bool { return isRenamed(old) && !isGroupNamed(old) },
+	} {
+		if at := slices.IndexFunc(earlier, matches); at >= 0 {
+			return earlier[at], true
+		}
+	}
+	return Subscription{}, false
 }
 
 func sameTopic(a, b Subscription) bool { return a.Cluster == b.Cluster && a.Topic == b.Topic }

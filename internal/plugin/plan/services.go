@@ -81,7 +81,7 @@ func (o *objectPlan) services(before, after *v1beta1.RestateDeployment) {
 			continue
 		}
 		if successor := o.otherLister(before, old.Name); successor != nil {
-			o.handOver(old.Name, successor)
+			o.handOver(old, successor)
 		} else {
 			o.add(Update, "gives up its claim to the service %s", old.Name)
 			o.serviceSettings(old.Name, restate.SettingsIn(old), nil)
@@ -90,8 +90,10 @@ func (o *objectPlan) services(before, after *v1beta1.RestateDeployment) {
 	o.subscriptions(before, after)
 }
 
-func (o *objectPlan) handOver(service string, successor *v1beta1.RestateDeployment) {
-	o.add(Update, "hands the service %s over to %s, and serves it until that does", service, render.KeyOf(successor))
+func (o *objectPlan) handOver(old v1beta1.Service, successor *v1beta1.RestateDeployment) {
+	o.add(Update, "hands the service %s over to %s, and serves it until that does", old.Name, render.KeyOf(successor))
+	next, _ := successor.Spec.ListedService(old.Name)
+	o.serviceSettings(old.Name, restate.SettingsIn(old).Without(restate.SettingsIn(next)), nil)
 }
 
 func (o *objectPlan) serviceSettings(service string, was, is restate.Settings) {
@@ -111,7 +113,7 @@ func (o *objectPlan) serviceSettings(service string, was, is restate.Settings) {
 
 func (o *objectPlan) subscriptions(before, after *v1beta1.RestateDeployment) {
 	was, is := subscriptions.Declared(before.Spec.Services...), subscriptions.Declared(after.Spec.Services...)
-	var continued []subscriptions.Subscription
+	var continued, added []subscriptions.Subscription
 	for _, declared := range is {
 		described := subscriptions.Describe(declared)
 		old, existed := subscriptions.Predecessor(declared, is, was)
@@ -119,6 +121,7 @@ func (o *objectPlan) subscriptions(before, after *v1beta1.RestateDeployment) {
 		case !existed:
 			o.add(Update, "subscribes %s", described)
 			o.checkKafkaCluster(after, declared.Cluster)
+			added = append(added, declared)
 			continue
 		case declared.Group != "" && declared.Group != old.Group:
 			o.groupChange(before, old, declared)
@@ -129,7 +132,7 @@ func (o *objectPlan) subscriptions(before, after *v1beta1.RestateDeployment) {
 		continued = append(continued, old)
 	}
 	isContinued := func(old subscriptions.Subscription) bool { return subscriptions.Contains(continued, old) }
-	o.endSubscriptions(before, slices.DeleteFunc(was, isContinued))
+	o.endSubscriptions(before, slices.DeleteFunc(was, isContinued), added)
 }
 
 // groupChange reports a group that the spec now names. One that it did not name before shows only in status.
@@ -143,7 +146,7 @@ func (o *objectPlan) groupChange(before *v1beta1.RestateDeployment, old, declare
 		}
 	}
 	switch {
-	case group == declared.Group, group == "" && declared.Group == subscriptions.DefaultGroup(old):
+	case group == declared.Group:
 		o.add(Update, "names the group that the subscription of %s has", described)
 	case group == "":
 		o.add(Unknown, "gives the subscription of %s the group %s. If it has another, records can be skipped or repeated. "+
@@ -154,15 +157,25 @@ func (o *objectPlan) groupChange(before *v1beta1.RestateDeployment, old, declare
 	}
 }
 
-// endSubscriptions reports those that an object no longer declares.
-func (o *objectPlan) endSubscriptions(d *v1beta1.RestateDeployment, ended []subscriptions.Subscription) {
+// endSubscriptions reports those that an object no longer declares. added are those that it has gained.
+func (o *objectPlan) endSubscriptions(d *v1beta1.RestateDeployment, ended, added []subscriptions.Subscription) {
 	for _, old := range ended {
 		successor := cmp.Or(o.otherLister(d, old.Service), &v1beta1.RestateDeployment{})
 		adopts := func(declared subscriptions.Subscription) bool { return subscriptions.Covers(declared, old) }
-		if slices.ContainsFunc(subscriptions.Declared(successor.Spec.Services...), adopts) {
-			o.add(Update, "passes the subscription of %s to %s", subscriptions.Describe(old), render.KeyOf(successor))
-		} else {
-			o.add(Remove, "ends the subscription of %s", subscriptions.Describe(old))
+		inherited := subscriptions.Declared(successor.Spec.Services...)
+		if slices.ContainsFunc(inherited, adopts) {
+			o.add(Update, "passes the subscription of %s to %s, if that is applied first. Otherwise that makes a new one",
+				subscriptions.Describe(old), render.KeyOf(successor))
+			continue
+		}
+		o.add(Remove, "ends the subscription of %s", subscriptions.Describe(old))
+		// One that takes its place under another service or object goes on from its offsets only in the same group.
+		replacements := slices.Concat(inherited, added)
+		readsTopic := func(next subscriptions.Subscription) bool { return next.Cluster == old.Cluster && next.Topic == old.Topic }
+		if at := slices.IndexFunc(replacements, readsTopic); at >= 0 {
+			next := replacements[at]
+			next.Group = cmp.Or(next.Group, subscriptions.DefaultGroup(next))
+			o.groupChange(d, old, next)
 		}
 	}
 }
@@ -178,10 +191,10 @@ func (o *objectPlan) servicesOfRemoval(d *v1beta1.RestateDeployment) {
 	}
 	for _, listed := range d.Spec.Services {
 		if successor := o.otherLister(d, listed.Name); successor != nil && policy != v1beta1.DeleteForce {
-			o.handOver(listed.Name, successor)
+			o.handOver(listed, successor)
 		}
 	}
-	o.endSubscriptions(d, declared)
+	o.endSubscriptions(d, declared, nil)
 }
 
 func (o *objectPlan) clusterOf(d *v1beta1.RestateDeployment) *v1.RestateCluster {
