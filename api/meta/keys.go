@@ -12,6 +12,12 @@ const (
 	RequestedAtAnnotation = "reconcile.fluxcd.io/requestedAt"
 	// RetryAnnotation, whenever its value changes, lets a failed gate, analysis or move run again.
 	RetryAnnotation = "operator.restate.dev/retry"
+	// AbortAnnotation routes back from a version, and PromoteAnnotation ends its analysis. The value is the version's
+	// name, then @ and any text, such as the time. Each value is acted on once.
+	AbortAnnotation   = "operator.restate.dev/abort"
+	PromoteAnnotation = "operator.restate.dev/promote"
+	// RestartAnnotation rolls the nodes of a RestateCluster whenever its value changes.
+	RestartAnnotation = "operator.restate.dev/restart"
 	// ApprovalPrefix, followed by a gate's name, holds the name of the version that is approved.
 	ApprovalPrefix = "operator.restate.dev/approve-"
 	// ReplaceAnnotation, on a node's PersistentVolumeClaim, asks for that node to be replaced and for the claim to be

@@ -179,6 +179,12 @@ type RestateVersionStatus struct {
 	// The state of the version's analysis. It is removed once the version has passed.
 	Analysis *Analysis `json:"analysis,omitempty"`
 
+	// What the version's last analysis was decided by.
+	Evidence *v1beta1.Evidence `json:"evidence,omitempty"`
+
+	// The requests about this version that have been acted on, so that each counts once.
+	Handled Requests `json:"handled,omitempty,omitzero"`
+
 	// The progress of moving the version's invocations to a later version.
 	Move Move `json:"move,omitempty,omitzero"`
 

@@ -30,9 +30,21 @@ type Analysis struct {
 	// Why the version failed its analysis. Empty unless it has failed.
 	Failure string `json:"failure,omitempty"`
 
+	// True if a person has aborted the version. That counts without spec.rollout.analysis too.
+	Aborted bool `json:"aborted,omitempty"`
+
 	// A digest of spec.rollout and of the annotation operator.restate.dev/retry at the time of the rollback. The
 	// version is tried again when either changes.
 	RejectedFor string `json:"rejectedFor,omitempty"`
+}
+
+// Requests are the values of the annotations by which a person decides about a version.
+type Requests struct {
+	// The value of operator.restate.dev/abort.
+	Abort string `json:"abort,omitempty"`
+
+	// The value of operator.restate.dev/promote.
+	Promote string `json:"promote,omitempty"`
 }
 
 // Move is the progress of moving a version's invocations to a later version.

@@ -42,6 +42,10 @@ type Restate struct {
 	// The latest version's code must be able to replay their journals.
 	MoveInvocations *MoveInvocations `json:"moveInvocations,omitempty"`
 
+	// Publishes each service's running and due invocations as the operator's metric
+	// restate_operator_service_backlog, for an autoscaler. That costs Restate one query every 15 seconds.
+	PublishBacklog bool `json:"publishBacklog,omitempty"`
+
 	// What deleting this object does. drain, the default, waits for invocations, then deregisters
 	// and removes each version. background does the same after this object has gone, and a new object of
 	// the same name takes the versions back. force does not wait. abandon removes the versions without calling

@@ -24,6 +24,14 @@ type Rollout struct {
 	SnapshotConfig bool `json:"snapshotConfig,omitempty"`
 }
 
+// Checks returns those of the analysis, if there is one.
+func (r Rollout) Checks() []Check {
+	if r.Analysis == nil {
+		return nil
+	}
+	return r.Analysis.Checks
+}
+
 // Gate is one check before traffic.
 // +kubebuilder:validation:XValidation:rule="has(self.job) != has(self.approval)",message="set exactly one of job and approval"
 type Gate struct {
@@ -55,22 +63,6 @@ type Duration string
 func (d Duration) Value() time.Duration {
 	parsed, _ := time.ParseDuration(string(d)) // The pattern admits only what parses.
 	return parsed
-}
-
-// Analysis judges a new version by its own invocations.
-type Analysis struct {
-	// How long a version is watched after its promotion. During that time the RestateDeployment is not ready, and
-	// the previous version keeps its pods.
-	Window Duration `json:"window"`
-
-	// The version fails when more than this share of its invocations is failing, in percent. Defaults to 10.
-	// +kubebuilder:validation:Minimum=0
-	// +kubebuilder:validation:Maximum=99
-	MaxFailingPercent *int32 `json:"maxFailingPercent,omitempty"`
-
-	// How many invocations the version must have had before it can fail. Defaults to 10.
-	// +kubebuilder:validation:Minimum=1
-	MinInvocations *int32 `json:"minInvocations,omitempty"`
 }
 
 // MoveInvocations moves waiting invocations from old versions to the latest.

@@ -53,6 +53,9 @@ type RestateDeploymentStatus struct {
 	// the version has passed them all.
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 
+	// What the version that the spec describes was judged by. It stays after the verdict.
+	Analysis *Evidence `json:"analysis,omitempty"`
+
 	// The current version's Knative objects.
 	// +nullable
 	Knative *KnativeStatus `json:"knative,omitempty"`

@@ -108,7 +108,10 @@ serviceMonitor:
   targetLabels: []
   # By which Prometheus selects it, and the alert rules.
   labels: {}
-# A PrometheusRule with the operator's alerts.
+# The pods that scrape Restate's nodes, as NAMESPACE or NAMESPACE/KEY=VALUE. This adds a PodMonitor for the nodes of all
+# clusters, and has their NetworkPolicies admit those pods to the node port. That port can also control a cluster.
+nodeScraper: ""
+# A PrometheusRule with the alerts for the operator and for Restate.
 alerts: false
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard: false

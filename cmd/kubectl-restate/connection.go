@@ -20,12 +20,14 @@ import (
 
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/plugin/inspect"
+	"github.com/restate-gitops/restate-operator/internal/plugin/reach"
 )
 
 // connection holds the clients for the cluster that kubectl's flags select.
 type connection struct {
 	flags *genericclioptions.ConfigFlags
 	inspect.Inspector
+	reach reach.Cluster
 }
 
 // connect sets the clients. Commands that need no cluster never call it.
@@ -44,6 +46,7 @@ func (k *connection) connect() error {
 	}
 	k.Core = core.RESTClient()
 	k.Client, err = client.New(config, client.Options{Scheme: scheme.Scheme})
+	k.reach = reach.Cluster{Config: config, Client: k.Client, Core: k.Core}
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/util/exec"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -34,7 +35,10 @@ func main() {
 	}
 	err := root.ExecuteContext(ctx)
 	stop()
-	switch {
+	switch exited, isRemote := errors.AsType[exec.CodeExitError](err); {
+	case isRemote:
+		// The program that ran in a pod has printed its own error.
+		os.Exit(exited.Code)
 	case errors.Is(err, errFinding):
 		os.Exit(1)
 	case err != nil:
@@ -61,6 +65,9 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		statusCommand(k), whyCommand(k),
 		suspendCommand(k), resumeCommand(k), reconcileCommand(k), approveCommand(k), retryCommand(k),
+		abortCommand(k), promoteCommand(k), restartCommand(k), historyCommand(k), logsCommand(k),
+		invocationsCommand(k), cancelCommand(k), killCommand(k), moveCommand(k),
+		uiCommand(k), ctlCommand(k), signingKeyCommand(k),
 		replaceNodeCommand(k), backupCommand(k),
 		renderCommand(k), planCommand(k),
 		group("crd", "Compare and migrate any CRDs", crdDiffCommand(k), crdMigrateCommand(k)),

@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -107,7 +102,7 @@ func (o *replaceOptions) request(
 	}
 	cmd.Printf("This deletes the volume of %s, PersistentVolumeClaim %s/%s, with all its data.\n",
 		node, c.Name, claim.Name)
-	if err := o.confirm(cmd); err != nil {
+	if err := confirm(cmd, o.yes); err != nil {
 		return err
 	}
 	// The value is the UID that the user has agreed to, so it asks for nothing if the claim is a new one by now.
@@ -121,30 +116,6 @@ func (o *replaceOptions) request(
 	}
 	cmd.Printf("The replacement of %s is asked for.\n", node)
 	return nil
-}
-
-func (o *replaceOptions) confirm(cmd *cobra.Command) error {
-	if o.yes {
-		return nil
-	}
-	if !printers.IsTerminal(cmd.InOrStdin()) {
-		return errors.New("there is no terminal to ask on. Add --yes to go ahead")
-	}
-	cmd.PrintErr("Go ahead? [y/N] ")
-	// The program catches interrupts, so a read that blocked here would ignore Ctrl-C.
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // The end of the input means no.
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if slices.Contains([]string{"y", "yes"}, answer) {
-			return nil
-		}
-	case <-cmd.Context().Done():
-	}
-	return errors.New("it was not confirmed, so nothing was changed")
 }
 
 func (o *replaceOptions) takeBack(

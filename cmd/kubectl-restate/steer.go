@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,6 +17,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/kube"
+	"github.com/restate-gitops/restate-operator/internal/plugin/incident"
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
@@ -87,15 +89,31 @@ func suspendCommand(k *connection) *cobra.Command {
 	})
 }
 
+// resumeCommand ends a suspension, unless it is given a selection of invocations.
 func resumeCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "resume KIND/NAME",
-		Short:   "End a suspension",
-		Example: "  kubectl restate resume rsc/prod",
+		Use:   "resume KIND/NAME",
+		Short: "End a suspension or, with a selection, run paused and waiting invocations now",
+		Example: `  kubectl restate resume rsc/prod
+  kubectl restate resume rsd/greeter --state paused`,
 	}
-	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+	steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+		if !meta.Suspended(object) && object.GetKind() == v1beta1.DeploymentKind {
+			cmd.PrintErrln("It was not suspended. To resume its invocations, add a selection such as --state paused.")
+		}
 		return k.annotateAndSay(cmd, object, meta.ReconcileAnnotation, nil, "is resumed")
 	})
+	endSuspension, o := cmd.RunE, newVerbOptions(k, cmd, "resume", "resumed")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ownFlags := cmd.LocalNonPersistentFlags()
+		isAboutInvocations := false
+		ownFlags.VisitAll(func(flag *pflag.Flag) { isAboutInvocations = isAboutInvocations || flag.Changed })
+		if isAboutInvocations {
+			return o.run(cmd, args, always(incident.Resume, "runs them now, on the version that they are pinned to"))
+		}
+		return endSuspension(cmd, args)
+	}
+	return cmd
 }
 
 func reconcileCommand(k *connection) *cobra.Command {

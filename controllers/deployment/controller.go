@@ -58,6 +58,7 @@ func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Ob
 	seen, err := reader.observe(ctx, rollout.Observed{
 		Deployment: r.Object, InBackground: r.IsStandIn, Now: r.Now,
 		Receipts: memory.receipts, Offers: memory.offers, NextMove: memory.nextMove,
+		Answers: rollout.Answers{Readings: memory.readings},
 	})
 	if err != nil {
 		return result.Of(err)
@@ -70,6 +71,7 @@ func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Ob
 		}
 		plan = decide(seen.Observed)
 	}
+	memory.readings = rollout.OpenReadings(seen.Observed)
 
 	failures := actor{request: r, seen: seen, observers: c.observers, memory: memory}.carryOut(ctx, plan)
 	reader.releaseUnread()

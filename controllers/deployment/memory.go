@@ -13,6 +13,7 @@ type memory struct {
 	receipts map[string]rollout.Receipt
 	offers   map[string]rollout.Offer
 	nextMove time.Time
+	readings map[rollout.ReadingKey]rollout.Reading
 }
 
 func (m *memory) keepReceipt(version string, receipt rollout.Receipt) {

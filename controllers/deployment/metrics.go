@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -8,6 +9,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 )
 
 // collect reports the versions and the phases of all deployments.
@@ -51,5 +53,19 @@ func collect(deployments []*v1beta1.RestateDeployment, records []*v1alpha1.Resta
 		if deletion := d.Status.Deletion; deletion != nil {
 			gauge(metrics.DeletionPhase, 1, d.Namespace, d.Name, string(deletion.Phase))
 		}
+	}
+}
+
+// collectDrainingPods leaves out Knative's versions, which have no pods while their invocations wait.
+func collectDrainingPods(from *cache.Cache, records []*v1alpha1.RestateVersion, gauge metrics.Gauge) {
+	for _, record := range records {
+		if record.Status.State != v1beta1.VersionDraining || record.Spec.Mode != v1beta1.ReplicaSetMode {
+			continue
+		}
+		var ready int32
+		if workload := cache.Get[appsv1.ReplicaSet](from, record.Namespace, record.Name); workload != nil {
+			ready = workload.Status.ReadyReplicas
+		}
+		gauge(metrics.DrainingPods, float64(ready), record.Namespace, record.Spec.Deployment, record.Name)
 	}
 }

@@ -65,6 +65,7 @@ func (r reader) observe(ctx context.Context, start rollout.Observed) (observatio
 	}
 	seen = r.withRegistrations(ctx, seen)
 	seen.Desired = r.desired(ctx, seen.Observed)
+	seen.Observed = rollout.WithRequests(seen.Observed)
 	seen.Current = rollout.FindCurrent(seen.Observed)
 	seen.SameHash = r.replicaSetsWithSameHash(seen.Observed)
 	return r.withFacts(ctx, seen)

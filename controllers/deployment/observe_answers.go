@@ -2,6 +2,8 @@ package deployment
 
 import (
 	"context"
+	"errors"
+	"net/url"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,6 +19,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/promql"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -40,6 +43,8 @@ func (r reader) answer(ctx context.Context, seen observation, questions []rollou
 			answers.Services[q.Version], err = r.services(ctx, seen, q)
 		case rollout.AskInvocations:
 			answers.Invocations[q.Version] = invocations(movesCtx, seen, q)
+		case rollout.AskQuery:
+			answers.Readings[q.Key] = q.Earlier.Then(r.sample(ctx, q), seen.Now)
 		case rollout.AskUncachedVersions:
 			err = r.checkCacheIsComplete(ctx, seen.Observed)
 			answers.CacheIsComplete = err == nil
@@ -130,6 +135,20 @@ func invocations(ctx context.Context, seen observation, q rollout.AskInvocations
 		answer.Waiting, answer.Err = adminClient.Waiting(ctx, q.Deployment, q.Services, q.Wanted)
 	}
 	return answer
+}
+
+func (r reader) sample(ctx context.Context, q rollout.AskQuery) rollout.Sample {
+	server, err := url.Parse(q.URL)
+	if err != nil {
+		// The parser's error would repeat the URL, which can hold a password.
+		return rollout.Sample{Err: errors.New("its url is not valid")}
+	}
+	httpClient, err := r.settings.Dialer.HTTP(server)
+	if err != nil {
+		return rollout.Sample{Err: err}
+	}
+	values, err := promql.Ask(ctx, httpClient, server, q.Query)
+	return rollout.Sample{Values: &values, Err: err}
 }
 
 // checkCacheIsComplete fails if the API server has a version that the cache does not show yet.

@@ -47,6 +47,7 @@ func questionFor(seen rollout.Observed, server rollout.Server) observer.Question
 		Epoch:   fmt.Sprint(d.UID, "/", d.Generation, "/", requested),
 		Exact:   d.DeletionTimestamp != nil,
 		Kafka:   rollout.NeedsSubscriptions(seen),
+		Backlog: d.Spec.Restate.PublishBacklog,
 		Recheck: requested != "" && requested != d.Status.LastHandledReconcileAt,
 	}
 	if cluster := server.Cluster; cluster != nil {
@@ -94,25 +95,17 @@ func targetOf(seen rollout.Observed, v rollout.Version, at int) observer.Target 
 	target := observer.Target{Version: v.Name(), ID: entry.DeploymentID, URL: entry.URL}
 	if v.Name() != seen.Current.Name {
 		target.Drains, target.Retired = true, v.State() == v1beta1.VersionRetired
-		target.AnalysedSince = analysedSince(seen, v)
+		target.Analysis = rollout.CriteriaOf(seen, v)
 	}
 	return target
 }
 
 func currentTarget(seen rollout.Observed, v rollout.Version) observer.Target {
-	target := observer.Target{URL: seen.Current.URL, AnalysedSince: analysedSince(seen, v)}
+	target := observer.Target{URL: seen.Current.URL, Analysis: rollout.CriteriaOf(seen, v)}
 	if at := v.EntryAt(rollout.SpecServer, target.URL); at >= 0 {
 		target.ID = v.Record.Spec.Registrations[at].DeploymentID
 	}
 	return target
-}
-
-func analysedSince(seen rollout.Observed, v rollout.Version) int64 {
-	analysis := rollout.OpenAnalysis(seen, v)
-	if analysis == nil || v.State() != v1beta1.VersionLatest {
-		return 0
-	}
-	return analysis.Since.Unix()
 }
 
 // setServerStates looks into the Restates that do not answer.

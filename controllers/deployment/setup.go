@@ -46,7 +46,10 @@ func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) er
 	}
 	metrics.OnScrape(ctx, func(gauge metrics.Gauge) {
 		c.observers.Collect(gauge)
-		collect(r.All(), cache.Find[v1alpha1.RestateVersion](r.Cache, "", ""), gauge)
+		c.observers.CollectBacklogs(gauge)
+		records := cache.Find[v1alpha1.RestateVersion](r.Cache, "", "")
+		collect(r.All(), records, gauge)
+		collectDrainingPods(r.Cache, records, gauge)
 	})
 	return nil
 }

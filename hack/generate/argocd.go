@@ -15,7 +15,7 @@ const customizations = "kustomize/argocd/resource_customizations"
 func actionsOf(kind string) []string {
 	names := []string{"suspend", "resume", "reconcile"}
 	if kind == "RestateDeployment" {
-		names = append(names, "approve", "retry")
+		names = append(names, "approve", "retry", "abort", "promote")
 	}
 	return names
 }

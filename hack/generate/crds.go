@@ -26,7 +26,9 @@ type definition struct {
 }
 
 func crds(raw string, out files) error {
-	_, err := controllerGen("crd:generateEmbeddedObjectMeta=true", "paths=./api/...", "output:crd:dir="+raw)
+	// A threshold is a number such as 0.5, which controller-gen counts among the dangerous types.
+	const generator = "crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true"
+	_, err := controllerGen(generator, "paths=./api/...", "output:crd:dir="+raw)
 	if err != nil {
 		return err
 	}

@@ -103,6 +103,7 @@ func deepCopies(_ string, out files) error {
 func chartFiles(_ string, out files) error {
 	sources := []string{
 		"operator/user-roles.yaml", "components/monitoring/alerts.yaml", "components/monitoring/dashboard.json",
+		"components/monitoring/pod-monitor.yaml",
 	}
 	for _, source := range sources {
 		content, err := os.ReadFile(filepath.Join("kustomize", source))

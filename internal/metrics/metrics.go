@@ -45,7 +45,7 @@ var (
 		"Failed lists and watches of the Kubernetes API.", "group", "version", "resource")
 	RestateCalls = counter("restate_calls_total",
 		"Calls to Restate's admin API, by result: ok, rejected or failed.", "call", "result")
-	Rollbacks        = counter("rollbacks_total", "Versions that failed their analysis.", "namespace", "name")
+	Rollbacks        = counter("rollbacks_total", "Versions that failed their analysis, or were aborted.", "namespace", "name")
 	MovedInvocations = counter("moved_invocations_total",
 		"Invocations taken off an old version, by result: moved or returned.", "namespace", "name", "result")
 	RightsMissing = gauge("rights_missing", "Permissions that a controller lacks and waits for.", "controller")
@@ -69,6 +69,11 @@ var (
 	VersionPodsFailing = describe("version_pods_failing",
 		"1 while a pod of a version that is needed does not run, by the version's state and the cause.",
 		"namespace", "name", "version", "state", "cause")
+	DrainingPods = describe("draining_version_ready_pods",
+		"Ready pods of a draining version that is a ReplicaSet.", "namespace", "name", "version")
+	Backlog = describe("service_backlog",
+		"Invocations that the version which serves a service is to run now, by state: running or due.",
+		"namespace", "name", "restate_service", "state")
 	ServiceTaken = describe("service_taken",
 		"1 while Restate routes a service of a RestateDeployment to someone else.",
 		"namespace", "name", "restate_service", "taken_by")

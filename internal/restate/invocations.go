@@ -22,12 +22,30 @@ type Scan struct {
 type Cohort struct {
 	ID       string
 	Services []string
-	Since    time.Time
+	Criteria
 }
 
-// Tally counts the invocations of a cohort. An invocation is failing if it waits to be retried, or has ended in an
-// error without being cancelled.
-type Tally struct{ Total, Failing int64 }
+// Criteria say which invocations an analysis counts, and which of them as failing. They can be compared.
+type Criteria struct {
+	// Since is in Unix seconds.
+	Since int64
+	// StuckAfter is 0 if no invocation counts as stuck.
+	StuckAfter time.Duration
+	// IgnoredCodes are the codes of errors that are no failure, with | between them.
+	IgnoredCodes string
+}
+
+// Tally counts the invocations of a cohort.
+type Tally struct {
+	// Total leaves out those that are delayed, and the Queued ones, which wait for their turn.
+	Total, Queued int64
+	// Failing are those that wait to be retried, have ended in an error without being cancelled, or are Stuck.
+	Failing, Stuck int64
+	// Progressed are those that have ended by themselves, are suspended, or have got past their first step.
+	Progressed int64
+	// Oldest is when the oldest one that Restate still has was created.
+	Oldest time.Time
+}
 
 // Invocation is an invocation that can be moved to another deployment, or has been moved.
 type Invocation struct {
@@ -35,9 +53,33 @@ type Invocation struct {
 	Journal, Mismatches int64
 }
 
-// These are the statuses of an invocation that matter when it is moved to another deployment.
+// Holder is an unfinished invocation, as a person needs to see it.
+type Holder struct {
+	ID, Target, Service, Handler, Status string
+	Created                              time.Time
+	Pinned                               bool
+	// Error is that of its last failed attempt.
+	Error string
+}
+
+// Backlog counts the invocations of one service that need a pod now.
+type Backlog struct {
+	Service string
+	// Deployment is the id that they are pinned to, or "".
+	Deployment string
+	// Due are those that wait for a pod, for their turn or for a retry.
+	Running, Due int64
+}
+
+// These are the statuses of an invocation.
 const (
-	Suspended = "suspended"
-	Paused    = "paused"
-	Completed = "completed"
+	Scheduled = "scheduled"
+	Queued    = "pending"
+	// Ready is also what Restate 1.8 calls an invocation that is backing off.
+	Ready      = "ready"
+	Running    = "running"
+	BackingOff = "backing-off"
+	Suspended  = "suspended"
+	Paused     = "paused"
+	Completed  = "completed"
 )

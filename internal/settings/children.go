@@ -26,6 +26,7 @@ type Children struct {
 	DeletionPolicy                                     string
 	SnapshotSecrets                                    bool
 	ManageNetworkPolicies, ManageSecretProviderClasses bool
+	Scraper                                            build.Scraper
 	Uninherited                                        inherit.Excluded
 }
 
@@ -49,6 +50,8 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 		"Image of Azure's canary Job, with sh and curl. Defaults to --canary-image if that is set, or else to curl's own")
 	flags.BoolVar(&c.ManageNetworkPolicies, "manage-network-policies", true,
 		"With false, the operator never reads or writes a NetworkPolicy, and needs no permission to")
+	flags.Var(&c.Scraper, "node-scraper",
+		"The pods that NetworkPolicies admit to the node port of every cluster, which serves Restate's metrics")
 	flags.BoolVar(&c.ManageSecretProviderClasses, "manage-secret-provider-classes", true,
 		"With false, the operator never reads or writes a SecretProviderClass, and needs no permission to")
 
@@ -72,6 +75,7 @@ func (c *Children) AddFlags(flags *pflag.FlagSet) {
 func (c *Children) Cluster() build.Settings {
 	settings := build.Settings{
 		OperatorNamespace:     c.Namespace,
+		Scraper:               c.Scraper,
 		CanaryImage:           c.CanaryImage,
 		EKSCluster:            c.EKSCluster,
 		GCPWorkloadIdentity:   c.GCPWorkloadIdentity,

@@ -86,6 +86,10 @@ spec:
                     description: The state of the version's analysis. It is removed
                       once the version has passed.
                     properties:
+                      aborted:
+                        description: True if a person has aborted the version. That
+                          counts without spec.rollout.analysis too.
+                        type: boolean
                       failure:
                         description: Why the version failed its analysis. Empty unless
                           it has failed.
@@ -325,6 +329,74 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object
+                  evidence:
+                    description: What the version's last analysis was decided by.
+                    properties:
+                      at:
+                        description: When the verdict was reached.
+                        format: date-time
+                        type: string
+                      checks:
+                        description: What each check has last found.
+                        items:
+                          description: CheckEvidence is what one check has last found.
+                          properties:
+                            message:
+                              description: The value of its query, the state of its
+                                Job, or why there is neither.
+                              type: string
+                            name:
+                              description: The check's name.
+                              type: string
+                            verdict:
+                              description: Pending, Passed or Failed.
+                              type: string
+                          required:
+                          - message
+                          - name
+                          - verdict
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      invocations:
+                        description: The version's invocations, when it passed or
+                          failed.
+                        properties:
+                          failing:
+                            description: Those that have ended in an error, wait for
+                              a retry, or are stuck.
+                            format: int64
+                            type: integer
+                          progressed:
+                            description: Those that have ended, are suspended, or
+                              have made progress.
+                            format: int64
+                            type: integer
+                          stuck:
+                            description: Those of the failing ones that have shown
+                              nothing for stuckAfter.
+                            format: int64
+                            type: integer
+                          total:
+                            description: All that have begun.
+                            format: int64
+                            type: integer
+                        required:
+                        - failing
+                        - progressed
+                        - total
+                        type: object
+                      verdict:
+                        description: Pending, Passed or Failed. Promoted and Aborted
+                          are a person's verdicts.
+                        type: string
+                      version:
+                        description: The version's name.
+                        type: string
+                    required:
+                    - verdict
+                    - version
+                    type: object
                   gates:
                     description: The results of the rollout gates that have passed
                       or failed.
@@ -347,6 +419,17 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  handled:
+                    description: The requests about this version that have been acted
+                      on, so that each counts once.
+                    properties:
+                      abort:
+                        description: The value of operator.restate.dev/abort.
+                        type: string
+                      promote:
+                        description: The value of operator.restate.dev/promote.
+                        type: string
+                    type: object
                   idleSince:
                     description: When the version was found to have no work, while
                       it waits out its drain delay.
@@ -509,6 +592,11 @@ spec:
                     required:
                     - after
                     type: object
+                  publishBacklog:
+                    description: |-
+                      Publishes each service's running and due invocations as the operator's metric
+                      restate_operator_service_backlog, for an autoscaler. That costs Restate one query every 15 seconds.
+                    type: boolean
                   register:
                     description: |-
                       The Restate server to register with. After a change, each old version drains on the server that it was
@@ -862,6 +950,10 @@ spec:
                 description: The state of the version's analysis. It is removed once
                   the version has passed.
                 properties:
+                  aborted:
+                    description: True if a person has aborted the version. That counts
+                      without spec.rollout.analysis too.
+                    type: boolean
                   failure:
                     description: Why the version failed its analysis. Empty unless
                       it has failed.
@@ -1098,6 +1190,73 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              evidence:
+                description: What the version's last analysis was decided by.
+                properties:
+                  at:
+                    description: When the verdict was reached.
+                    format: date-time
+                    type: string
+                  checks:
+                    description: What each check has last found.
+                    items:
+                      description: CheckEvidence is what one check has last found.
+                      properties:
+                        message:
+                          description: The value of its query, the state of its Job,
+                            or why there is neither.
+                          type: string
+                        name:
+                          description: The check's name.
+                          type: string
+                        verdict:
+                          description: Pending, Passed or Failed.
+                          type: string
+                      required:
+                      - message
+                      - name
+                      - verdict
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  invocations:
+                    description: The version's invocations, when it passed or failed.
+                    properties:
+                      failing:
+                        description: Those that have ended in an error, wait for a
+                          retry, or are stuck.
+                        format: int64
+                        type: integer
+                      progressed:
+                        description: Those that have ended, are suspended, or have
+                          made progress.
+                        format: int64
+                        type: integer
+                      stuck:
+                        description: Those of the failing ones that have shown nothing
+                          for stuckAfter.
+                        format: int64
+                        type: integer
+                      total:
+                        description: All that have begun.
+                        format: int64
+                        type: integer
+                    required:
+                    - failing
+                    - progressed
+                    - total
+                    type: object
+                  verdict:
+                    description: Pending, Passed or Failed. Promoted and Aborted are
+                      a person's verdicts.
+                    type: string
+                  version:
+                    description: The version's name.
+                    type: string
+                required:
+                - verdict
+                - version
+                type: object
               gates:
                 description: The results of the rollout gates that have passed or
                   failed.
@@ -1120,6 +1279,17 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              handled:
+                description: The requests about this version that have been acted
+                  on, so that each counts once.
+                properties:
+                  abort:
+                    description: The value of operator.restate.dev/abort.
+                    type: string
+                  promote:
+                    description: The value of operator.restate.dev/promote.
+                    type: string
+                type: object
               idleSince:
                 description: When the version was found to have no work, while it
                   waits out its drain delay.

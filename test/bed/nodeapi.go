@@ -22,10 +22,11 @@ import (
 
 const defaultNodeName = "bed"
 
-// serveNodeAPI serves the two calls that the API server passes on to a node: kubectl logs and port-forward.
+// serveNodeAPI serves the calls that the API server passes on to a node: kubectl logs, exec and port-forward.
 func (b *Bed) serveNodeAPI(ctx context.Context) error {
 	routes := http.NewServeMux()
 	routes.Handle("/containerLogs/{namespace}/{pod}/{container}", b.withPod(b.serveLog))
+	routes.Handle("/exec/{namespace}/{pod}/{container}", b.withPod(b.serveExec))
 	routes.Handle("/portForward/{namespace}/{pod}", b.withPod(servePortForward))
 	b.nodeAPI = httptest.NewTLSServer(routes).Listener.Addr().(*net.TCPAddr)
 	return b.createNode(ctx, defaultNodeName, nil)

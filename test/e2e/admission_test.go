@@ -18,16 +18,24 @@ import (
 
 func TestAdmissionRefusesADeploymentThatCannotWork(t *testing.T) {
 	s := world(t).Service("greeter")
+	check := func(fields string) string {
+		return `spec: {rollout: {analysis: {window: 1m, checks: [{name: a, prometheus: {` + fields + `}}]}}}`
+	}
 	for patch, want := range map[string]string{
-		`spec: {restate: {register: {url: "http://restate"}}}`: "exactly one of",
-		`spec: {restate: {register: {cluster: null}}}`:         "exactly one of",
-		`metadata: {name: ` + strings.Repeat("a", 53) + `}`:    "at most 52 characters",
-		`metadata: {name: a.b}`:                                "no dots",
-		`metadata: {name: 1st}`:                                "start with a letter",
-		`spec: {selector: {matchLabels: {tier: web}}}`:         "must match",
-		`spec: {template: {metadata: null}}`:                   "must match",
-		`spec: {deploymentMode: knative, autoscaling: {}}`:     "only in replicaset mode",
-		`spec: {restate: {deletePolicy: later}}`:               "Unsupported value",
+		`spec: {restate: {register: {url: "http://restate"}}}`:                    "exactly one of",
+		`spec: {restate: {register: {cluster: null}}}`:                            "exactly one of",
+		`metadata: {name: ` + strings.Repeat("a", 53) + `}`:                       "at most 52 characters",
+		`metadata: {name: a.b}`:                                                   "no dots",
+		`metadata: {name: 1st}`:                                                   "start with a letter",
+		`spec: {selector: {matchLabels: {tier: web}}}`:                            "must match",
+		`spec: {template: {metadata: null}}`:                                      "must match",
+		`spec: {deploymentMode: knative, autoscaling: {}}`:                        "only in replicaset mode",
+		check(`url: "prometheus:9090", query: up, min: 1`):                        "must be an http or https URL",
+		check(`url: "http://p", query: up`):                                       "set min, max or both",
+		check(`url: "http://p", query: up, min: 0.5, max: 0`):                     "min must not be above max",
+		check(`url: "http://p", query: up, min: 1, interval: 0s`):                 "at least 1s",
+		check(`url: "http://p", query: 'up{a="b"} - $(RESTATE_VERSION)', min: 1`): "between double quotes",
+		`spec: {restate: {deletePolicy: later}}`:                                  "Unsupported value",
 	} {
 		s.Contains(fmt.Sprint(Bed.Client.Create(t.Context(), s.Manifest(patch), client.DryRunAll)), want)
 	}

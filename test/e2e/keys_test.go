@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/plugin/incident"
 	. "github.com/restate-gitops/restate-operator/test/harness"
 )
 
@@ -45,6 +46,12 @@ func TestAServiceThatDemandsSignedRequestsGetsThem(t *testing.T) {
 	s.RequestReconcile(s.Ref())
 	s.AwaitReady()
 	s.Greet("v1")
+
+	want := "publickeyv1_" + base58.Encode(public)
+	c.Equal("the key that the plugin prints", c.Plugin(0, "", "signing-key", c.Name), want+"\n")
+	logged, err := incident.LoggedKey(strings.NewReader(c.Plugin(0, "", "logs", "rsc/"+c.Name)))
+	c.Must(err)
+	c.Equal("the key in the node's log", logged, want)
 }
 
 func TestASigningKeyFromACSIProvider(t *testing.T) {

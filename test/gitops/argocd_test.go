@@ -102,7 +102,7 @@ func TestAnAppOfAppsWaitsForEachApplication(t *testing.T) {
 func TestActionsSetTheirAnnotations(t *testing.T) {
 	w := Bare(t)
 	object := w.Merge(`{apiVersion: restate.dev/v1beta1, kind: RestateDeployment, metadata: {annotations: {kept: "yes"}},
-  status: {rollout: {phase: AwaitingApproval, version: v2, gate: release}}}`)
+  status: {rollout: {phase: AwaitingApproval, version: v2, gate: release}, versions: [{name: v2, state: Pending}, {name: v1, state: Latest}]}}`)
 	var actions struct {
 		Discovery   string `json:"discovery.lua"`
 		Definitions []struct {
@@ -117,13 +117,21 @@ func TestActionsSetTheirAnnotations(t *testing.T) {
 	set := map[string][]string{}
 	for _, action := range actions.Definitions {
 		var result struct{ Metadata metav1.ObjectMeta }
-		evaluate(w, action.Script, object.Object, &result)
+		w.Equal("whether "+action.Name+" is disabled", offered[action.Name].Disabled, action.Name == "resume" || action.Name == "promote")
+		given := object.DeepCopy()
+		if action.Name == "promote" {
+			w.Must(unstructured.SetNestedField(given.Object, "Analyzing", "status", "rollout", "phase"))
+		}
+		evaluate(w, action.Script, given.Object, &result)
+		if action.Name == "abort" || action.Name == "promote" {
+			w.Contains(result.Metadata.Annotations["operator.restate.dev/"+action.Name], "v2@20")
+		}
 		set[action.Name] = slices.Sorted(maps.Keys(result.Metadata.Annotations))
-		w.Equal("whether "+action.Name+" is disabled", offered[action.Name].Disabled, action.Name == "resume")
 	}
 	w.Equal("the annotations", set, map[string][]string{
 		"suspend": {"kept", meta.ReconcileAnnotation}, "resume": {"kept"}, "reconcile": {"kept", meta.RequestedAtAnnotation},
 		"approve": {"kept", meta.ApprovalPrefix + "release"}, "retry": {"kept", meta.RetryAnnotation},
+		"abort": {"kept", meta.AbortAnnotation}, "promote": {"kept", meta.PromoteAnnotation},
 	})
 }
 

@@ -61,6 +61,8 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	loser.AwaitReady()
 	s, _ := w.Deploy(`spec: {restate: {drain: {timeoutSeconds: 0}}}`)
 	invocation := s.Hold()
+	gated := w.Service("gated")
+	gated.Create(`spec: {rollout: {gates: [{name: release, approval: {}}]}}`)
 	s.Delete(s.Ref(), metav1.DeletePropagationBackground)
 	w.AwaitMetric(1, "restate_operator_deletion_phase", `phase="Overdue"`)
 	stalled.Await(Failed, meta.InvalidRestateConfig)

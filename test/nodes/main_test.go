@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 }
 
 func startOperator(ctx context.Context) (err error) {
-	if Operator, err = Bed.StartOperator(ctx, bed.OperatorOptions{}); err != nil {
+	if Operator, err = Bed.StartOperator(ctx, bed.OperatorOptions{Env: []string{"NODE_SCRAPER=" + scrapers + "/app=prometheus"}}); err != nil {
 		return err
 	}
 	return Operator.AwaitReady(ctx)

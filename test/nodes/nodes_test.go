@@ -41,12 +41,22 @@ func TestOneNodeGrowsToThreeAndOutlivesOne(t *testing.T) {
 	c.Equal("the writes of a reconcile at rest", len(requests(bed.Request.IsWrite)), 1)
 
 	// The node that once had the only copy dies, and stays dead.
+	prometheus := c.startMonitoring()
+	c.awaitAlerts(prometheus)
 	resume := Bed.HoldRestarts(first)
 	c.Must(Bed.Kill(first))
 	Await(c.World, c.Name, func(r *v1.RestateCluster) bool { return r.Status.Nodes[0].State == "dead" && !conditions.IsReady(r) })
 	count.awaitWrites()
+	c.awaitAlerts(prometheus, "RestateNodeDown")
+	c.Contains(c.Plugin(0, "", "ctl", c.Name, "--node", "1", "--", "nodes", "list"), "restate-2")
+
+	resumeSecond := Bed.HoldRestarts(c.pod(1))
+	c.Must(Bed.Kill(c.pod(1)))
+	c.awaitAlerts(prometheus, "RestateNodeDown", "RestatePartitionHasNoLeader", "RestateQuorumLost")
+	resumeSecond()
 	resume()
 	c.AwaitReady()
+	c.awaitAlerts(prometheus)
 
 	pods := c.Pods()
 	c.commit("would be Stalled: A node's logs", `spec: {compute: {replicas: 2}}`)

@@ -92,6 +92,7 @@ func TestTLSIsTurnedOnInThreeRolls(t *testing.T) {
 		c.Equal("the nodes", c.members(), threeAlive)
 	}
 	count.finish()
+	c.Contains(c.Plugin(0, "", "ctl", c.Name, "--", "nodes", "list"), "restate-2")
 
 	client := Get[corev1.Secret](c.World, "client-tls")
 	c.Patch(client, `{"stringData": {"ca.crt": %q}}`, Bed.Config.CAData)

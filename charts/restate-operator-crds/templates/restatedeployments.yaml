@@ -252,6 +252,11 @@ spec:
                     required:
                     - after
                     type: object
+                  publishBacklog:
+                    description: |-
+                      Publishes each service's running and due invocations as the operator's metric
+                      restate_operator_service_backlog, for an autoscaler. That costs Restate one query every 15 seconds.
+                    type: boolean
                   register:
                     description: |-
                       The Restate server to register with. After a change, each old version drains on the server that it was
@@ -344,6 +349,95 @@ spec:
                     description: Watches a new version's invocations, and routes back
                       to the previous version if too many fail.
                     properties:
+                      checks:
+                        description: Further evidence. The version passes only if
+                          each check does, and is rolled back as soon as one fails.
+                        items:
+                          description: Check judges a version while it serves.
+                          properties:
+                            job:
+                              description: |-
+                                A Job template, with metadata and spec, that starts with the window and must succeed. Its containers get
+                                RESTATE_VERSION and RESTATE_VERSION_URL.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            name:
+                              description: Names the check in status, and in its Job.
+                              maxLength: 40
+                              pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            prometheus:
+                              description: A query whose value must stay within a
+                                threshold.
+                              properties:
+                                interval:
+                                  description: The time between two queries, and before
+                                    the first. Defaults to 30s.
+                                  maxLength: 18
+                                  pattern: ^([0-9]{1,5}[smh]){1,3}$
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be at least 1s
+                                    rule: duration(self) >= duration('1s')
+                                max:
+                                  description: The highest value that passes.
+                                  type: number
+                                min:
+                                  description: The lowest value that passes.
+                                  type: number
+                                query:
+                                  description: |-
+                                    An instant query in PromQL. Each series of its answer must be within the threshold. Between double quotes,
+                                    $(RESTATE_VERSION) stands for the version's name.
+                                  maxLength: 2048
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: $(RESTATE_VERSION) must stand between
+                                      double quotes
+                                    rule: '!self.matches(r''^([^"]|"([^"\\]|\\.)*")*[$][(]RESTATE_VERSION[)]'')'
+                                url:
+                                  description: The server's address, without /api/v1.
+                                    The operator's --allowed-admin-urls applies to
+                                    it.
+                                  maxLength: 2048
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be an http or https URL, such as
+                                      http://prometheus.monitoring:9090
+                                    rule: isURL(self) && self.matches('^https?://[^/]')
+                              required:
+                              - query
+                              - url
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set min, max or both
+                                rule: has(self.min) || has(self.max)
+                              - message: min must not be above max
+                                rule: '!has(self.min) || !has(self.max) || self.min
+                                  <= self.max'
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of job and prometheus
+                            rule: has(self.job) != has(self.prometheus)
+                        maxItems: 8
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                      ignoreErrorCodes:
+                        description: The codes of terminal errors that are a correct
+                          answer, such as 402. They do not count as failing.
+                        items:
+                          format: int32
+                          maximum: 65535
+                          minimum: 0
+                          type: integer
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: set
                       maxFailingPercent:
                         description: The version fails when more than this share of
                           its invocations is failing, in percent. Defaults to 10.
@@ -357,6 +451,16 @@ spec:
                         format: int32
                         minimum: 1
                         type: integer
+                      stuckAfter:
+                        description: |-
+                          An invocation counts as failing once it has been running for this long with no new entry in its journal.
+                          One that sleeps or awaits keeps running until its inactivity timeout, 1m by default, so choose more than that.
+                        maxLength: 18
+                        pattern: ^([0-9]{1,5}[smh]){1,3}$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be at least 1s
+                          rule: duration(self) >= duration('1s')
                       window:
                         description: |-
                           How long a version is watched after its promotion. During that time the RestateDeployment is not ready, and
@@ -637,6 +741,74 @@ spec:
               replicas: 0
             description: What the operator last observed.
             properties:
+              analysis:
+                description: What the version that the spec describes was judged by.
+                  It stays after the verdict.
+                properties:
+                  at:
+                    description: When the verdict was reached.
+                    format: date-time
+                    type: string
+                  checks:
+                    description: What each check has last found.
+                    items:
+                      description: CheckEvidence is what one check has last found.
+                      properties:
+                        message:
+                          description: The value of its query, the state of its Job,
+                            or why there is neither.
+                          type: string
+                        name:
+                          description: The check's name.
+                          type: string
+                        verdict:
+                          description: Pending, Passed or Failed.
+                          type: string
+                      required:
+                      - message
+                      - name
+                      - verdict
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  invocations:
+                    description: The version's invocations, when it passed or failed.
+                    properties:
+                      failing:
+                        description: Those that have ended in an error, wait for a
+                          retry, or are stuck.
+                        format: int64
+                        type: integer
+                      progressed:
+                        description: Those that have ended, are suspended, or have
+                          made progress.
+                        format: int64
+                        type: integer
+                      stuck:
+                        description: Those of the failing ones that have shown nothing
+                          for stuckAfter.
+                        format: int64
+                        type: integer
+                      total:
+                        description: All that have begun.
+                        format: int64
+                        type: integer
+                    required:
+                    - failing
+                    - progressed
+                    - total
+                    type: object
+                  verdict:
+                    description: Pending, Passed or Failed. Promoted and Aborted are
+                      a person's verdicts.
+                    type: string
+                  version:
+                    description: The version's name.
+                    type: string
+                required:
+                - verdict
+                - version
+                type: object
               availableReplicas:
                 description: The pods of the current version that have been ready
                   for minReadySeconds.

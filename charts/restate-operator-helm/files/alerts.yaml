@@ -96,3 +96,94 @@ spec:
               A backup of {{ $labels.cluster }} was due more than an hour ago.
               {{ if lt $value 0.0 }}It has no completed backup.{{ else }}The last one is {{ humanizeDuration $value }} old.{{ end }}
             runbook: docs/disasters.md#backups-are-overdue
+        - alert: RestateObjectNotReady
+          # A stall and a deletion have alerts of their own, and the spec asks for the other waits.
+          expr: >-
+            max by (kind, namespace, name) (restate_operator_ready) == 0
+            unless on (kind, namespace, name) (restate_operator_stalled == 1 or restate_operator_suspended == 1)
+            unless on (namespace, name) restate_operator_deletion_phase
+            unless on (namespace, name) restate_operator_rollout_phase{phase=~"Analyzing|AwaitingApproval"}
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.kind }} {{ $labels.name }} has not been ready for half an hour."
+            runbook: docs/monitoring.md#an-object-is-not-ready
+        - alert: RestateDrainingVersionHasNoPods
+          expr: >-
+            max by (namespace, name, version) (restate_operator_draining_version_ready_pods) == 0
+            and on (namespace, name, version) restate_operator_pending_invocations > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "The draining version {{ $labels.version }} has unfinished invocations, and no pod to run them."
+            runbook: docs/monitoring.md#a-draining-version-has-no-pods
+    - name: restate-nodes
+      rules:
+        - alert: RestateNodeDown
+          # A cluster that has never been scraped is behind its NetworkPolicy, and is not down.
+          expr: >-
+            max by (restate_cluster) (restate_failure_detector_nodes_total{state="dead", restate_cluster!=""}) > 0
+            or (
+            count by (restate_cluster) (up{restate_cluster!=""} == 0)
+            and max by (restate_cluster) (max_over_time(up{restate_cluster!=""}[1d])) == 1
+            )
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The cluster {{ $labels.restate_cluster }} has a node that is down."
+            runbook: docs/monitoring.md#a-node-is-down
+        - alert: RestateQuorumLost
+          expr: >-
+            2 * max by (restate_cluster) (restate_failure_detector_nodes_total{state="alive", restate_cluster!=""})
+            <= max by (restate_cluster) (sum without (state) (restate_failure_detector_nodes_total))
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: "No node of the cluster {{ $labels.restate_cluster }} sees a majority of the nodes alive."
+            runbook: docs/monitoring.md#the-quorum-is-lost
+        - alert: RestatePartitionHasNoLeader
+          expr: >-
+            max by (restate_cluster) (restate_num_partitions{restate_cluster!=""})
+            - sum by (restate_cluster) (restate_num_active_partition_leaders) > 0
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: "The cluster {{ $labels.restate_cluster }} has a partition without a leader."
+            runbook: docs/monitoring.md#a-partition-has-no-leader
+        - alert: RestateReplicaLags
+          expr: max by (restate_cluster, pod) (restate_partition_applied_lsn_lag{restate_cluster!=""}) > 10000
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: "A partition on {{ $labels.pod }} of the cluster {{ $labels.restate_cluster }} is far behind its log."
+            runbook: docs/monitoring.md#a-replica-lags
+        - alert: RestateSnapshotsOld
+          # A partition without new records needs no snapshot.
+          expr: >-
+            max by (restate_cluster) (restate_partition_snapshot_age_seconds{restate_cluster!=""}) > 86400
+            and sum by (restate_cluster) (increase(restate_bifrost_sequencer_committed_records_total[1d]))
+            > 1000 * max by (restate_cluster) (restate_num_partitions)
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The cluster {{ $labels.restate_cluster }} has a partition whose last snapshot is over a day old."
+            runbook: docs/monitoring.md#snapshots-are-old
+        - alert: RestateVolumeNearlyFull
+          expr: >-
+            min by (namespace, persistentvolumeclaim) (
+            kubelet_volume_stats_available_bytes{persistentvolumeclaim=~"storage-restate-[0-9]+"}
+            / kubelet_volume_stats_capacity_bytes
+            ) < 0.15
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: "The volume {{ $labels.persistentvolumeclaim }} of the cluster {{ $labels.namespace }} is over 85% full."
+            runbook: docs/monitoring.md#a-volume-is-nearly-full

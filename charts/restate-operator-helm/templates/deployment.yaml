@@ -90,6 +90,7 @@ spec:
               (list "AZURE_CANARY_IMAGE" .Values.azureCanaryImage)
               (list "MANAGE_NETWORK_POLICIES" (include "operator.ifFalse" .Values.manageNetworkPolicies))
               (list "MANAGE_SECRET_PROVIDER_CLASSES" (include "operator.ifFalse" .Values.manageSecretProviderClasses))
+              (list "NODE_SCRAPER" .Values.nodeScraper)
               (list "REMOTE_OPERATORS" (not (empty .Values.remoteOperators)))
               (list "SNAPSHOT_SECRETS" (not (empty .Values.snapshotSecrets)))
               (list "UNINHERITED_KEYS" (join "," .Values.uninheritedKeys))

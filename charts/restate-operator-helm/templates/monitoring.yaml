@@ -28,6 +28,10 @@ spec:
       {{- end }}
 {{- end }}
 {{- end }}
+{{- if .Values.nodeScraper }}
+---
+{{ set (.Files.Get "files/pod-monitor.yaml" | fromYaml) "metadata" $selected | toYaml }}
+{{- end }}
 {{- if .Values.alerts }}
 ---
 {{ set (.Files.Get "files/alerts.yaml" | fromYaml) "metadata" $selected | toYaml }}

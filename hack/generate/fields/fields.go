@@ -29,12 +29,13 @@ type Field struct {
 
 // rawTypes says what each field holds that the API passes through untyped. nil means that it names no object.
 var rawTypes = map[string]reflect.Type{
-	"spec/template/spec":     reflect.TypeFor[corev1.PodSpec](),
-	"spec/rollout/gates/job": reflect.TypeFor[batchv1.JobTemplateSpec](),
-	"spec/operatorBox":       reflect.TypeFor[remote.Box](),
-	"spec/autoscaling":       nil,
-	"spec/admission":         nil,
-	"spec/notes":             nil,
+	"spec/template/spec":               reflect.TypeFor[corev1.PodSpec](),
+	"spec/rollout/gates/job":           reflect.TypeFor[batchv1.JobTemplateSpec](),
+	"spec/rollout/analysis/checks/job": reflect.TypeFor[batchv1.JobTemplateSpec](),
+	"spec/operatorBox":                 reflect.TypeFor[remote.Box](),
+	"spec/autoscaling":                 nil,
+	"spec/admission":                   nil,
+	"spec/notes":                       nil,
 }
 
 // All returns the fields of every kind.

@@ -28,6 +28,7 @@ const DefaultCanaryImage = "alpine:3.21"
 
 // Settings are the operator's flags that shape a cluster's children.
 type Settings struct {
+	Scraper           Scraper
 	OperatorNamespace string
 	// OperatorLabels select the operator's pods. Without them no NetworkPolicy admits the operator.
 	OperatorLabels map[string]string

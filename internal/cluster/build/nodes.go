@@ -37,8 +37,13 @@ type serverConfig struct {
 // from serverConfig, since parsing stops at a value of an unexpected type, and that must not restart running pods.
 type checkedConfig struct {
 	VQueues bool `toml:"experimental-enable-vqueues"`
-	TLS     struct{ Mode string }
-	Worker  struct {
+	TLS     struct {
+		Mode     string
+		CertFile string   `toml:"cert-file"`
+		KeyFile  string   `toml:"key-file"`
+		CAFiles  []string `toml:"ca-files"`
+	}
+	Worker struct {
 		Snapshots struct {
 			EveryRecords int64 `toml:"snapshot-interval-num-records"`
 		}
@@ -156,7 +161,8 @@ func (b Builder) snapshotEnv() (env []corev1.EnvVar) {
 }
 
 func (b Builder) restartRequest() map[string]string {
-	at := b.Cluster.Spec.Compute.RestartedAt
+	// The annotation is the plugin's, since a sync would revert a field that Git has too.
+	at := b.Cluster.Spec.Compute.RestartedAt + b.Cluster.Annotations[meta.RestartAnnotation]
 	if at != "" {
 		return map[string]string{meta.RestartedAtAnnotation: at}
 	}

@@ -165,7 +165,7 @@ func (b Builder) nodePortPeers() []peer {
 	if b.isMultiNode() {
 		peers = append(peers, podsIn(b.Cluster.Name, b.jobLabels(ControlName)))
 	}
-	return peers
+	return append(peers, b.Settings.Scraper.peers()...)
 }
 
 func (b Builder) policy(name string, types ...networkingv1.PolicyType) *networkingv1.NetworkPolicy {

@@ -78,6 +78,21 @@ func (b Builder) controlTLS() additions {
 	}
 }
 
+// ControlInNode returns the command that runs restatectl in a node's own container. With TLS it has the node's own
+// certificate, which its peers accept from a client too.
+func (b Builder) ControlInNode(pod string, args []string) []string {
+	command := []string{"restatectl", "--address=" + b.nodeURL("localhost")}
+	if tls := b.checkedConfig().TLS; b.ClientSecretName() != "" {
+		command = []string{
+			"env", "RESTATECTL_TLS_CERT=" + cmp.Or(b.variable("RESTATE_TLS__CERT_FILE"), tls.CertFile),
+			"RESTATECTL_TLS_KEY=" + cmp.Or(b.variable("RESTATE_TLS__KEY_FILE"), tls.KeyFile),
+			"RESTATECTL_TLS_CA=" + cmp.Or(tls.CAFiles...),
+			"restatectl", "--address=" + b.nodeURL(b.CertifiedName(pod)),
+		}
+	}
+	return append(command, args...)
+}
+
 // checkTLS stalls a cluster that refuses plain text, and cannot do without it. Restate does not start while it
 // advertises an http address, and the operator could neither provision it nor check its replication.
 func (b Builder) checkTLS() result.Result {

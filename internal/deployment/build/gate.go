@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -43,14 +44,50 @@ func Approved(d *v1beta1.RestateDeployment, gate v1beta1.Gate, version string) b
 func GateJob(
 	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, gate v1beta1.Gate, url string,
 ) (*unstructured.Unstructured, error) {
-	template, err := decode(gate.Job.Raw)
+	name := jobName(record, gate.Name, Attempt(d, gate))
+	return versionJob(d, record, name, "gate "+gate.Name, gate.Job, url)
+}
+
+// CheckJobName names the Job of a check. Each analysis of a version runs a new one.
+func CheckJobName(record *v1alpha1.RestateVersion, check v1beta1.Check) string {
+	template, _ := Canonical(check.Job) // It was decoded from JSON.
+	var since int64
+	if analysis := record.Status.Analysis; analysis != nil {
+		since = analysis.Since.Unix()
+	}
+	return jobName(record, check.Name, Digest(string(template.Raw), fmt.Sprint(since)))
+}
+
+// CheckJob returns the Job of a check for a version, which is reached at url.
+func CheckJob(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, check v1beta1.Check, url string,
+) (*unstructured.Unstructured, error) {
+	return versionJob(d, record, CheckJobName(record, check), "check "+check.Name, check.Job, url)
+}
+
+func jobName(record *v1alpha1.RestateVersion, name, attempt string) string {
+	return suffixed(record.Name+"-"+name, Digest(record.Name, name, attempt), validation.DNS1123LabelMaxLength)
+}
+
+// IsJobOf reports whether a name is that of a Job of a version's gate or check, at any attempt.
+func IsJobOf(job string, record *v1alpha1.RestateVersion, name string) bool {
+	sample := jobName(record, name, "")
+	return len(job) == len(sample) && strings.HasPrefix(job, sample[:len(sample)-len(Digest())])
+}
+
+// versionJob builds a Job from a user's template. source says where the spec has that.
+func versionJob(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, name, source string,
+	raw *runtime.RawExtension, url string,
+) (*unstructured.Unstructured, error) {
+	template, err := decode(raw.Raw)
 	if err != nil {
 		return nil, err
 	}
 	field, _, _ := unstructured.NestedFieldNoCopy(template, "spec", "template", "spec")
 	pod, _ := field.(map[string]any)
 	if len(containersOf(pod)) == 0 {
-		return nil, invalidSpec("The gate %s needs job.spec.template.spec.containers", gate.Name)
+		return nil, invalidSpec("The %s needs job.spec.template.spec.containers", source)
 	}
 	for _, container := range containersOf(pod) {
 		env, _ := container["env"].([]any)
@@ -68,9 +105,8 @@ func GateJob(
 	// A TTL could delete the Job before the operator has seen its result. It is deleted with its version instead.
 	delete(spec, "ttlSecondsAfterFinished")
 	own := unstructured.Unstructured{Object: template}
-	digest := Digest(record.Name, gate.Name, Attempt(d, gate))
 	job := child(batchv1.SchemeGroupVersion.WithKind("Job"), record, spec)
-	job.SetName(suffixed(record.Name+"-"+gate.Name, digest, validation.DNS1123LabelMaxLength))
+	job.SetName(name)
 	job.SetLabels(inherit.Merge(own.GetLabels(), OwnLabels(d)))
 	job.SetAnnotations(inherit.Merge(own.GetAnnotations(), map[string]string{meta.DeploymentAnnotation: d.Name}))
 	job.SetOwnerReferences(Owners(d, record))

@@ -2,11 +2,9 @@ package rollout
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
@@ -16,28 +14,6 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
-
-// Judgement is the state of an analysis. It goes on while neither field is set.
-type Judgement struct {
-	Passed bool
-	// Failure says how many invocations were failing, if that was too many.
-	Failure string
-}
-
-// Judge decides an analysis from the counts of a version's invocations. It takes two counts in a row to fail
-// the version, and one from after the window to pass it. So an outage of Restate does neither.
-func Judge(spec v1beta1.Analysis, tallies restate.Tallies, end time.Time) Judgement {
-	percent := int64(ptr.Deref(spec.MaxFailingPercent, 10))
-	least := int64(ptr.Deref(spec.MinInvocations, 10))
-	fails := func(t restate.Tally) bool { return t.Total >= least && 100*t.Failing > percent*t.Total }
-
-	last := tallies.Last
-	if fails(last) && fails(tallies.Previous) {
-		const evidence = "%d of its %d invocations were failing, and at most %d%% may"
-		return Judgement{Failure: fmt.Sprintf(evidence, last.Failing, last.Total, percent)}
-	}
-	return Judgement{Passed: !tallies.At.Before(end) && !fails(last)}
-}
 
 // OpenAnalysis returns a version's analysis if that has no verdict yet, and the spec still asks for one.
 func OpenAnalysis(seen Observed, v Version) *v1alpha1.Analysis {
@@ -96,8 +72,11 @@ func afterLoss(open *v1alpha1.Analysis) *v1alpha1.Analysis {
 type AnalysisStep struct {
 	// Analysis is what the record is to hold.
 	Analysis *v1alpha1.Analysis
-	// Actions announce a verdict.
-	Actions action.List
+	// Evidence is nil unless the version was judged in this step.
+	Evidence *v1beta1.Evidence
+	// Actions announce a verdict, or create the Jobs of checks.
+	Actions   action.List
+	Questions []Question
 	// Result blocks until the version has passed.
 	Result result.Result
 }
@@ -107,7 +86,7 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 	spec, analysis := seen.Deployment.Spec.Rollout.Analysis, v.Record.Status.Analysis.DeepCopy()
 	isDescribed := v.Name() == seen.Current.Name && seen.Current.Rejected == ""
 	switch {
-	case spec == nil || analysis == nil:
+	case analysis == nil, spec == nil && (!analysis.Aborted || isDescribed):
 		return AnalysisStep{}
 	case analysis.Failure != "" && isDescribed:
 		// A retry has come before the rollback took effect. The write of the record triggers the next reconcile.
@@ -119,18 +98,15 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 		analysis.StartedAt = &metav1.Time{Time: seen.Now.Truncate(time.Second)}
 	}
 
-	end := analysis.StartedAt.Add(spec.Window.Value())
-	judgement := Judge(*spec, tallies, end)
-	// Counts that leave out failed attempts can fail a version, and prove nothing in its favour.
-	judgement.Passed = judgement.Passed && !seen.Current.Facts.ServerVersion.Lacks(restate.AttemptEvents)
+	during := window{start: analysis.StartedAt.Time, end: analysis.StartedAt.Add(spec.Window.Value())}
+	run, evidence := judgeAll(seen, v, tallies, during)
 	switch {
-	case judgement.Passed:
-		passed := action.Normal(meta.AnalysisPassed, "%s passed its analysis: %d of its %d invocations were failing",
-			v.Name(), tallies.Last.Failing, tallies.Last.Total)
-		return AnalysisStep{Actions: action.List{passed}}
-	case judgement.Failure != "":
-		analysis.Failure = judgement.Failure
-		step := AnalysisStep{Analysis: analysis, Actions: action.List{Count{Rollbacks: 1}}, Result: result.KeepStatus()}
+	case run.failure != "":
+		analysis.Failure = run.failure
+		step := AnalysisStep{
+			Analysis: analysis, Evidence: concluded(evidence, v1beta1.VerdictFailed, tallies, seen.Now),
+			Actions: action.List{Count{Rollbacks: 1}}, Result: result.KeepStatus(),
+		}
 		if isDescribed {
 			analysis.RejectedFor = rejectionKey(seen)
 			return step
@@ -141,19 +117,68 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 			v.Name(), analysis.Failure, analysis.Previous)
 		step.Actions = append(step.Actions, rolledBack)
 		return step
-	case tallies.Err != nil:
-		return AnalysisStep{Analysis: analysis, Result: result.Wait(meta.Analyzing,
-			"Restate routes to %s, whose analysis has no verdict while its invocations cannot be counted: %v. "+
-				"Check that Restate answers SQL queries, or remove spec.rollout.analysis", v.Name(), tallies.Err)}
+	case run.passed:
+		passed := action.Normal(meta.AnalysisPassed, "%s passed its analysis: %d of its %d invocations were failing",
+			v.Name(), tallies.Last.Failing, tallies.Last.Total)
+		return AnalysisStep{
+			Evidence: concluded(evidence, v1beta1.VerdictPassed, tallies, seen.Now),
+			Actions:  action.List{passed}, Questions: run.questions,
+		}
 	}
-	return AnalysisStep{Analysis: analysis, Result: result.Expect(meta.Analyzing,
-		"Restate routes to %s, which is watched until %s", v.Name(), end.UTC().Format(time.RFC3339))}
+	return AnalysisStep{
+		Analysis: analysis, Evidence: &evidence, Actions: run.actions, Questions: run.questions, Result: run.waiting,
+	}
+}
+
+// concluded adds a verdict to the evidence. The counts are left out until then, since they change with every call.
+func concluded(evidence v1beta1.Evidence, verdict v1beta1.Verdict, tallies restate.Tallies, now time.Time) *v1beta1.Evidence {
+	evidence.Verdict, evidence.At = verdict, &metav1.Time{Time: now.Truncate(time.Second)}
+	if last := tallies.Last; !tallies.At.IsZero() {
+		evidence.Invocations = &v1beta1.InvocationEvidence{
+			Total: last.Total, Failing: last.Failing, Stuck: last.Stuck, Progressed: last.Progressed,
+		}
+	}
+	return &evidence
 }
 
 func analyse(seen Observed, v Version, tallies restate.Tallies) routingPlan {
 	step := NextAnalysis(seen, v, tallies)
-	v = v.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = step.Analysis })
-	return routingPlan{Version: v, afterSave: step.Actions, result: step.Result}
+	v = v.withAnalysis(step.Analysis)
+	if step.Evidence != nil && step.Evidence.Verdict != v1beta1.VerdictPending {
+		v = v.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Evidence = step.Evidence })
+	}
+	return routingPlan{
+		Version: v, afterSave: step.Actions, questions: step.Questions, result: step.Result, evidence: step.Evidence,
+	}
+}
+
+// withAnalysis also drops the evidence against a version that is tried again.
+func (v Version) withAnalysis(next *v1alpha1.Analysis) Version {
+	return v.withRecord(func(record *v1alpha1.RestateVersion) {
+		if hasFailed(record.Status.Analysis) && !hasFailed(next) {
+			record.Status.Evidence = nil
+		}
+		record.Status.Analysis = next
+	})
+}
+
+func hasFailed(analysis *v1alpha1.Analysis) bool { return analysis != nil && analysis.Failure != "" }
+
+// evidenceStatus returns what status says that the spec's version was judged by. pending is that of this reconcile.
+func evidenceStatus(seen Observed, pending *v1beta1.Evidence) *v1beta1.Evidence {
+	stored := seen.Deployment.Status.Analysis
+	v, exists := Described(seen)
+	switch {
+	case !exists:
+		return nil
+	case OpenAnalysis(seen, v) == nil:
+		return v.Record.Status.Evidence
+	case pending != nil:
+		return pending
+	case stored != nil && stored.Version == v.Name() && stored.Verdict == v1beta1.VerdictPending:
+		return stored
+	}
+	return nil
 }
 
 // analysisStatus returns what status says of the current version's analysis, or nil.

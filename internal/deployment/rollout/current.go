@@ -40,8 +40,10 @@ func FindCurrent(seen Observed) Current {
 	v, current := described, Current{}
 	if analysis := described.Record.Status.Analysis; analysis != nil && analysis.RejectedFor == rejectionKey(seen) {
 		current.Rejected = described.Name()
-		if previous, exists := seen.Find(analysis.Previous); exists {
-			v = previous
+		v = wayBackFrom(seen, v)
+		if analysis.Aborted {
+			// The version that it would have replaced may have failed its own analysis since.
+			v = wayBackFrom(seen, v)
 		}
 	}
 	current.Name = v.Name()
@@ -56,6 +58,16 @@ func FindCurrent(seen Observed) Current {
 		}
 	}
 	return current
+}
+
+// wayBackFrom returns the version before one that has failed, if that still exists, and otherwise the version itself.
+func wayBackFrom(seen Observed, v Version) Version {
+	if analysis := v.Record.Status.Analysis; hasFailed(analysis) {
+		if previous, exists := seen.Find(analysis.Previous); exists {
+			return previous
+		}
+	}
+	return v
 }
 
 // currentPlan is the decision about the current version. Its Version is empty while there is none.
@@ -97,7 +109,7 @@ func decideCreation(seen Observed) currentPlan {
 		plan.result = result.Wait(meta.HashCollision,
 			"The name %s is taken, so the version gets another", desired.Record.Name).Requeue()
 	default:
-		plan.creation = Task{Purpose: ForCommit, Actions: action.List{createRecord(desired.Record)}}
+		plan.creation = Task{Purpose: ForCommit, Actions: action.List{createRecord(withOldRequestsHandled(seen, desired.Record))}}
 		plan.result = result.KeepStatus()
 	}
 	return plan
@@ -227,8 +239,7 @@ func (plan currentPlan) register(seen Observed, t target, routing Routing, waiti
 	// Once a new record has Restate's id, it looks like one that has served. So its analysis is decided before.
 	learnsID := t.ID() == "" && t.facts.ID != ""
 	if learnsID || !waiting.Blocks() {
-		analysis := AnalysisFor(seen, t.Version)
-		t.Version = t.withRecord(func(record *v1alpha1.RestateVersion) { record.Status.Analysis = analysis })
+		t.Version = t.withAnalysis(AnalysisFor(seen, t.Version))
 	}
 	if waiting.Blocks() {
 		plan.Version, plan.result = t.withEntry(seen, false).Version, waiting
@@ -258,7 +269,7 @@ func warnOfLostRegistration(seen Observed, t target) action.List {
 func (plan currentPlan) status(seen Observed) v1beta1.RestateDeploymentStatus {
 	draft := &v1beta1.RestateDeployment{ObjectMeta: seen.Deployment.ObjectMeta, Status: *seen.Deployment.Status.DeepCopy()}
 	status := &draft.Status
-	status.Rollout = plan.rollout
+	status.Rollout, status.Analysis = plan.rollout, evidenceStatus(seen, plan.evidence)
 	if plan.nameCollides {
 		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
 	}

@@ -43,7 +43,7 @@ func Decide(seen Observed) Plan {
 	moves := decideMoves(kafka.seen)
 
 	plan := planVersions(moves.seen, verdicts,
-		moves.effects, current.effects(), incumbent.effects(), settings.effects, kafka.effects)
+		moves.effects, current.effects(), incumbent.effects(), settings.effects, kafka.effects, announceRequests(seen))
 	latest := decideLatestService(seen)
 	plan.Questions = slices.Concat(plan.Questions, current.questions, incumbent.questions, moves.questions)
 	// Registrations come last, since the other tasks were decided from the routing as it is now.

@@ -1,19 +1,12 @@
 package rollout
 
 import (
-	"fmt"
 	"slices"
-
-	"github.com/fluxcd/pkg/runtime/conditions"
-	batchv1 "k8s.io/api/batch/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
-	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
-	"github.com/restate-gitops/restate-operator/internal/kube/jobs"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -56,56 +49,18 @@ func NextGate(seen Observed, v Version, gate v1beta1.Gate) GateStep {
 	if err != nil {
 		return GateStep{Result: result.Of(err)}
 	}
-	running := GateStep{
-		Phase: v1beta1.RolloutGated, Job: desired.GetName(),
-		Result: result.Wait(meta.GateRunning, "%s is ready, and waits for the gate %s", v.Name(), gate.Name),
-	}
-	// Each Job gets the whole of the progress deadline.
-	running.Result.Step = desired.GetName()
-	at := slices.IndexFunc(seen.Jobs, func(job *batchv1.Job) bool { return job.Name == desired.GetName() })
-	if at < 0 {
-		running.Actions = action.List{action.Create{Object: desired}}
-		return running
-	}
-
-	job := seen.Jobs[at]
+	waiting := result.Wait(meta.GateRunning, "%s is ready, and waits for the gate %s", v.Name(), gate.Name)
+	run := followJob(seen, v, desired, waiting)
 	switch {
-	case !metav1.IsControlledBy(job, v.Record):
-		// The Job of another record of this name is deleted as stale, and then made anew.
-		return running
-	case jobs.Ended(job, batchv1.JobComplete):
+	case run.passed:
 		return passed
+	case run.failure != "":
+		return failedGate(v, v1alpha1.GateResult{Name: gate.Name, Failure: run.failure, Attempt: build.Attempt(d, gate)})
 	}
-	age, hasFailed := seen.Now.Sub(job.CreationTimestamp.Time), jobs.Ended(job, batchv1.JobFailed)
-	pods, answered := seen.Answers.Pods[job.Name]
-	switch {
-	case !hasFailed && age < diagnose.FirstLook:
-		running.Result = running.Result.RequeueAfter(diagnose.FirstLook - age)
-	case !answered:
-		running.Questions = []Question{AskPods{diagnose.OfJob(job)}}
-	case hasFailed:
-		failure := "Job " + job.Name + ": " + jobs.WhyFailed(job, pods, seen.Now)
-		return failedGate(v, v1alpha1.GateResult{Name: gate.Name, Failure: failure, Attempt: build.Attempt(d, gate)})
-	default:
-		running.Result = whileJobRuns(seen, running.Result, job, jobs.Trouble(pods, seen.Now))
-		running.Result = running.Result.RequeueAfter(diagnose.NextLook(age))
+	return GateStep{
+		Phase: v1beta1.RolloutGated, Job: desired.GetName(),
+		Result: run.waiting, Actions: run.actions, Questions: run.questions,
 	}
-	return running
-}
-
-// whileJobRuns adds to the wait for a gate what is known of its Job's pod.
-func whileJobRuns(seen Observed, waiting result.Result, job *batchv1.Job, trouble diagnose.Trouble) result.Result {
-	switch {
-	case trouble.Found():
-		waiting = trouble.AddTo(waiting, conditions.GetMessage(seen.Deployment, meta.ReadyCondition))
-	case job.Spec.ActiveDeadlineSeconds != nil:
-		// Kubernetes ends the Job when the time is up that the spec gives it.
-		waiting.Expected = true
-	case seen.Now.Sub(job.CreationTimestamp.Time) >= seen.Deployment.Spec.ProgressDeadline():
-		waiting.Message += fmt.Sprintf(". Its Job still runs: kubectl -n %s logs job/%s. "+
-			"If it needs that long, give it an activeDeadlineSeconds", job.Namespace, job.Name)
-	}
-	return waiting
 }
 
 func failedGate(v Version, ended v1alpha1.GateResult) GateStep {
@@ -165,22 +120,4 @@ func withGateResult(v Version, ended v1alpha1.GateResult) Version {
 		*gates = slices.DeleteFunc(*gates, func(other v1alpha1.GateResult) bool { return other.Name == ended.Name })
 		*gates = append(*gates, ended)
 	})
-}
-
-// stopStaleJobs deletes the gates' Jobs that no record controls, and the running ones of versions and
-// attempts that the spec has moved on from. awaited names the Job that the current version waits for.
-func stopStaleJobs(seen Observed, awaited string) Task {
-	task := Task{Purpose: ForUpkeep}
-	for _, job := range seen.Jobs {
-		at := slices.IndexFunc(seen.Versions, func(v Version) bool { return metav1.IsControlledBy(job, v.Record) })
-		stale := at < 0
-		if at >= 0 && seen.Current.Name != "" && jobs.EndOf(job) == nil && job.Name != awaited {
-			// While the current version waits for something else, it may come back to its own Job.
-			stale = seen.Versions[at].Name() != seen.Current.Name || awaited != ""
-		}
-		if stale && job.DeletionTimestamp == nil {
-			task.Actions = append(task.Actions, action.Delete{Object: job})
-		}
-	}
-	return task
 }

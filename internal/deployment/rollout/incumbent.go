@@ -24,10 +24,9 @@ func FindIncumbent(seen Observed) (Version, bool) {
 		return Version{}, false
 	}
 	analysis := v.Record.Status.Analysis
-	if seen.Deployment.Spec.Rollout.Analysis != nil && analysis != nil && analysis.Failure != "" {
-		if previous, exists := seen.Find(analysis.Previous); exists && v.Name() != seen.Current.Name {
-			v = previous
-		}
+	verdictCounts := seen.Deployment.Spec.Rollout.Analysis != nil || (analysis != nil && analysis.Aborted)
+	if verdictCounts && v.Name() != seen.Current.Name {
+		v = wayBackFrom(seen, v)
 	}
 	return v, v.Name() != seen.Current.Name
 }

@@ -39,6 +39,13 @@ type AskInvocations struct {
 	Services []string
 }
 
+// AskQuery runs the query of an analysis's check.
+type AskQuery struct {
+	Key        ReadingKey
+	Earlier    Reading
+	URL, Query string
+}
+
 // AskUncachedVersions asks the API server for a version that the cache does not show.
 type AskUncachedVersions struct{}
 
@@ -46,6 +53,7 @@ func (AskPods) isQuestion()             {}
 func (AskConfig) isQuestion()           {}
 func (AskServices) isQuestion()         {}
 func (AskInvocations) isQuestion()      {}
+func (AskQuery) isQuestion()            {}
 func (AskUncachedVersions) isQuestion() {}
 
 // Answers has an entry for each question that was asked.
@@ -57,6 +65,8 @@ type Answers struct {
 	// Services and Invocations are by version.
 	Services    map[string]ServicesAnswer
 	Invocations map[string]InvocationsAnswer
+	// Readings are kept from one reconcile to the next, since a query has a pace of its own.
+	Readings map[ReadingKey]Reading
 	// CacheIsComplete is true once the API server has confirmed that the cache shows every version.
 	CacheIsComplete bool
 }
@@ -65,6 +75,7 @@ type Answers struct {
 func (a Answers) Clone() Answers {
 	a.Pods, a.ConfigLost = cloneMap(a.Pods), cloneMap(a.ConfigLost)
 	a.Services, a.Invocations = cloneMap(a.Services), cloneMap(a.Invocations)
+	a.Readings = cloneMap(a.Readings)
 	return a
 }
 

@@ -27,6 +27,7 @@ type summary struct {
 	Registrations []v1alpha1.Registration `json:"registrations,omitempty"`
 	RoutedAt      *metav1.MicroTime       `json:"routedAt,omitempty"`
 	Analysis      *v1alpha1.Analysis      `json:"analysis,omitempty"`
+	Handled       v1alpha1.Requests       `json:"handled,omitzero"`
 }
 
 // summarize returns "" while a record holds nothing that is worth a write to the workload.
@@ -35,7 +36,7 @@ func summarize(v Version) string {
 	if v.ID() == "" && status.Analysis == nil {
 		return ""
 	}
-	s := summary{RoutedAt: status.RoutedAt, Analysis: status.Analysis}
+	s := summary{RoutedAt: status.RoutedAt, Analysis: status.Analysis, Handled: status.Handled}
 	for _, entry := range v.Record.Spec.Registrations {
 		// More people may read a workload than a record, and these parts of a URL can hold credentials.
 		if strings.ContainsAny(entry.Endpoint.URL, "@?") {
@@ -78,7 +79,8 @@ func withRestoredStatus(seen Observed, v Version) Version {
 func statusFromWorkload(seen Observed, workload kube.Object) v1alpha1.RestateVersionStatus {
 	s := summaryOf(workload)
 	status := v1alpha1.RestateVersionStatus{
-		State: v1beta1.VersionDraining, Since: metav1.NewTime(seen.Now), RoutedAt: s.RoutedAt, Analysis: s.Analysis,
+		State: v1beta1.VersionDraining, Since: metav1.NewTime(seen.Now),
+		RoutedAt: s.RoutedAt, Analysis: s.Analysis, Handled: s.Handled,
 	}
 	if workload != nil && driverOf(workload).looksRetired(workload, seen.Now) {
 		status.State = v1beta1.VersionRetired

@@ -154,6 +154,10 @@ func reportRejection(seen Observed, wayBack result.Result) result.Result {
 	stalled := result.Stall(meta.RolledBack,
 		"%s failed its analysis: %s. %s. Commit a fix, revert, or run kubectl restate retry",
 		rejected.Name(), rejected.Record.Status.Analysis.Failure, routing)
+	if rejected.Record.Status.Analysis.Aborted {
+		stalled = result.Stall(meta.Aborted,
+			"%s was aborted. %s. Commit a fix, revert, or run kubectl restate retry", rejected.Name(), routing)
+	}
 	if wayBack.Class == result.Fault {
 		stalled = stalled.RequeueAfter(warningRetry)
 	}

@@ -127,6 +127,8 @@ type routingPlan struct {
 	result    result.Result
 	warnings  []warning
 	podCheck  podCheck
+	// evidence is set if its analysis has judged it.
+	evidence *v1beta1.Evidence
 }
 
 func (p routingPlan) exists() bool { return p.Record != nil }

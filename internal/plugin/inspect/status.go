@@ -50,12 +50,15 @@ const (
 // Node is one line of the status tree.
 type Node struct {
 	render.Key
-	State    string   `json:"state,omitempty"`
-	Pods     string   `json:"pods,omitempty"`
-	Message  string   `json:"message,omitempty"`
-	Zone     string   `json:"zone,omitempty"`
-	Details  []string `json:"details,omitempty"`
-	Children []*Node  `json:"children,omitempty"`
+	State   string `json:"state,omitempty"`
+	Pods    string `json:"pods,omitempty"`
+	Message string `json:"message,omitempty"`
+	Zone    string `json:"zone,omitempty"`
+	// DeploymentID is that of a version, and Next the command for one that drains.
+	DeploymentID string   `json:"deploymentId,omitempty"`
+	Next         string   `json:"next,omitempty"`
+	Details      []string `json:"details,omitempty"`
+	Children     []*Node  `json:"children,omitempty"`
 }
 
 // Walk visits nodes and all below them.
@@ -100,7 +103,7 @@ func (i Inspector) Status(ctx context.Context, namespace string) ([]*Node, error
 			t.add(ctx, &object)
 		}
 	}
-	records, err := i.records(ctx, namespace, "")
+	records, err := i.Records(ctx, namespace, "")
 	for _, record := range records {
 		t.addLeftVersion(record, records)
 	}
@@ -244,7 +247,11 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 		version := &Node{
 			Key:     render.Key{Kind: v1alpha1.VersionKind, Namespace: d.Namespace, Name: listed.Name},
 			State:   string(listed.State),
-			Message: listed.Message,
+			Message: listed.Message, DeploymentID: listed.DeploymentID,
+		}
+		if listed.State == v1beta1.VersionDraining && listed.DeploymentID != "" {
+			version.Next = nextForDraining(d, listed)
+			version.Details = append(version.Details, strings.TrimSuffix(listed.DeploymentID+". Next: "+version.Next, ". Next: "))
 		}
 		ready, found := t.ready[client.ObjectKey{Namespace: d.Namespace, Name: listed.Name}]
 		if found {
@@ -261,11 +268,23 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 			summary := "Rollout: " + string(progress.Phase) + " " + progress.Gate
 			version.Details = append(version.Details, strings.TrimSpace(summary))
 		}
+		version.Details = append(version.Details, describeChecks(d.Status.Analysis, listed.Name)...)
 		if listed.Warning != "" {
 			version.Details = append(version.Details, "Warning: "+listed.Warning)
 		}
 		node.Children = append(node.Children, version)
 	}
+}
+
+// describeChecks leaves out an analysis that has passed, which history shows.
+func describeChecks(evidence *v1beta1.Evidence, version string) (lines []string) {
+	if evidence == nil || evidence.Version != version || evidence.Verdict == v1beta1.VerdictPassed {
+		return nil
+	}
+	for _, check := range evidence.Checks {
+		lines = append(lines, fmt.Sprintf("Check %s: %s. %s", check.Name, check.Verdict, check.Message))
+	}
+	return lines
 }
 
 func deploymentOf(record *v1alpha1.RestateVersion) render.Key {

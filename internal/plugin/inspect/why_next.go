@@ -151,8 +151,9 @@ var nextSteps = map[meta.Reason]string{
 	meta.GateRunning:      "kubectl -n NAMESPACE get jobs -l restate.dev/owned-by=NAME lists the gate's Job.",
 	meta.AwaitingApproval: "kubectl restate approve OBJECT, or commit the version's name.",
 	meta.GateFailed:       "Commit a fix, or run kubectl restate retry OBJECT if the fault was the gate's.",
-	meta.Analyzing:        "Wait. It is ready once the window has passed.",
-	meta.RolledBack:       "Commit a fix, or revert. spec.restate.moveInvocations rescues what is stuck on it.",
+	meta.Analyzing:        "It is ready once it has passed. kubectl restate promote or abort OBJECT decides now.",
+	meta.Aborted:          "kubectl restate invocations OBJECT shows what is still on the aborted version.",
+	meta.RolledBack:       "Commit a fix, or revert. kubectl restate move or spec.restate.moveInvocations rescues its work.",
 
 	meta.CloudEnvironmentNotFound: "Apply that RestateCloudEnvironment, or correct spec.restate.register.cloud.",
 	meta.NamespaceNotAllowed:      "Ask the owner of that Restate to admit namespace NAMESPACE, as the message says.",

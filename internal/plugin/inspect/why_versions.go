@@ -20,8 +20,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
 
-// records lists the RestateVersions of one RestateDeployment, or of all if deployment is "".
-func (i Inspector) records(ctx context.Context, namespace, deployment string) ([]*v1alpha1.RestateVersion, error) {
+// Records lists the RestateVersions of one RestateDeployment, or of all if deployment is "".
+func (i Inspector) Records(ctx context.Context, namespace, deployment string) ([]*v1alpha1.RestateVersion, error) {
 	var records v1alpha1.RestateVersionList
 	err := i.Client.List(ctx, &records, client.InNamespace(namespace))
 	if err != nil && !apimeta.IsNoMatchError(err) {
@@ -51,7 +51,7 @@ func describeRecords(records []*v1alpha1.RestateVersion) string {
 
 func (q *inquiry) explainMissing(ctx context.Context) error {
 	if q.object.GetKind() == v1beta1.DeploymentKind {
-		left, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
+		left, err := q.Records(ctx, q.object.GetNamespace(), q.object.GetName())
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (q *inquiry) explainVersion(ctx context.Context) error {
 	var d v1beta1.RestateDeployment
 	err := q.Client.Get(ctx, client.ObjectKey{Namespace: record.Namespace, Name: record.Spec.Deployment}, &d)
 	if apierrors.IsNotFound(err) {
-		left, err := q.records(ctx, record.Namespace, record.Spec.Deployment)
+		left, err := q.Records(ctx, record.Namespace, record.Spec.Deployment)
 		if err != nil {
 			return err
 		}
@@ -102,17 +102,43 @@ func (q *inquiry) checkOldVersions() {
 				"Bring that Restate back. The version keeps its pods meanwhile.")
 		case listed.Warning != "":
 			q.find(OldVersion, listed.Name+": "+listed.Warning+".",
-				"kubectl -n %s describe restateversion %s shows the version. The commit is not affected.",
-				d.Namespace, listed.Name)
+				"kubectl -n %s describe restateversion %s shows the version, and %s shows its work. The commit is not affected.",
+				d.Namespace, listed.Name, listInvocations(d, listed.Name))
+			if listed.State == v1beta1.VersionDraining {
+				q.Notes = append(q.Notes, describeDrain(d, listed))
+			}
 		case listed.PodTrouble != "" && conditions.IsReady(d):
 			q.Notes = append(q.Notes, listed.Name+" serves with fewer pods than it should. "+
 				conditions.GetMessage(d, meta.PodsAvailableCondition))
 		case listed.State == v1beta1.VersionLatest && isStopped:
 			q.Notes = append(q.Notes, "Calls to "+listed.Name+" wait, because spec.replicas is 0.")
 		case listed.State == v1beta1.VersionDraining:
-			q.Notes = append(q.Notes, listed.Name+" drains. "+listed.Message)
+			q.Notes = append(q.Notes, describeDrain(d, listed))
 		}
 	}
+}
+
+func describeDrain(d *v1beta1.RestateDeployment, listed v1beta1.VersionStatus) string {
+	text := fmt.Sprintf("%s drains. %s. It is %s", listed.Name, listed.Message, cmp.Or(listed.DeploymentID, "not registered"))
+	if next := nextForDraining(d, listed); next != "" {
+		text += ". Next: " + next
+	}
+	return text
+}
+
+// nextForDraining returns the command that shows or ends what holds a version, or "" if only time is needed.
+func nextForDraining(d *v1beta1.RestateDeployment, listed v1beta1.VersionStatus) string {
+	switch listed.HeldBy {
+	case meta.HeldByDrainDelay, meta.HeldByOlderVersions:
+		return ""
+	case meta.HeldByAnalysis:
+		return fmt.Sprintf("kubectl restate -n %s status rsd/%s --watch", d.Namespace, d.Name)
+	}
+	return listInvocations(d, listed.Name)
+}
+
+func listInvocations(d *v1beta1.RestateDeployment, version string) string {
+	return fmt.Sprintf("kubectl restate -n %s invocations rsd/%s --version %s", d.Namespace, d.Name, version)
 }
 
 // explainDeletion says what each finalizer waits for, and what would be left behind if it were removed by hand.
@@ -124,7 +150,7 @@ func (q *inquiry) explainDeletion(ctx context.Context) error {
 		holdsAndWaits := holds + ". " + waits + "."
 		switch finalizer {
 		case v1beta1.DeploymentFinalizer:
-			records, err := q.records(ctx, q.object.GetNamespace(), q.object.GetName())
+			records, err := q.Records(ctx, q.object.GetNamespace(), q.object.GetName())
 			if err != nil {
 				return err
 			}

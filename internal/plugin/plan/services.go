@@ -171,7 +171,9 @@ func (o *objectPlan) endSubscriptions(d *v1beta1.RestateDeployment, ended, added
 		o.add(Remove, "ends the subscription of %s", subscriptions.Describe(old))
 		// One that takes its place under another service or object goes on from its offsets only in the same group.
 		replacements := slices.Concat(inherited, added)
-		readsTopic := func(next subscriptions.Subscription) bool { return next.Cluster == old.Cluster && next.Topic == old.Topic }
+		readsTopic := func(next subscriptions.Subscription) bool {
+			return next.Cluster == old.Cluster && next.Topic == old.Topic
+		}
 		if at := slices.IndexFunc(replacements, readsTopic); at >= 0 {
 			next := replacements[at]
 			next.Group = cmp.Or(next.Group, subscriptions.DefaultGroup(next))

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -126,12 +127,18 @@ func (c *checker) deployment(d *v1beta1.RestateDeployment) {
 		}
 	}
 	for i, gate := range d.Spec.Rollout.Gates {
-		var job batchv1.JobTemplateSpec
-		at := fmt.Sprintf("spec.rollout.gates[%d].job", i)
-		if gate.Job != nil && c.part(at, gate.Job.Raw, &job) {
-			c.pod(at+".spec.template.spec", job.Spec.Template.Spec, false,
-				corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure)
-		}
+		c.job(fmt.Sprintf("spec.rollout.gates[%d].job", i), gate.Job)
+	}
+	for i, check := range d.Spec.Rollout.Checks() {
+		c.job(fmt.Sprintf("spec.rollout.analysis.checks[%d].job", i), check.Job)
+	}
+}
+
+func (c *checker) job(at string, template *runtime.RawExtension) {
+	var job batchv1.JobTemplateSpec
+	if template != nil && c.part(at, template.Raw, &job) {
+		c.pod(at+".spec.template.spec", job.Spec.Template.Spec, false,
+			corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure)
 	}
 }
 

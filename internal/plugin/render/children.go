@@ -215,15 +215,20 @@ func (r Renderer) ofDeployment(d *v1beta1.RestateDeployment) ([]client.Object, e
 		return KeyOf(child).Kind == deploymentbuild.SecretKind
 	})
 	url, err := deploymentbuild.URL(d, record, nil, r.Settings.ClusterDNS)
+	addJob := func(job *unstructured.Unstructured, jobErr error) {
+		// In Knative mode a Job is checked but not shown, because it needs the URL of a Route that does not exist yet.
+		if err = cmp.Or(err, jobErr); err == nil && record.Spec.Mode == v1beta1.ReplicaSetMode {
+			children = append(children, job)
+		}
+	}
 	for _, gate := range d.Spec.Rollout.Gates {
-		if gate.Job != nil && err == nil {
-			var job *unstructured.Unstructured
-			job, err = deploymentbuild.GateJob(d, record, gate, url)
-			// In Knative mode the Job is checked but not shown, because it needs the URL of a Route that does not
-			// exist yet.
-			if record.Spec.Mode == v1beta1.ReplicaSetMode {
-				children = append(children, job)
-			}
+		if gate.Job != nil {
+			addJob(deploymentbuild.GateJob(d, record, gate, url))
+		}
+	}
+	for _, check := range d.Spec.Rollout.Checks() {
+		if check.Job != nil {
+			addJob(deploymentbuild.CheckJob(d, record, check, url))
 		}
 	}
 	workloads, workloadErr := workloadOf(d, record)

@@ -46,6 +46,9 @@ func (d *Dialer) Client(admin *url.URL, token string) (Client, error) {
 	return Client{http: d.http, base: admin.String(), display: urls.Display(admin), token: token}, d.policy.Check(admin)
 }
 
+// HTTP returns a client under the same policy, for another server whose URL a spec can choose.
+func (d *Dialer) HTTP(server *url.URL) (*http.Client, error) { return d.http, d.policy.Check(server) }
+
 // Writer changes what one Restate stores. A Client alone can only read.
 type Writer struct{ Client }
 

@@ -40,59 +40,12 @@ func query[Row any](ctx context.Context, c Client, timeout time.Duration, sql st
 	return reply.Rows, err
 }
 
-// Tally counts all cohorts in one query. A node that is still starting knows no deployments, and would report zero
-// invocations. So a cohort's tally is nil if the answering node does not know its deployment.
-func (c Client) Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error) {
-	var cases strings.Builder
-	var ids []string
-	for i, cohort := range cohorts {
-		ids = append(ids, cohort.ID)
-		fmt.Fprintf(&cases, cohortCase,
-			quote(cohort.Since.UTC().Format(time.RFC3339)), quote(cohort.ID), quoteAll(cohort.Services), i)
-	}
-	rows, err := query[struct {
-		Kind, Deployment string
-		Cohort           *int
-		restate.Tally
-	}](ctx, c, scanTimeout, fmt.Sprintf(tallyQuery, cases.String(), errorsOf, quoteAll(ids)))
-
-	counts := map[int]restate.Tally{}
-	known := map[string]bool{}
-	for _, row := range rows {
-		if row.Kind == "known" {
-			known[row.Deployment] = true
-		} else if row.Cohort != nil {
-			counts[*row.Cohort] = row.Tally
-		}
-	}
-	tallies := make([]*restate.Tally, len(cohorts))
-	for i, cohort := range cohorts {
-		if known[cohort.ID] {
-			tallies[i] = new(counts[i])
-		}
-	}
-	return tallies, err
-}
-
-const (
-	cohortCase = `
-  WHEN i.created_at >= TIMESTAMP %s AND (i.pinned_deployment_id = %s` +
-		` OR (i.pinned_deployment_id IS NULL AND i.target_service_name IN (%s))) THEN %d`
-
-	tallyQuery = `SELECT 'count' AS kind, '' AS deployment, CASE%s END AS cohort, count(*) AS total,
-  count(*) FILTER (WHERE (i.completion_result = 'failure' AND i.completion_failure NOT LIKE '[409]%%')
-    OR (i.status IN ('backing-off', 'ready', 'paused') AND e.id IS NOT NULL)) AS failing
-  FROM sys_invocation i LEFT JOIN (%s GROUP BY id) e ON i.id = e.id
-  WHERE i.status NOT IN ('scheduled', 'pending') GROUP BY 3
-UNION ALL SELECT 'known', id, NULL, 0 AS total, 0 AS failing FROM sys_deployment WHERE id IN (%s)`
-
-	invocationsQuery = `SELECT 'invocation' AS kind, i.id, i.status, i.pin, i.journal, e.mismatches
+const invocationsQuery = `SELECT 'invocation' AS kind, i.id, i.status, i.pin, i.journal, e.mismatches
   FROM (SELECT id, status, pinned_deployment_id AS pin, journal_size AS journal
     FROM sys_invocation WHERE %s LIMIT %d) i
   LEFT JOIN (%s GROUP BY id) e ON i.id = e.id
 UNION ALL SELECT 'known', NULL AS id, NULL AS status, NULL AS pin, NULL AS journal, NULL AS mismatches
   FROM sys_deployment WHERE id = %s`
-)
 
 // invocations fails unless the answering node knows a deployment. An answer that lacks an invocation
 // then means that Restate no longer has it, and not that the node has only just started.

@@ -38,11 +38,15 @@ func TestAnInvocationIsGoneOnlyIfTheNodeKnowsItsDeployment(t *testing.T) {
 func TestATallyCountsOnlyIfTheNodeKnowsItsDeployment(t *testing.T) {
 	for name, test := range map[string]struct{ rows, want string }{
 		"a node that has only just started": {``, "<nil>"},
-		"a version without invocations":     {knownRow, "&{0 0}"},
-		"a version with some":               {`{"kind":"count","cohort":0,"total":9,"failing":2},` + knownRow, "&{9 2}"},
+		"a version without invocations":     {knownRow, "0 of 0"},
+		"a version with some":               {`{"kind":"count","cohort":0,"total":9,"failing":2},` + knownRow, "2 of 9"},
 	} {
 		tallies, err := answering(t, http.StatusOK, `{"rows":[`+test.rows+`]}`).Tally(t.Context(), []restate.Cohort{{ID: "dp_1"}})
-		if got := fmt.Sprint(tallies[0]); err != nil || got != test.want {
+		got := "<nil>"
+		if tally := tallies[0]; tally != nil {
+			got = fmt.Sprintf("%d of %d", tally.Failing, tally.Total)
+		}
+		if err != nil || got != test.want {
 			t.Errorf("%s: got %s and the error %v, want %s", name, got, err, test.want)
 		}
 	}

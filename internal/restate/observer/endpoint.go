@@ -31,6 +31,7 @@ type Admin interface {
 	Subscriptions(ctx context.Context) ([]v1alpha1.Subscription, error)
 	Scan(ctx context.Context) (*restate.Scan, error)
 	Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error)
+	Backlogs(ctx context.Context) ([]restate.Backlog, error)
 	String() string
 }
 
@@ -41,9 +42,11 @@ type endpoint struct {
 	stop          context.CancelFunc
 	subscriptions map[types.NamespacedName]*subscription
 
-	// Routing, scans and tallies have a loop each, so that a scan that hangs does not hold up a rollout.
-	routing, scans, tallies loop
-	tallied                 map[analysed]restate.Tallies
+	// Each call has a loop of its own, so that a scan that hangs does not hold up a rollout.
+	routing, scans, tallies, backlogs loop
+	// backlog is by service. It is nil unless the last count has succeeded.
+	backlog map[string][]restate.Backlog
+	tallied map[analysed]restate.Tallies
 	// last and previous are the latest scans, if no failure came after them.
 	last, previous *scan
 
@@ -84,7 +87,7 @@ func (l *loop) retryAt() time.Time {
 	return l.began.Add(l.took + pause)
 }
 
-func (e *endpoint) loops() []*loop { return []*loop{&e.routing, &e.scans, &e.tallies} }
+func (e *endpoint) loops() []*loop { return []*loop{&e.routing, &e.scans, &e.tallies, &e.backlogs} }
 
 func (e *endpoint) reschedule() {
 	for _, l := range e.loops() {

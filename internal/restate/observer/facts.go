@@ -18,8 +18,8 @@ type Target struct {
 	Drains bool
 	// Retired is true if it has no pods. Its work is looked for whenever Restate may have been restored.
 	Retired bool
-	// AnalysedSince, in Unix seconds, asks for tallies of the invocations that began since then.
-	AnalysedSince int64
+	// Analysis asks for tallies of its invocations, unless it is empty.
+	Analysis restate.Criteria
 }
 
 // differs reports whether other could lead to another decision or report.

@@ -1,8 +1,9 @@
 // Package observer polls Restate's admin API, which has no watch, and enqueues the objects whose facts change.
 //
 // There is one observer per admin endpoint. All objects share it, and it runs outside their reconciles.
-// It makes three calls. It reads the routing: which deployment serves which service, with which settings and Kafka
-// subscriptions. It scans the unfinished invocations. And it tallies the failures of the versions under analysis.
+// It makes four calls. It reads the routing: which deployment serves which service, with which settings and Kafka
+// subscriptions. It scans the unfinished invocations. It tallies the failures of the versions under analysis.
+// And it counts the backlog of the services that publish theirs.
 //
 // Admin nodes lag behind each other, so freshness is judged per object: an answer counts only if its
 // request began after that object's last write, and if it shows that write.
@@ -134,6 +135,7 @@ func (p *Pool) start(admin Admin) *endpoint {
 	go e.run(ctx, &e.routing, e.routingDue, e.readRouting)
 	go e.run(ctx, &e.scans, e.scanDue, e.scan)
 	go e.run(ctx, &e.tallies, e.tallyDue, e.tally)
+	go e.run(ctx, &e.backlogs, e.backlogDue, e.countBacklog)
 	return e
 }
 

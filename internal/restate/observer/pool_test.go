@@ -34,6 +34,8 @@ type fakeAdmin struct {
 
 func (f *fakeAdmin) String() string { return "fake" }
 
+func (*fakeAdmin) Backlogs(context.Context) ([]restate.Backlog, error) { return nil, nil }
+
 func (f *fakeAdmin) Tally(_ context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

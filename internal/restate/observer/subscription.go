@@ -29,6 +29,8 @@ type Question struct {
 	Exact bool
 	// Kafka asks for Restate's Kafka subscriptions with each read of the routing.
 	Kafka bool
+	// Backlog asks for the metric of the work that its services have.
+	Backlog bool
 	// Recheck asks for a scan for the retired targets at the start of this epoch.
 	Recheck bool
 	// Incarnation, where it is known, changes each time that this Restate has been down.
@@ -128,7 +130,7 @@ func (s *subscription) facts(e *endpoint, now time.Time) []restate.Facts {
 			if target.Drains {
 				s.count(e, target, &all[i], now)
 			}
-			if target.AnalysedSince > 0 {
+			if target.Analysis.Since > 0 {
 				all[i].Tallies = s.talliesOf(e, target)
 			}
 		default:

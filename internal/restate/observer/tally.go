@@ -32,9 +32,8 @@ func (e *endpoint) cohorts() map[analysed]restate.Cohort {
 	for _, s := range e.subscriptions {
 		for i, facts := range s.reported {
 			target := s.Targets[i]
-			if target.AnalysedSince > 0 && facts.ID != "" {
-				since := time.Unix(target.AnalysedSince, 0)
-				cohorts[analysed{s, target}] = restate.Cohort{ID: facts.ID, Services: facts.Serves(), Since: since}
+			if target.Analysis.Since > 0 && facts.ID != "" {
+				cohorts[analysed{s, target}] = restate.Cohort{ID: facts.ID, Services: facts.Serves(), Criteria: target.Analysis}
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAnEmptyAnswerIsNoTally(t *testing.T) {
-	playAbout(t, Target{ID: "v2", AnalysedSince: 1}, func(s *scene) {
+	playAbout(t, Target{ID: "v2", Analysis: restate.Criteria{Since: 1}}, func(s *scene) {
 		failing := restate.Tally{Total: 10, Failing: 4}
 		// Each call spans exactly one tally.
 		next := func(answer *restate.Tally) restate.Tallies {

@@ -34,6 +34,13 @@ data:
         actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
         -- A move that has stopped has no phase, so a retry is offered at any time.
         actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+        local hasWayBack = #((obj.status or {}).versions or {}) > 1 and phase ~= "RolledBack"
+        actions.abort = { disabled = suspended or not hasWayBack, displayName = "Abort", iconClass = "fa fa-fw fa-stop" }
+        actions.promote = {
+          disabled = suspended or phase ~= "Analyzing",
+          displayName = "Promote",
+          iconClass = "fa fa-fw fa-forward",
+        }
       end
       return actions
   resource.customizations.actions.operator.restate.dev_RestateBackup: |
@@ -69,6 +76,13 @@ data:
         actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
         -- A move that has stopped has no phase, so a retry is offered at any time.
         actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+        local hasWayBack = #((obj.status or {}).versions or {}) > 1 and phase ~= "RolledBack"
+        actions.abort = { disabled = suspended or not hasWayBack, displayName = "Abort", iconClass = "fa fa-fw fa-stop" }
+        actions.promote = {
+          disabled = suspended or phase ~= "Analyzing",
+          displayName = "Promote",
+          iconClass = "fa fa-fw fa-forward",
+        }
       end
       return actions
   resource.customizations.actions.restate.dev_RestateCloudEnvironment: |
@@ -104,6 +118,13 @@ data:
         actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
         -- A move that has stopped has no phase, so a retry is offered at any time.
         actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+        local hasWayBack = #((obj.status or {}).versions or {}) > 1 and phase ~= "RolledBack"
+        actions.abort = { disabled = suspended or not hasWayBack, displayName = "Abort", iconClass = "fa fa-fw fa-stop" }
+        actions.promote = {
+          disabled = suspended or phase ~= "Analyzing",
+          displayName = "Promote",
+          iconClass = "fa fa-fw fa-forward",
+        }
       end
       return actions
   resource.customizations.actions.restate.dev_RestateCluster: |
@@ -139,6 +160,13 @@ data:
         actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
         -- A move that has stopped has no phase, so a retry is offered at any time.
         actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+        local hasWayBack = #((obj.status or {}).versions or {}) > 1 and phase ~= "RolledBack"
+        actions.abort = { disabled = suspended or not hasWayBack, displayName = "Abort", iconClass = "fa fa-fw fa-stop" }
+        actions.promote = {
+          disabled = suspended or phase ~= "Analyzing",
+          displayName = "Promote",
+          iconClass = "fa fa-fw fa-forward",
+        }
       end
       return actions
   resource.customizations.actions.restate.dev_RestateDeployment: |
@@ -176,6 +204,31 @@ data:
         obj.metadata.annotations["operator.restate.dev/retry"] = os.date("!%Y-%m-%dT%H:%M:%SZ")
         return obj
       name: retry
+    - action.lua: |
+        local os = require("os")
+        -- The spec's version is the one that is on its way, or else the one that serves.
+        local byState = {}
+        for _, listed in ipairs((obj.status or {}).versions or {}) do
+          byState[listed.state] = byState[listed.state] or listed.name
+        end
+        local version = byState.Pending or byState.Latest
+        if version == nil or ((obj.status or {}).rollout or {}).phase == "RolledBack" then
+          error("There is no version to abort")
+        end
+        obj.metadata.annotations = obj.metadata.annotations or {}
+        obj.metadata.annotations["operator.restate.dev/abort"] = version .. "@" .. os.date("!%Y-%m-%dT%H:%M:%SZ")
+        return obj
+      name: abort
+    - action.lua: |
+        local os = require("os")
+        local rollout = (obj.status or {}).rollout or {}
+        if rollout.phase ~= "Analyzing" then
+          error("No version is being analysed")
+        end
+        obj.metadata.annotations = obj.metadata.annotations or {}
+        obj.metadata.annotations["operator.restate.dev/promote"] = rollout.version .. "@" .. os.date("!%Y-%m-%dT%H:%M:%SZ")
+        return obj
+      name: promote
     discovery.lua: |
       local annotations = obj.metadata.annotations or {}
       local suspended = annotations["restate.dev/reconcile"] == "disabled"
@@ -189,6 +242,13 @@ data:
         actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
         -- A move that has stopped has no phase, so a retry is offered at any time.
         actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+        local hasWayBack = #((obj.status or {}).versions or {}) > 1 and phase ~= "RolledBack"
+        actions.abort = { disabled = suspended or not hasWayBack, displayName = "Abort", iconClass = "fa fa-fw fa-stop" }
+        actions.promote = {
+          disabled = suspended or phase ~= "Analyzing",
+          displayName = "Promote",
+          iconClass = "fa fa-fw fa-forward",
+        }
       end
       return actions
   resource.customizations.health.argoproj.io_Application: |

@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - service-monitor.yaml
+  - pod-monitor.yaml
   - alerts.yaml
 configMapGenerator:
   - name: restate-operator-dashboard

@@ -5,6 +5,8 @@ images:
   - {group: restate.dev, kind: RestateDeployment, path: spec/template/spec/volumes/image/reference}
   - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/volumes/rbd/image}
   - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/volumes/image/reference}
+  - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/rbd/image}
+  - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/image/reference}
   - {group: restate.dev, kind: RestateCluster, path: spec/compute/image}
   - {group: restate.dev, kind: RestateCluster, path: spec/compute/sidecars/image}
   - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/rbd/image}
@@ -37,6 +39,12 @@ nameReference:
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/containers/envFrom/configMapRef/name}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/containers/env/valueFrom/configMapKeyRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/configMap/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/projected/sources/configMap/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/initContainers/envFrom/configMapRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/initContainers/env/valueFrom/configMapKeyRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/containers/envFrom/configMapRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/containers/env/valueFrom/configMapKeyRef/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/env/valueFrom/configMapKeyRef/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/sidecars/envFrom/configMapRef/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/sidecars/env/valueFrom/configMapKeyRef/name}
@@ -48,6 +56,7 @@ nameReference:
     fieldSpecs:
       - {group: restate.dev, kind: RestateDeployment, path: spec/template/spec/volumes/persistentVolumeClaim/claimName}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/volumes/persistentVolumeClaim/claimName}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/persistentVolumeClaim/claimName}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/extraVolumes/persistentVolumeClaim/claimName}
   - kind: RestateBackup
     group: operator.restate.dev
@@ -102,6 +111,22 @@ nameReference:
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/containers/envFrom/secretRef/name}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/containers/env/valueFrom/secretKeyRef/name}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/imagePullSecrets/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/secret/secretName}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/iscsi/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/rbd/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/flexVolume/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/cinder/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/cephfs/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/azureFile/secretName}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/projected/sources/secret/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/scaleIO/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/storageos/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/volumes/csi/nodePublishSecretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/initContainers/envFrom/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/initContainers/env/valueFrom/secretKeyRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/containers/envFrom/secretRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/containers/env/valueFrom/secretKeyRef/name}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/imagePullSecrets/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/cluster/snapshots/credentialsSecret}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/imagePullSecrets/name}
       - {group: restate.dev, kind: RestateCluster, path: spec/compute/env/valueFrom/secretKeyRef/name}
@@ -135,4 +160,6 @@ nameReference:
       - {group: restate.dev, kind: RestateDeployment, path: spec/template/spec/serviceAccount}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/serviceAccountName}
       - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/gates/job/spec/template/spec/serviceAccount}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/serviceAccountName}
+      - {group: restate.dev, kind: RestateDeployment, path: spec/rollout/analysis/checks/job/spec/template/spec/serviceAccount}
       - {group: operator.restate.dev, kind: RemoteOperator, path: spec/serviceAccount}

@@ -60,3 +60,62 @@ tests:
             exp_annotations:
               summary: A backup of never was due more than an hour ago. It has no completed backup.
               runbook: docs/disasters.md#backups-are-overdue
+  - interval: 1m
+    input_series:
+      - {series: 'restate_operator_ready{kind="RestateDeployment", namespace="a", name="bad"}', values: 0+0x60}
+      - {series: 'restate_operator_ready{kind="RestateCluster", name="brief"}', values: 1+0x50 0+0x10}
+      - {series: 'restate_operator_ready{kind="RestateDeployment", namespace="a", name="analysed"}', values: 0+0x60}
+      - {series: 'restate_operator_rollout_phase{namespace="a", name="analysed", phase="Analyzing"}', values: 1+0x60}
+      - {series: 'restate_operator_draining_version_ready_pods{name="a", version="bad"}', values: 0+0x60}
+      - {series: 'restate_operator_pending_invocations{name="a", version="bad", state="pinned"}', values: 3+0x60}
+      - {series: 'restate_operator_draining_version_ready_pods{name="a", version="idle"}', values: 0+0x60}
+      - {series: 'restate_operator_pending_invocations{name="a", version="idle", state="pinned"}', values: 0+0x60}
+      - {series: 'restate_operator_draining_version_ready_pods{name="a", version="good"}', values: 1+0x60}
+      - {series: 'restate_operator_pending_invocations{name="a", version="good", state="pinned"}', values: 3+0x60}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="bad", persistentvolumeclaim="storage-restate-0"}', values: 10+0x60}
+      - {series: 'kubelet_volume_stats_capacity_bytes{namespace="bad", persistentvolumeclaim="storage-restate-0"}', values: 100+0x60}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="good", persistentvolumeclaim="storage-restate-0"}', values: 20+0x60}
+      - {series: 'kubelet_volume_stats_capacity_bytes{namespace="good", persistentvolumeclaim="storage-restate-0"}', values: 100+0x60}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="other", persistentvolumeclaim="data"}', values: 1+0x60}
+      - {series: 'kubelet_volume_stats_capacity_bytes{namespace="other", persistentvolumeclaim="data"}', values: 100+0x60}
+    promql_expr_test:
+      - expr: sum without (alertstate, severity) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {value: 1, labels: '{alertname="RestateObjectNotReady", kind="RestateDeployment", namespace="a", name="bad"}'}
+          - {value: 1, labels: '{alertname="RestateDrainingVersionHasNoPods", name="a", version="bad"}'}
+          - {value: 1, labels: '{alertname="RestateVolumeNearlyFull", namespace="bad", persistentvolumeclaim="storage-restate-0"}'}
+  - interval: 1m
+    input_series:
+      - {series: 'restate_failure_detector_nodes_total{restate_cluster="good", pod="0", state="alive"}', values: 3+0x1500}
+      - {series: 'restate_failure_detector_nodes_total{restate_cluster="good", pod="0", state="dead"}', values: 0+0x1500}
+      - {series: 'restate_num_partitions{restate_cluster="good", pod="0"}', values: 4+0x1500}
+      - {series: 'restate_num_active_partition_leaders{restate_cluster="good", pod="0"}', values: 4+0x1500}
+      - {series: 'restate_failure_detector_nodes_total{restate_cluster="one-down", pod="0", state="alive"}', values: 2+0x1500}
+      - {series: 'restate_failure_detector_nodes_total{restate_cluster="one-down", pod="0", state="dead"}', values: 1+0x1500}
+      - {series: 'restate_num_partitions{restate_cluster="one-down", pod="0"}', values: 4+0x1500}
+      - {series: 'restate_num_active_partition_leaders{restate_cluster="one-down", pod="0"}', values: 4+0x1500}
+      - {series: 'restate_failure_detector_nodes_total{restate_cluster="two-down", pod="0", state="alive"}', values: 1+0x1500}
+      - {series: 'restate_failure_detector_nodes_total{restate_cluster="two-down", pod="0", state="dead"}', values: 2+0x1500}
+      - {series: 'restate_num_partitions{restate_cluster="two-down", pod="0"}', values: 4+0x1500}
+      - {series: 'restate_num_active_partition_leaders{restate_cluster="two-down", pod="0"}', values: 1+0x1500}
+      - {series: 'up{restate_cluster="only-node"}', values: 1+0x30 0+0x30}
+      - {series: 'up{restate_cluster="not-admitted"}', values: 0+0x60}
+      - {series: 'up{job="other"}', values: 1+0x30 0+0x30}
+      - {series: 'restate_partition_applied_lsn_lag{restate_cluster="good", pod="0"}', values: 50+0x60}
+      - {series: 'restate_partition_applied_lsn_lag{restate_cluster="one-down", pod="0"}', values: 20000+0x60}
+      - {series: 'restate_partition_snapshot_age_seconds{restate_cluster="good"}', values: 90000+60x60}
+      - {series: 'restate_bifrost_sequencer_committed_records_total{restate_cluster="good"}', values: 0+1x60}
+      - {series: 'restate_partition_snapshot_age_seconds{restate_cluster="one-down"}', values: 90000+60x60}
+      - {series: 'restate_bifrost_sequencer_committed_records_total{restate_cluster="one-down"}', values: 0+1000x60}
+    promql_expr_test:
+      - expr: sum without (alertstate, severity) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {value: 1, labels: '{alertname="RestateNodeDown", restate_cluster="one-down"}'}
+          - {value: 1, labels: '{alertname="RestateNodeDown", restate_cluster="two-down"}'}
+          - {value: 1, labels: '{alertname="RestateNodeDown", restate_cluster="only-node"}'}
+          - {value: 1, labels: '{alertname="RestateQuorumLost", restate_cluster="two-down"}'}
+          - {value: 1, labels: '{alertname="RestatePartitionHasNoLeader", restate_cluster="two-down"}'}
+          - {value: 1, labels: '{alertname="RestateReplicaLags", restate_cluster="one-down", pod="0"}'}
+          - {value: 1, labels: '{alertname="RestateSnapshotsOld", restate_cluster="one-down"}'}

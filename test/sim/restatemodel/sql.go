@@ -95,7 +95,10 @@ func (s *Server) tallyRows(sql string) []row {
 	for _, match := range cohortCase.FindAllStringSubmatch(sql, -1) {
 		since, _ := time.Parse(time.RFC3339, match[1])
 		if total, failing := s.Tally(match[2], unquoteAll(match[3]), since); total > 0 {
-			rows = append(rows, row{"cohort": json.Number(match[4]), "total": total, "failing": failing})
+			// No simulated handler hangs.
+			rows = append(rows, row{
+				"cohort": json.Number(match[4]), "total": total, "failing": failing, "progressed": total - failing,
+			})
 		}
 	}
 	return rows

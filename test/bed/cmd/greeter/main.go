@@ -4,16 +4,19 @@
 // counter. IDENTITY_KEY makes it refuse requests that are not signed with that key, and PREFIX is
 // the path that it is served under. THROWS makes greet fail, INCOMPATIBLE gives hold another
 // journal, NEVER_NAPS removes a handler, and SUSPENDS makes a waiting invocation suspend within a second.
-// PRIVATE declares the services private.
+// PRIVATE declares the services private. HANGS keeps greet from answering and the step of charge from ending, DECLINES
+// makes greet end in the error 402, and SLOW delays it by that duration. With METRICS, port 9090 serves how long it takes.
 package main
 
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log"
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	restate "github.com/restatedev/sdk-go"
@@ -24,15 +27,41 @@ import (
 var version = "v0"
 
 func greet(restate.Context, restate.Void) (string, error) {
-	if os.Getenv("THROWS") != "" {
+	began := time.Now()
+	delay, _ := time.ParseDuration(os.Getenv("SLOW"))
+	time.Sleep(delay)
+	hangIfAsked()
+	lastDuration.Store(int64(time.Since(began)))
+	switch {
+	case os.Getenv("THROWS") != "":
 		return "", errors.New("a bug")
+	case os.Getenv("DECLINES") != "":
+		return "", restate.ToTerminalError(errors.New("the card is declined"), restate.WithErrorCode(http.StatusPaymentRequired))
 	}
 	return version, nil
 }
 
+func hangIfAsked() {
+	if os.Getenv("HANGS") != "" {
+		select {}
+	}
+}
+
+var lastDuration atomic.Int64
+
+func serveMetrics() {
+	log.Fatal(http.ListenAndServe(":9090", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "greet_duration_seconds", time.Duration(lastDuration.Load()).Seconds())
+	})))
+}
+
 // charge is pinned before it greets.
 func charge(ctx restate.Context, _ restate.Void) (string, error) {
-	if _, err := restate.Run(ctx, func(restate.RunContext) (string, error) { return version, nil }); err != nil {
+	step := func(restate.RunContext) (string, error) {
+		hangIfAsked()
+		return version, nil
+	}
+	if _, err := restate.Run(ctx, step); err != nil {
 		return "", err
 	}
 	return greet(ctx, restate.Void{})
@@ -81,6 +110,10 @@ func add(ctx restate.ObjectContext, _ restate.Void) (int, error) {
 }
 
 func main() {
+	log.Println("This is greeter", version)
+	if os.Getenv("METRICS") != "" {
+		go serveMetrics()
+	}
 	endpoint := server.NewRestate()
 	var options []restate.ServiceDefinitionOption
 	if os.Getenv("SUSPENDS") != "" {

@@ -11,5 +11,12 @@ if obj.kind == "RestateDeployment" then
   actions.approve = { disabled = phase ~= "AwaitingApproval", displayName = "Approve", iconClass = "fa fa-fw fa-check" }
   -- A move that has stopped has no phase, so a retry is offered at any time.
   actions.retry = { disabled = suspended, displayName = "Retry", iconClass = "fa fa-fw fa-undo" }
+  local hasWayBack = #((obj.status or {}).versions or {}) > 1 and phase ~= "RolledBack"
+  actions.abort = { disabled = suspended or not hasWayBack, displayName = "Abort", iconClass = "fa fa-fw fa-stop" }
+  actions.promote = {
+    disabled = suspended or phase ~= "Analyzing",
+    displayName = "Promote",
+    iconClass = "fa fa-fw fa-forward",
+  }
 end
 return actions
