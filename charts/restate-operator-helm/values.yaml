@@ -108,8 +108,10 @@ serviceMonitor:
   targetLabels: []
   # By which Prometheus selects it, and the alert rules.
   labels: {}
-# The pods that scrape Restate's nodes, as NAMESPACE or NAMESPACE/KEY=VALUE. This adds a PodMonitor for the nodes of all
-# clusters, and has their NetworkPolicies admit those pods to the node port. That port can also control a cluster.
+# A PodMonitor for the nodes of every RestateCluster.
+podMonitor: false
+# The pods that scrape those nodes, as NAMESPACE or NAMESPACE/KEY=VALUE. This turns podMonitor on, and has the clusters'
+# NetworkPolicies admit those pods to the node port. That port can also control a cluster.
 nodeScraper: ""
 # A PrometheusRule with the alerts for the operator and for Restate.
 alerts: false

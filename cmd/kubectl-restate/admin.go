@@ -20,7 +20,7 @@ import (
 // These are the variables that Restate's own CLI reads.
 const (
 	addressVariable = "RESTATE_ADMIN_URL"
-	tokenVariable   = "RESTATE_AUTH_TOKEN"
+	tokenVariable   = "RESTATE_AUTH_TOKEN" //nolint:gosec // It is the name of a variable.
 )
 
 // adminAccess says how a Restate is reached.

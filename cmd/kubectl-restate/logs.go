@@ -48,7 +48,8 @@ func logsCommand(k *connection) *cobra.Command {
 	flags.StringVar(&o.version, "version", "", "The version. Defaults to the one that the spec describes")
 	flags.StringVar(&o.gate, "gate", "", "The gate or the check of that version whose Job to show")
 	flags.StringVar(&o.node, "node", "", "One node of a cluster, by its pod's name or its ordinal")
-	flags.StringVarP(&o.container, "container", "c", "", "The container. Defaults to the one named restate, or else the first")
+	flags.StringVarP(&o.container, "container", "c", "",
+		"The container. Defaults to the one named restate, or else the first")
 	flags.BoolVarP(&o.follow, "follow", "f", false, "Go on until interrupted, also with pods that start later")
 	flags.BoolVarP(&o.previous, "previous", "p", false, "Show the container's run before its last restart")
 	flags.Int64Var(&o.tail, "tail", -1, "How many of each pod's last lines to show. -1 is all")
@@ -156,7 +157,8 @@ func runOf(pod corev1.Pod, container string) (restarts int32, hasRun bool) {
 func (o *logsOptions) containerOf(pod corev1.Pod) string {
 	// A webhook may have put its own container first.
 	at := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == v1.ChildName })
-	return cmp.Or(o.container, pod.Annotations["kubectl.kubernetes.io/default-container"], pod.Spec.Containers[max(at, 0)].Name)
+	return cmp.Or(o.container, pod.Annotations["kubectl.kubernetes.io/default-container"],
+		pod.Spec.Containers[max(at, 0)].Name)
 }
 
 func (o *logsOptions) copyLog(ctx context.Context, out io.Writer, pod corev1.Pod) error {

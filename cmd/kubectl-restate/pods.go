@@ -23,7 +23,9 @@ func (k *connection) pods(ctx context.Context, namespace string, labels map[stri
 }
 
 // podsOf returns the pods that a ReplicaSet or a Job controls. Its selector alone may match others too.
-func (k *connection) podsOf(ctx context.Context, owner client.Object, selector *metav1.LabelSelector) ([]corev1.Pod, error) {
+func (k *connection) podsOf(
+	ctx context.Context, owner client.Object, selector *metav1.LabelSelector,
+) ([]corev1.Pod, error) {
 	pods, err := k.pods(ctx, owner.GetNamespace(), selector.MatchLabels)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, owner) }), err
 }
@@ -52,7 +54,9 @@ func (k *connection) podsOfVersion(ctx context.Context, record *v1alpha1.Restate
 }
 
 // podsOfGate returns those of the newest Job of a version's gate or check.
-func (k *connection) podsOfGate(ctx context.Context, record *v1alpha1.RestateVersion, gate string) ([]corev1.Pod, error) {
+func (k *connection) podsOfGate(
+	ctx context.Context, record *v1alpha1.RestateVersion, gate string,
+) ([]corev1.Pod, error) {
 	var list batchv1.JobList
 	if err := k.Client.List(ctx, &list, client.InNamespace(record.Namespace)); err != nil {
 		return nil, err
@@ -61,8 +65,11 @@ func (k *connection) podsOfGate(ctx context.Context, record *v1alpha1.RestateVer
 		return !metav1.IsControlledBy(&job, record) || !build.IsJobOf(job.Name, record, gate)
 	})
 	if len(jobs) == 0 {
-		return nil, fmt.Errorf("%s has no Job of a gate or a check named %s. Check the name, and that it has begun", record.Name, gate)
+		return nil, fmt.Errorf("%s has no Job of a gate or a check named %s. Check the name, and that it has begun",
+			record.Name, gate)
 	}
-	newest := slices.MaxFunc(jobs, func(a, b batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	newest := slices.MaxFunc(jobs, func(a, b batchv1.Job) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	return k.podsOf(ctx, &newest, newest.Spec.Selector)
 }

@@ -98,7 +98,8 @@ func (o *restartOptions) rollCluster(cmd *cobra.Command, object *unstructured.Un
 func (o *restartOptions) restartDeployment(cmd *cobra.Command, name string) error {
 	limit := intstr.Parse(o.maxUnavailable)
 	if scaled, err := intstr.GetScaledValueFromIntOrPercent(&limit, 100, true); err != nil || scaled < 1 {
-		return fmt.Errorf("--max-unavailable is %q. Give a number or a percentage above 0, such as 2 or 25%%", o.maxUnavailable)
+		return fmt.Errorf("--max-unavailable is %q. Give a number or a percentage above 0, such as 2 or 25%%",
+			o.maxUnavailable)
 	}
 	if !o.wait {
 		return errors.New("this command evicts a deployment's pods itself, so it must wait. Leave out --wait=false")
@@ -120,7 +121,9 @@ func (o *restartOptions) restartDeployment(cmd *cobra.Command, name string) erro
 		if err != nil {
 			return err
 		}
-		replicaSets = append(replicaSets, slices.DeleteFunc(own, func(r appsv1.ReplicaSet) bool { return *r.Spec.Replicas == 0 })...)
+		replicaSets = append(replicaSets, slices.DeleteFunc(own, func(r appsv1.ReplicaSet) bool {
+			return *r.Spec.Replicas == 0
+		})...)
 	}
 	if len(replicaSets) == 0 {
 		cmd.Println("There are no pods to restart.")
@@ -133,7 +136,9 @@ func (o *restartOptions) restartDeployment(cmd *cobra.Command, name string) erro
 	return nil
 }
 
-func (o *restartOptions) restartPods(cmd *cobra.Command, replicaSet *appsv1.ReplicaSet, limit intstr.IntOrString) error {
+func (o *restartOptions) restartPods(
+	cmd *cobra.Command, replicaSet *appsv1.ReplicaSet, limit intstr.IntOrString,
+) error {
 	pods, err := o.podsOf(cmd.Context(), replicaSet, replicaSet.Spec.Selector)
 	if err != nil {
 		return err
@@ -158,7 +163,8 @@ func (o *restartOptions) restartPods(cmd *cobra.Command, replicaSet *appsv1.Repl
 			return recovery.Progress{Outcome: recovery.Succeeded, Message: replicaSet.Name + " is restarted"}, nil
 		}
 		refusal, err := o.evict(ctx, next)
-		replaced := fmt.Sprintf("%s: %d of %d pods are evicted%s", replicaSet.Name, len(restart.Old)-left, len(restart.Old), refusal)
+		replaced := fmt.Sprintf("%s: %d of %d pods are evicted%s", replicaSet.Name, len(restart.Old)-left,
+			len(restart.Old), refusal)
 		return recovery.Progress{Message: replaced}, err
 	})
 }

@@ -72,7 +72,7 @@ func moveCommand(k *connection) *cobra.Command {
 		if err != nil {
 			return verb, "", err
 		}
-		return verb, "runs them on " + to.Name + ", whose code must be able to replay their journals. Nothing checks that", nil
+		return verb, "runs them on " + to.Name + ", whose code must be able to replay their journals", nil
 	})
 }
 
@@ -111,7 +111,9 @@ func (o *verbOptions) run(cmd *cobra.Command, args []string, choose chooseVerb) 
 	return o.report(cmd, verb.Apply(cmd.Context(), selected))
 }
 
-func withoutSkipped(cmd *cobra.Command, verb incident.Verb, selected []incident.Invocation) (kept []incident.Invocation) {
+func withoutSkipped(
+	cmd *cobra.Command, verb incident.Verb, selected []incident.Invocation,
+) (kept []incident.Invocation) {
 	skipped := map[string]int{}
 	for _, invocation := range selected {
 		if why := verb.Skips(invocation); why != "" {

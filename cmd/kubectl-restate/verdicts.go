@@ -30,8 +30,9 @@ func abortCommand(k *connection) *cobra.Command {
 	return verdictCommand(k, &cobra.Command{
 		Use:   "abort rsd/NAME",
 		Short: "Route back to the previous version now, and hold there until the next commit",
-		Long: "Routes back to the version that has served before the spec's. That holds until a commit changes the version or " +
-			"spec.rollout, or until kubectl restate retry.\nInvocations that have begun stay on their version.",
+		Long: "Routes back to the version that has served before the spec's. That holds until a commit changes " +
+			"the version or spec.rollout, or until kubectl restate retry.\n" +
+			"Invocations that have begun stay on their version.",
 		Example: "  kubectl restate abort rsd/greeter",
 	}, verdict{meta.AbortAnnotation, incident.CheckAbort, incident.AbortProgress})
 }

@@ -103,7 +103,8 @@ func changeSettings(ctx context.Context, writer admin.Writer, all []v1alpha1.Set
 			changed = append(changed, change)
 			continue
 		}
-		first = cmp.Or(first, fmt.Errorf("giving %s the settings {%s}: %w", change.Service, restate.Settings(change.Values), err))
+		values := restate.Settings(change.Values)
+		first = cmp.Or(first, fmt.Errorf("giving %s the settings {%s}: %w", change.Service, values, err))
 		if !restate.IsRefusal(err) {
 			break
 		}

@@ -45,7 +45,8 @@ var (
 		"Failed lists and watches of the Kubernetes API.", "group", "version", "resource")
 	RestateCalls = counter("restate_calls_total",
 		"Calls to Restate's admin API, by result: ok, rejected or failed.", "call", "result")
-	Rollbacks        = counter("rollbacks_total", "Versions that failed their analysis, or were aborted.", "namespace", "name")
+	Rollbacks = counter("rollbacks_total", "Versions that failed their analysis, or were aborted.",
+		"namespace", "name")
 	MovedInvocations = counter("moved_invocations_total",
 		"Invocations taken off an old version, by result: moved or returned.", "namespace", "name", "result")
 	RightsMissing = gauge("rights_missing", "Permissions that a controller lacks and waits for.", "controller")

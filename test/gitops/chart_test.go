@@ -45,7 +45,7 @@ func essence(w *World, text string) map[string]map[string]any {
 const azureValues = "{identityResourceGroupId: v-group, location: v-location, oidcIssuer: v-issuer, storageContainerId: v-container, roleDefinitionId: v-role}"
 
 func TestTheChartAndKustomizeGiveTheSameObjects(t *testing.T) {
-	const production = "installCrds: false\nreplicaCount: 2\nalerts: true\ndashboard: true\nserviceMonitor: {enabled: true}\nnetworkPolicy: {enabled: true}\n"
+	const production = "installCrds: false\nreplicaCount: 2\nalerts: true\npodMonitor: true\ndashboard: true\nserviceMonitor: {enabled: true}\nnetworkPolicy: {enabled: true}\n"
 	for folder, test := range map[string]struct {
 		values string
 		// differs is what kustomize keeps in a ConfigMap, or in another order, and the chart in the pod.
@@ -136,6 +136,7 @@ serviceMonitor:
   {enabled: true, path: /v-path, interval: 7s, scrapeTimeout: 6s, labels: {a: v-selected}, targetLabels: [v-target],
   relabelings: [{targetLabel: v_relabel}], metricRelabelings: [{targetLabel: v_metric}]}
 alerts: true
+nodeScraper: monitoring/app=prometheus
 dashboard: true`)
 	w.Contains(rendered, "app: restate-operator-helm", "mirror/operator:"+release+"@sha256:aaa", `value: "123"`, `"v-canary: #1"`, "port: 81", "7s", "6s",
 		"v-pull", "v-account-note", "serviceAccountName: v-account", "v-pod-note", "v-pod-label", "v-priority", "v-dns", "v-filter", "v-env", "v-affinity",

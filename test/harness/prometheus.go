@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
@@ -50,7 +49,7 @@ spec:
       readinessProbe: {httpGet: {path: /-/ready, port: 9090}}
   volumes: [{name: config, configMap: {name: prometheus}}, {name: data, emptyDir: {}}]`, "apply", "-f", "-")
 	w.Cleanup(func() { _ = Bed.Client.Delete(context.Background(), w.Named("v1", "Pod", "prometheus")) })
-	Await(w, "prometheus", func(pod *corev1.Pod) bool { return bed.IsReady(pod) })
+	Await(w, "prometheus", bed.IsReady)
 	return Prometheus(fmt.Sprintf("http://prometheus.%s.svc.cluster.local:9090", w.Name))
 }
 

@@ -37,7 +37,7 @@ func newOnCall(w *World, cluster bed.Restate) onCall {
 	group := "on-call-" + w.Name
 	roles := strings.NewReplacer("on-call", group, "namespace: shop", "namespace: "+w.Name,
 		"namespace: restate", "namespace: "+string(cluster), "[restate]", "["+string(cluster)+"]",
-	).Replace(w.ReadFile(bed.Path("docs", "examples", "on-call.yaml")))
+	).Replace(w.ReadFile(bed.Path("docs", "examples", "on-call", "roles.yaml")))
 	if string(cluster) == w.Name {
 		// The two roles of one name would be in one namespace.
 		roles = strings.Replace(roles, "name: "+group, "name: services", 3)

@@ -28,7 +28,7 @@ spec:
       {{- end }}
 {{- end }}
 {{- end }}
-{{- if .Values.nodeScraper }}
+{{- if or .Values.podMonitor .Values.nodeScraper }}
 ---
 {{ set (.Files.Get "files/pod-monitor.yaml" | fromYaml) "metadata" $selected | toYaml }}
 {{- end }}

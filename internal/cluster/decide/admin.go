@@ -128,7 +128,9 @@ func isAdminRefusal(reached result.Result) bool {
 
 // withUnprovenRemovals keeps the last entries in status until the cluster is ready. A node that has only just started
 // lists nothing, and Restate would never be asked again.
-func withUnprovenRemovals(seen Observed, status v1.RestateClusterStatus, reached result.Result) v1.RestateClusterStatus {
+func withUnprovenRemovals(
+	seen Observed, status v1.RestateClusterStatus, reached result.Result,
+) v1.RestateClusterStatus {
 	if !reached.Blocks() || !seen.Admin.IsAsked {
 		return status
 	}

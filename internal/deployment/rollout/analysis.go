@@ -131,7 +131,9 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 }
 
 // concluded adds a verdict to the evidence. The counts are left out until then, since they change with every call.
-func concluded(evidence v1beta1.Evidence, verdict v1beta1.Verdict, tallies restate.Tallies, now time.Time) *v1beta1.Evidence {
+func concluded(
+	evidence v1beta1.Evidence, verdict v1beta1.Verdict, tallies restate.Tallies, now time.Time,
+) *v1beta1.Evidence {
 	evidence.Verdict, evidence.At = verdict, &metav1.Time{Time: now.Truncate(time.Second)}
 	if last := tallies.Last; !tallies.At.IsZero() {
 		evidence.Invocations = &v1beta1.InvocationEvidence{

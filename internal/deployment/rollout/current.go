@@ -109,7 +109,8 @@ func decideCreation(seen Observed) currentPlan {
 		plan.result = result.Wait(meta.HashCollision,
 			"The name %s is taken, so the version gets another", desired.Record.Name).Requeue()
 	default:
-		plan.creation = Task{Purpose: ForCommit, Actions: action.List{createRecord(withOldRequestsHandled(seen, desired.Record))}}
+		record := withOldRequestsHandled(seen, desired.Record)
+		plan.creation = Task{Purpose: ForCommit, Actions: action.List{createRecord(record)}}
 		plan.result = result.KeepStatus()
 	}
 	return plan

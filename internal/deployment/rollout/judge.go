@@ -48,7 +48,8 @@ func Judge(spec v1beta1.Analysis, tallies restate.Tallies, end time.Time) Judgem
 
 	last, previous := tallies.Last, tallies.Previous
 	if fails(last) && fails(previous) {
-		failure := fmt.Sprintf("%d of its %d invocations were failing, and at most %d%% may", last.Failing, last.Total, percent)
+		failure := fmt.Sprintf("%d of its %d invocations were failing, and at most %d%% may", last.Failing,
+			last.Total, percent)
 		if last.Stuck > 0 {
 			failure += fmt.Sprintf(". %d had shown nothing for %s", last.Stuck, spec.StuckAfter)
 		}
@@ -82,14 +83,17 @@ func judgeAll(seen Observed, v Version, tallies restate.Tallies, during window) 
 			overtime = result.First(overtime, run.waiting)
 		}
 	}
-	all.waiting = result.First(awaitInvocations(seen, v, judgement, tallies, during), overtime, result.Expect(meta.Analyzing,
-		"Restate routes to %s, which is watched until %s", v.Name(), during.end.UTC().Format(time.RFC3339)))
+	watched := result.Expect(meta.Analyzing,
+		"Restate routes to %s, which is watched until %s", v.Name(), during.end.UTC().Format(time.RFC3339))
+	all.waiting = result.First(awaitInvocations(seen, v, judgement, tallies, during), overtime, watched)
 	all.waiting = all.waiting.RequeueAfter(after)
 	return all, evidence
 }
 
 // awaitInvocations blocks if the invocations can give no verdict. That wait has the progress deadline.
-func awaitInvocations(seen Observed, v Version, judgement Judgement, tallies restate.Tallies, during window) result.Result {
+func awaitInvocations(
+	seen Observed, v Version, judgement Judgement, tallies restate.Tallies, during window,
+) result.Result {
 	switch {
 	case tallies.Err != nil:
 		return result.Wait(meta.Analyzing,

@@ -132,7 +132,8 @@ func announceRequests(seen Observed) map[string]effects {
 		}
 		switch isNew := now.Handled.Promote != before.Handled.Promote; {
 		case isNew && before.Analysis != nil && now.Analysis == nil:
-			events = append(events, action.Normal(meta.AnalysisSkipped, "%s was promoted before the end of its analysis", v.Name()))
+			events = append(events, action.Normal(meta.AnalysisSkipped, "%s was promoted before the end of its analysis",
+				v.Name()))
 		case isNew:
 			events = append(events, action.Warning(meta.RequestRefused,
 				"%s is not promoted, because it is not being analysed. After a rollback, run kubectl restate retry", v.Name()))

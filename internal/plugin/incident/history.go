@@ -27,7 +27,9 @@ type Release struct {
 
 // NewestFirst sorts records.
 func NewestFirst(records []*v1alpha1.RestateVersion) {
-	slices.SortFunc(records, func(a, b *v1alpha1.RestateVersion) int { return b.Spec.CreatedAt.Compare(a.Spec.CreatedAt.Time) })
+	slices.SortFunc(records, func(a, b *v1alpha1.RestateVersion) int {
+		return b.Spec.CreatedAt.Compare(a.Spec.CreatedAt.Time)
+	})
 }
 
 // History describes each record.

@@ -18,7 +18,8 @@ import (
 
 // States are those that an unfinished invocation can have.
 var States = []string{
-	restate.Scheduled, restate.Queued, restate.Ready, restate.Running, restate.BackingOff, restate.Suspended, restate.Paused,
+	restate.Scheduled, restate.Queued, restate.Ready, restate.Running, restate.BackingOff, restate.Suspended,
+	restate.Paused,
 }
 
 // Invocation is an unfinished invocation that holds a version.
@@ -175,6 +176,8 @@ func (s *Server) holders(ctx context.Context, version, id string, selection Sele
 		}
 		hasMore = len(page) == admin.PageSize
 	}
-	slices.SortFunc(found, func(a, b Invocation) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(found, func(a, b Invocation) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+	})
 	return found, nil
 }

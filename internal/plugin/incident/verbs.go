@@ -70,7 +70,9 @@ func Move(records []*v1alpha1.RestateVersion, name string) (_ Verb, to *v1alpha1
 
 func moveTarget(records []*v1alpha1.RestateVersion, name string) (*v1alpha1.RestateVersion, error) {
 	if name == "" {
-		at := slices.IndexFunc(records, func(r *v1alpha1.RestateVersion) bool { return r.Status.State == v1beta1.VersionLatest })
+		at := slices.IndexFunc(records, func(r *v1alpha1.RestateVersion) bool {
+			return r.Status.State == v1beta1.VersionLatest
+		})
 		if at < 0 {
 			return nil, errors.New("no version serves. Name one with --to")
 		}
@@ -110,9 +112,8 @@ func (s *Server) move(ctx context.Context, invocation, deployment string) error 
 	if err := s.Pause(ctx, invocation); err != nil {
 		return err
 	}
-	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, pauseTimeout, false, func(context.Context) (bool, error) {
-		return s.Resume(ctx, invocation, deployment)
-	})
+	isMoved := func(context.Context) (bool, error) { return s.Resume(ctx, invocation, deployment) }
+	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, pauseTimeout, false, isMoved)
 	if wait.Interrupted(err) {
 		return errors.New("it is in a step, and pauses when that ends. Move or resume it then, or it stays paused")
 	}

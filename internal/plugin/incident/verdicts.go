@@ -71,7 +71,9 @@ func CheckPromotion(d *v1beta1.RestateDeployment) error {
 }
 
 // PromotionProgress follows a promotion until the analysis has ended.
-func PromotionProgress(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, request string) recovery.Progress {
+func PromotionProgress(
+	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, request string,
+) recovery.Progress {
 	switch {
 	case record.Status.Handled.Promote != request:
 		return awaitingOperator

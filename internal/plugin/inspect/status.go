@@ -251,7 +251,7 @@ func (t *tree) describeDeployment(node *Node, d *v1beta1.RestateDeployment) {
 		}
 		if listed.State == v1beta1.VersionDraining && listed.DeploymentID != "" {
 			version.Next = nextForDraining(d, listed)
-			version.Details = append(version.Details, strings.TrimSuffix(listed.DeploymentID+". Next: "+version.Next, ". Next: "))
+			version.Details = append(version.Details, withNext(listed.DeploymentID, version.Next))
 		}
 		ready, found := t.ready[client.ObjectKey{Namespace: d.Namespace, Name: listed.Name}]
 		if found {

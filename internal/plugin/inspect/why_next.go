@@ -153,7 +153,7 @@ var nextSteps = map[meta.Reason]string{
 	meta.GateFailed:       "Commit a fix, or run kubectl restate retry OBJECT if the fault was the gate's.",
 	meta.Analyzing:        "It is ready once it has passed. kubectl restate promote or abort OBJECT decides now.",
 	meta.Aborted:          "kubectl restate invocations OBJECT shows what is still on the aborted version.",
-	meta.RolledBack:       "Commit a fix, or revert. kubectl restate move or spec.restate.moveInvocations rescues its work.",
+	meta.RolledBack:       "Commit a fix, or revert. kubectl restate move rescues what is stuck on it.",
 
 	meta.CloudEnvironmentNotFound: "Apply that RestateCloudEnvironment, or correct spec.restate.register.cloud.",
 	meta.NamespaceNotAllowed:      "Ask the owner of that Restate to admit namespace NAMESPACE, as the message says.",

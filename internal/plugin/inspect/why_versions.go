@@ -119,11 +119,15 @@ func (q *inquiry) checkOldVersions() {
 }
 
 func describeDrain(d *v1beta1.RestateDeployment, listed v1beta1.VersionStatus) string {
-	text := fmt.Sprintf("%s drains. %s. It is %s", listed.Name, listed.Message, cmp.Or(listed.DeploymentID, "not registered"))
-	if next := nextForDraining(d, listed); next != "" {
-		text += ". Next: " + next
+	id := cmp.Or(listed.DeploymentID, "not registered")
+	return withNext(fmt.Sprintf("%s drains. %s. It is %s", listed.Name, listed.Message, id), nextForDraining(d, listed))
+}
+
+func withNext(text, command string) string {
+	if command == "" {
+		return text
 	}
-	return text
+	return text + ". Next: " + command
 }
 
 // nextForDraining returns the command that shows or ends what holds a version, or "" if only time is needed.

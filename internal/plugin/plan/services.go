@@ -145,10 +145,10 @@ func (o *objectPlan) groupChange(before *v1beta1.RestateDeployment, old, declare
 			}
 		}
 	}
-	switch {
-	case group == declared.Group:
+	switch group {
+	case declared.Group:
 		o.add(Update, "names the group that the subscription of %s has", described)
-	case group == "":
+	case "":
 		o.add(Unknown, "gives the subscription of %s the group %s. If it has another, records can be skipped or repeated. "+
 			"Check with --live", described, declared.Group)
 	default:

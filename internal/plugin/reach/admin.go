@@ -51,7 +51,9 @@ func (c Cluster) Admin(ctx context.Context, endpoint v1beta1.Endpoint, local int
 }
 
 // behindService returns a pod and its port that a Service's URL leads to.
-func (c Cluster) behindService(ctx context.Context, key client.ObjectKey, address *url.URL) (*corev1.Pod, int32, error) {
+func (c Cluster) behindService(
+	ctx context.Context, key client.ObjectKey, address *url.URL,
+) (*corev1.Pod, int32, error) {
 	var service corev1.Service
 	if err := c.Client.Get(ctx, key, &service); err != nil {
 		return nil, 0, err

@@ -83,7 +83,8 @@ func (c Cluster) Exec(
 	ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions,
 ) error {
 	options := &corev1.PodExecOptions{
-		Container: container, Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: !streams.Tty, TTY: streams.Tty,
+		Container: container, Command: command, Stdin: streams.Stdin != nil, Stdout: true, Stderr: !streams.Tty,
+		TTY: streams.Tty,
 	}
 	target := c.subresource(pod, "exec").VersionedParams(options, scheme.ParameterCodec).URL()
 	overSPDY, err := remotecommand.NewSPDYExecutor(c.Config, http.MethodPost, target)

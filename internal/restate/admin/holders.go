@@ -27,7 +27,9 @@ const lastErrorsQuery = `SELECT id, last_value(event_json ORDER BY appended_at) 
 
 // Holders returns one page of the unfinished invocations that hold a deployment, in the order of their ids. services
 // are those that are routed to it. after is the last id of the page before, or "".
-func (c Client) Holders(ctx context.Context, deployment string, services []string, after string) ([]restate.Holder, error) {
+func (c Client) Holders(
+	ctx context.Context, deployment string, services []string, after string,
+) ([]restate.Holder, error) {
 	sql := fmt.Sprintf(holdersQuery, quote(after), quote(deployment), quoteAll(services), PageSize, restate.EchoLimit)
 	page, err := query[restate.Holder](ctx, c, scanTimeout, sql)
 	if err != nil {

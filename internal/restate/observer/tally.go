@@ -73,5 +73,9 @@ func (s *subscription) talliesOf(e *endpoint, target Target) restate.Tallies {
 	if e.tallies.broken() {
 		return restate.Tallies{Err: e.tallies.err}
 	}
-	return e.tallied[analysed{s, target}]
+	// A commit that shortens the window must not be judged by a count from before it.
+	if tallies := e.tallied[analysed{s, target}]; !tallies.At.Before(s.routingAfter) {
+		return tallies
+	}
+	return restate.Tallies{}
 }

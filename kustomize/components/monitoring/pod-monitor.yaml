@@ -2,7 +2,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: restate-nodes
+  name: restate-operator
   namespace: restate-operator
 spec:
   namespaceSelector:
