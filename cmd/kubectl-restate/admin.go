@@ -38,7 +38,8 @@ func addressFlag(k *connection, cmd *cobra.Command) *adminAccess {
 
 func adminFlags(k *connection, cmd *cobra.Command) *adminAccess {
 	a := addressFlag(k, cmd)
-	cmd.Flags().StringVar(&a.token, "admin-token", "", "The bearer token for that URL. Defaults to $"+tokenVariable)
+	cmd.Flags().StringVar(&a.token, "admin-token", "",
+		"A bearer token. Except in a port-forward, it defaults to $"+tokenVariable)
 	return a
 }
 
@@ -70,7 +71,10 @@ func (a *adminAccess) open(ctx context.Context, endpoint v1beta1.Endpoint, local
 }
 
 func (a *adminAccess) client(ctx context.Context, endpoint v1beta1.Endpoint) (admin.Client, error) {
-	tunnel, err := a.open(ctx, endpoint, 0)
+	// The tunnel lasts as long as the program, so that a move which is interrupted can resume what it has paused.
+	lifetime, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, giveUp)()
+	tunnel, err := a.open(lifetime, endpoint, 0)
 	if err != nil {
 		return admin.Client{}, err
 	}

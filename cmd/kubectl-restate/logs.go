@@ -55,7 +55,7 @@ func logsCommand(k *connection) *cobra.Command {
 	flags.Int64Var(&o.tail, "tail", -1, "How many of each pod's last lines to show. -1 is all")
 	flags.DurationVar(&o.since, "since", 0, "Show only lines that are newer than this, such as 10m")
 	cmd.MarkFlagsMutuallyExclusive("follow", "previous")
-	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+	return steerPods(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
 		source, err := o.source(cmd.Context(), object)
 		if err != nil {
 			return err
@@ -80,12 +80,16 @@ func (o *logsOptions) source(ctx context.Context, object *unstructured.Unstructu
 		return nil, err
 	}
 	record, err := incident.FindVersion(records, cmp.Or(o.version, incident.SpecVersion(d.Status), records[0].Name))
+	if err != nil {
+		return nil, err
+	}
+	o.version = record.Name
 	return func(ctx context.Context) ([]corev1.Pod, error) {
 		if o.gate != "" {
 			return o.podsOfGate(ctx, record, o.gate)
 		}
 		return o.podsOfVersion(ctx, record)
-	}, err
+	}, nil
 }
 
 func (o *logsOptions) nodes(cluster string) (podSource, error) {
@@ -103,8 +107,11 @@ func (o *logsOptions) show(cmd *cobra.Command, source podSource) error {
 		return err
 	case o.follow:
 		return o.followAll(cmd, source)
+	case len(pods) == 0 && o.version != "":
+		return fmt.Errorf("%s has no such pod. kubectl restate status shows which versions have some, for --version",
+			o.version)
 	case len(pods) == 0:
-		return errors.New("there is no such pod. kubectl restate status shows which have some")
+		return errors.New("there is no such node. Give its pod's name or its ordinal, as kubectl get pods shows them")
 	}
 	var failures []error
 	for _, pod := range pods {

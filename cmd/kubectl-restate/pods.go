@@ -65,7 +65,8 @@ func (k *connection) podsOfGate(
 		return !metav1.IsControlledBy(&job, record) || !build.IsJobOf(job.Name, record, gate)
 	})
 	if len(jobs) == 0 {
-		return nil, fmt.Errorf("%s has no Job of a gate or a check named %s. Check the name, and that it has begun",
+		return nil, fmt.Errorf("%s has no Job of a gate or a check named %s. "+
+			"Check the name. A Job that has not begun, or that was stopped, has no log",
 			record.Name, gate)
 	}
 	newest := slices.MaxFunc(jobs, func(a, b batchv1.Job) int {

@@ -23,7 +23,6 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
-	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/incident"
 	"github.com/restate-gitops/restate-operator/internal/plugin/recovery"
@@ -41,15 +40,15 @@ func restartCommand(k *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restart KIND/NAME",
 		Short: "Replace a deployment's pods a few at a time with no new version, or roll a cluster's nodes",
-		Long: "Evicts the pods of a deployment's versions a few at a time, for as long as this command runs. " +
+		Long: "Evicts the pods of one version a few at a time, for as long as this command runs. " +
 			"For a cluster it asks the operator to roll the nodes.",
 		Example: `  kubectl restate restart rsd/greeter --max-unavailable 2
   kubectl restate restart rsc/prod`,
 	}
 	o.follower = followFlags(cmd)
-	cmd.Flags().StringVar(&o.version, "version", "", "Restart only this version. By default the draining ones restart too")
+	cmd.Flags().StringVar(&o.version, "version", "", "The version to restart. Defaults to the one that serves")
 	cmd.Flags().StringVar(&o.maxUnavailable, "max-unavailable", "25%", "How many pods of a version may be down at once")
-	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
+	return steerPods(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
 		switch kind := object.GetKind(); {
 		case kind == v1beta1.DeploymentKind:
 			return o.restartDeployment(cmd, object.GetName())
@@ -63,6 +62,10 @@ func restartCommand(k *connection) *cobra.Command {
 func (o *restartOptions) rollCluster(cmd *cobra.Command, object *unstructured.Unstructured) error {
 	if meta.Suspended(object) {
 		return fmt.Errorf("%s is suspended. Resume it first", render.KeyOf(object))
+	}
+	replicas, isSet, _ := unstructured.NestedInt64(object.Object, "spec", "compute", "replicas")
+	if isSet && replicas == 0 {
+		return fmt.Errorf("%s has no nodes, because spec.compute.replicas is 0", render.KeyOf(object))
 	}
 	name, token := object.GetName(), time.Now().UTC().Format(time.RFC3339Nano)
 	if err := o.annotateAndSay(cmd, object, meta.RestartAnnotation, &token, "is asked to roll its nodes"); err != nil {
@@ -108,23 +111,15 @@ func (o *restartOptions) restartDeployment(cmd *cobra.Command, name string) erro
 	if err != nil {
 		return err
 	}
-	if o.version != "" {
-		only, err := incident.FindVersion(records, o.version)
-		if err != nil {
-			return err
-		}
-		records = []*v1alpha1.RestateVersion{only}
+	record, err := incident.NamedOrServing(records, o.version)
+	if err != nil {
+		return err
 	}
-	var replicaSets []appsv1.ReplicaSet
-	for _, record := range records {
-		own, err := o.replicaSetsOf(cmd.Context(), record)
-		if err != nil {
-			return err
-		}
-		replicaSets = append(replicaSets, slices.DeleteFunc(own, func(r appsv1.ReplicaSet) bool {
-			return *r.Spec.Replicas == 0
-		})...)
+	replicaSets, err := o.replicaSetsOf(cmd.Context(), record)
+	if err != nil {
+		return err
 	}
+	replicaSets = slices.DeleteFunc(replicaSets, func(r appsv1.ReplicaSet) bool { return *r.Spec.Replicas == 0 })
 	if len(replicaSets) == 0 {
 		cmd.Println("There are no pods to restart.")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -29,6 +30,19 @@ type action func(cmd *cobra.Command, object *unstructured.Unstructured) error
 
 // steer completes a command so that it reads one object which the operator reconciles, and calls act on it.
 func steer(k *connection, cmd *cobra.Command, act action) *cobra.Command {
+	return withObject(k, cmd, act, func(*unstructured.Unstructured) bool { return false })
+}
+
+// steerPods is steer for a command that also reaches the versions which a deleted RestateDeployment has left to drain.
+func steerPods(k *connection, cmd *cobra.Command, act action) *cobra.Command {
+	return withObject(k, cmd, act, func(object *unstructured.Unstructured) bool {
+		return object.GetKind() == v1beta1.DeploymentKind
+	})
+}
+
+func withObject(
+	k *connection, cmd *cobra.Command, act action, mayBeGone func(*unstructured.Unstructured) bool,
+) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = needs(1, 2), k.completeObjects
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		object, err := k.resolve(args)
@@ -42,7 +56,11 @@ func steer(k *connection, cmd *cobra.Command, act action) *cobra.Command {
 		if !ours {
 			return fmt.Errorf("this operator does not reconcile a %s", object.GetKind())
 		}
-		if err := k.Client.Get(cmd.Context(), client.ObjectKeyFromObject(object), object); err != nil {
+		err = k.Client.Get(cmd.Context(), client.ObjectKeyFromObject(object), object)
+		if apierrors.IsNotFound(err) && mayBeGone(object) {
+			err = nil
+		}
+		if err != nil {
 			return err
 		}
 		return act(cmd, object)

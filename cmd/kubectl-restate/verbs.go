@@ -1,15 +1,21 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/incident"
 )
 
@@ -21,6 +27,8 @@ type verbOptions struct {
 	*selector
 	name, done       string
 	all, dryRun, yes bool
+	// afterwards, if set, runs once the verb has been applied.
+	afterwards func() error
 }
 
 // chooseVerb returns what to do to the invocations of some versions, and the consequence for the user to agree to.
@@ -67,13 +75,33 @@ func moveCommand(k *connection) *cobra.Command {
 		Example: "  kubectl restate move rsd/greeter --version greeter-6d57bf9f48",
 	}
 	name := cmd.Flags().String("to", "", "The version to move them to. Defaults to the one that serves")
-	return verbCommand(k, cmd, "moved", func(records []*v1alpha1.RestateVersion) (incident.Verb, string, error) {
-		verb, to, err := incident.Move(records, *name)
-		if err != nil {
-			return verb, "", err
-		}
-		return verb, "runs them on " + to.Name + ", whose code must be able to replay their journals", nil
-	})
+	o := newVerbOptions(k, cmd, "move", "moved")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return o.run(cmd, args, func(records []*v1alpha1.RestateVersion) (incident.Verb, string, error) {
+			verb, to, err := incident.Move(records, *name)
+			if err != nil {
+				return verb, "", err
+			}
+			if to.Status.State != v1beta1.VersionLatest {
+				o.afterwards = func() error { return k.askForScan(context.WithoutCancel(cmd.Context()), to) }
+			}
+			return verb, "runs them on " + to.Name + ", whose code must be able to replay their journals", nil
+		})
+	}
+	return cmd
+}
+
+// askForScan has the operator look for work on a version that may have been retired while the user was asked.
+func (k *connection) askForScan(ctx context.Context, record *v1alpha1.RestateVersion) error {
+	d := &v1beta1.RestateDeployment{}
+	d.Namespace, d.Name = record.Namespace, record.Spec.Deployment
+	patch := client.MergeFrom(d.DeepCopy())
+	d.Annotations = map[string]string{meta.RequestedAtAnnotation: time.Now().UTC().Format(time.RFC3339Nano)}
+	if err := k.Client.Patch(ctx, d, patch, client.FieldOwner(fieldManager)); err != nil {
+		return fmt.Errorf("check that %s still has pods, since the operator could not be told of the move: %w",
+			record.Name, err)
+	}
+	return nil
 }
 
 func (o *verbOptions) run(cmd *cobra.Command, args []string, choose chooseVerb) error {
@@ -92,6 +120,15 @@ func (o *verbOptions) run(cmd *cobra.Command, args []string, choose chooseVerb) 
 	if err != nil {
 		return err
 	}
+	// These name what the user believes to exist, so a mistake in them must not read as success.
+	for _, id := range o.IDs {
+		if !slices.ContainsFunc(selected, func(i incident.Invocation) bool { return i.ID == id }) {
+			return fmt.Errorf("%s has ended, or is not among the selected invocations. Nothing was changed", id)
+		}
+	}
+	if o.Target != "" && len(selected) == 0 {
+		return fmt.Errorf("no selected invocation has the target %s. kubectl restate invocations shows the targets", o.Target)
+	}
 	if selected = withoutSkipped(cmd, verb, selected); len(selected) == 0 {
 		cmd.Printf("There is no such invocation to %s.\n", o.name)
 		return nil
@@ -108,7 +145,11 @@ func (o *verbOptions) run(cmd *cobra.Command, args []string, choose chooseVerb) 
 	if err := confirm(cmd, o.yes); err != nil {
 		return err
 	}
-	return o.report(cmd, verb.Apply(cmd.Context(), selected))
+	reported := o.report(cmd, verb.Apply(cmd.Context(), selected))
+	if o.afterwards != nil {
+		return cmp.Or(o.afterwards(), reported)
+	}
+	return reported
 }
 
 func withoutSkipped(
@@ -151,7 +192,7 @@ func (o *verbOptions) report(cmd *cobra.Command, outcome incident.Outcome) error
 		summary += fmt.Sprintf(" %d had ended or gone on meanwhile.", outcome.Passed)
 	}
 	if len(failed) > 0 {
-		summary += fmt.Sprintf(" It failed for %d. Run the command again for those.", len(failed))
+		summary += fmt.Sprintf(" It failed for %d.", len(failed))
 	}
 	cmd.Println(summary)
 	if cmd.Context().Err() != nil {

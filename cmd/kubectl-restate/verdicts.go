@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -17,24 +18,42 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/plugin/render"
 )
 
-// verdict is a person's decision about the version that a deployment's spec describes.
+// verdict is a person's decision about one version of a deployment.
 type verdict struct {
 	annotation string
 	// check refuses a request that cannot work.
-	check func(*v1beta1.RestateDeployment) error
+	check func(_ *v1beta1.RestateDeployment, version string) error
 	// progress says how far the operator has got with the request, which is the annotation's value.
 	progress func(_ *v1beta1.RestateDeployment, _ *v1alpha1.RestateVersion, request string) recovery.Progress
 }
 
 func abortCommand(k *connection) *cobra.Command {
-	return verdictCommand(k, &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "abort rsd/NAME",
 		Short: "Route back to the previous version now, and hold there until the next commit",
 		Long: "Routes back to the version that has served before the spec's. That holds until a commit changes " +
 			"the version or spec.rollout, or until kubectl restate retry.\n" +
 			"Invocations that have begun stay on their version.",
-		Example: "  kubectl restate abort rsd/greeter",
-	}, verdict{meta.AbortAnnotation, incident.CheckAbort, incident.AbortProgress})
+		Example: "  kubectl restate abort rsd/greeter", SuggestFor: []string{"rollback", "undo"},
+	}
+	yes := cmd.Flags().BoolP("yes", "y", false, "Do not ask before undoing a revert")
+	check := func(d *v1beta1.RestateDeployment, version string) error {
+		records, err := k.versions(cmd.Context(), []string{d.Name})
+		if err != nil {
+			return err
+		}
+		previous, isNewer, err := incident.PlanAbort(d, records, version)
+		if err != nil {
+			return err
+		}
+		if !isNewer {
+			cmd.Printf("This routes back to %s.\n", previous)
+			return nil
+		}
+		cmd.Printf("A revert has gone back to %s already, so this routes to the newer %s again.\n", version, previous)
+		return confirm(cmd, *yes)
+	}
+	return verdictCommand(k, cmd, verdict{meta.AbortAnnotation, check, incident.AbortProgress})
 }
 
 func promoteCommand(k *connection) *cobra.Command {
@@ -46,23 +65,23 @@ func promoteCommand(k *connection) *cobra.Command {
 }
 
 func verdictCommand(k *connection, cmd *cobra.Command, v verdict) *cobra.Command {
-	named := cmd.Flags().String("version", "", "Go ahead only if this is the spec's version, and not a later commit's")
+	named := cmd.Flags().String("version", "", "The version. Defaults to the one that the spec describes")
 	follower := followFlags(cmd)
 	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
 		d, err := deploymentOf(object)
 		if err != nil {
 			return err
 		}
-		version := incident.SpecVersion(d.Status)
+		version := cmp.Or(*named, incident.SpecVersion(d.Status))
 		switch {
-		case meta.Suspended(d) || d.DeletionTimestamp != nil:
-			return fmt.Errorf("%s is suspended or is being deleted, so the operator would not act", render.KeyOf(d))
+		case d.DeletionTimestamp != nil:
+			return fmt.Errorf("%s is being deleted, so it has no rollout", render.KeyOf(d))
+		case meta.Suspended(d):
+			return fmt.Errorf("%s is suspended, so nothing would happen. Run kubectl restate resume first", render.KeyOf(d))
 		case version == "" || d.Status.ObservedGeneration != d.Generation:
 			return fmt.Errorf("the status of %s does not describe its spec yet. Try kubectl restate why", render.KeyOf(d))
-		case *named != "" && *named != version:
-			return fmt.Errorf("the spec's version is %s, and not %s", version, *named)
 		}
-		if err := v.check(d); err != nil {
+		if err := v.check(d, version); err != nil {
 			return err
 		}
 		request := version + "@" + time.Now().UTC().Format(time.RFC3339Nano)

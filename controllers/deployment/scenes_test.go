@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/test/sim"
 	"github.com/restate-gitops/restate-operator/test/sim/kubemodel"
 )
@@ -104,4 +105,68 @@ func TestAnApprovalHasNoDeadlineAndAMissingClusterHasOne(t *testing.T) {
 		s.Cluster.Commit()
 		s.B.Await(meta.Deployed)
 	})
+}
+
+func TestAnAbortCountsOnceThroughCrashesAndLostRecords(t *testing.T) {
+	sim.Play(t, func(s *sim.Scene) {
+		s.A.CommitImage("app:1")
+		previous := s.A.Await(meta.Deployed)
+		s.A.CommitImage("app:2")
+		s.A.Await(meta.Deployed)
+		s.A.Hold()
+		s.Wait(time.Hour)
+
+		s.A.Annotate(meta.AbortAnnotation, s.A.Get().Status.Versions[0].Name+"@noon")
+		s.RestartOperator()
+		s.A.LoseRecords()
+		s.RestartOperator()
+		held := s.A.Get()
+		if message := s.A.Await(meta.Aborted); !strings.Contains(message, previous) {
+			s.Errorf("it says %q, and not %q", message, previous)
+		}
+		s.Wait(time.Hour)
+		if later := s.A.Get(); later.ResourceVersion != held.ResourceVersion {
+			s.Errorf("status went from %+v to %+v", held.Status, later.Status)
+		}
+
+		s.A.Annotate(meta.RetryAnnotation, "again")
+		s.A.Await(meta.Deployed)
+		s.Wait(time.Minute)
+		s.A.LoseRecords()
+		s.RestartOperator()
+		s.A.Await(meta.Deployed)
+		if refusals := s.Said(meta.RequestRefused); len(refusals) > 0 {
+			s.Errorf("it has said %q", refusals)
+		}
+	})
+}
+
+func TestTheVersionThatServesIsAbortedWhileALaterCommitCannotStart(t *testing.T) {
+	for name, commit := range map[string]string{
+		"it waits for an approval": "spec: {rollout: {gates: [{name: release, approval: {}}]}}",
+		"it lacks its config":      "spec: {rollout: {snapshotConfig: true}, template: {spec: {volumes: [{name: a, configMap: {name: missing}}]}}}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim.Play(t, func(s *sim.Scene) {
+				for _, image := range []string{"app:1", "app:2"} {
+					s.A.CommitImage(image)
+					s.A.Await(meta.Deployed)
+				}
+				s.Wait(time.Hour)
+				bad, good := s.A.Get().Status.Versions[0].Name, s.A.Get().Status.Versions[1].Name
+				s.A.Commit(commit)
+				s.A.CommitImage("app:3")
+				s.Wait(time.Minute)
+
+				s.A.Annotate(meta.AbortAnnotation, bad)
+				s.Wait(time.Hour)
+				s.ExpectSaid(meta.Aborted, good+" serves until")
+				for _, v := range s.A.Get().Status.Versions {
+					if (v.State == v1beta1.VersionLatest) != (v.Name == good) {
+						s.Errorf("%s is %s", v.Name, v.State)
+					}
+				}
+			})
+		})
+	}
 }

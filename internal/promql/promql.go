@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -64,6 +65,8 @@ func Ask(ctx context.Context, client *http.Client, server *url.URL, query string
 	switch {
 	case err == nil && answer.Status == "error" && answer.ErrorType != "":
 		return Range{}, fmt.Errorf("the server refuses the query: %s", text.Cut(answer.Error, restate.EchoLimit))
+	case response.StatusCode == http.StatusNotFound:
+		return Range{}, errors.New("the server has no /api/v1/query under that url, which must leave that path out")
 	case err != nil || answer.Status != "success":
 		return Range{}, fmt.Errorf("the reply has the status %d, and is not Prometheus's or is larger than %d MiB",
 			response.StatusCode, replyLimit>>20)
@@ -71,10 +74,13 @@ func Ask(ctx context.Context, client *http.Client, server *url.URL, query string
 	return answer.values()
 }
 
-// withoutURL leaves out the URL, which can hold a credential.
+// withoutURL leaves out the URL, which can hold a credential, and the local port, which would change status each time.
 func withoutURL(err error) error {
 	if failed, hasURL := errors.AsType[*url.Error](err); hasURL {
-		return failed.Err
+		err = failed.Err
+	}
+	if failed, hasPort := errors.AsType[*net.OpError](err); hasPort {
+		err = failed.Err
 	}
 	return err
 }

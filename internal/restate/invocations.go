@@ -41,7 +41,7 @@ type Tally struct {
 	Total, Queued int64
 	// Failing are those that wait to be retried, have ended in an error without being cancelled, or are Stuck.
 	Failing, Stuck int64
-	// Progressed are those that have ended by themselves, are suspended, or have got past their first step.
+	// Progressed are those that have ended by themselves, are suspended, or have begun a second step.
 	Progressed int64
 	// Oldest is when the oldest one that Restate still has was created.
 	Oldest time.Time

@@ -36,6 +36,7 @@ func TestAVersionThatHangsNeverPassesAndIsRolledBackOnceItIsStuck(t *testing.T) 
 		t.Run(handler, func(t *testing.T) {
 			s, v1 := world(t).Deploy(`spec: {restate: {deletePolicy: force}, rollout: {analysis: {window: 1h, minInvocations: 5}}}`)
 			v2 := analyse(s, handler, "HANGS=1")
+			s.Contains(s.Plugin(0, "", "cancel", "rsd/"+s.Object, "--all", "-y"), "5 invocations asked to cancel")
 			s.Change(`spec: {progressDeadlineSeconds: 1, rollout: {analysis: {window: 1s}}}`)
 			s.Contains(s.Await(Failed, meta.Analyzing), "No progress within", "none of its invocations has ended")
 			s.AwaitVersion(v2, v1beta1.VersionLatest, "")

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/plugin/incident"
@@ -112,6 +114,8 @@ func TestAStuckDrainIsClearedWithoutCurl(t *testing.T) {
 	w.Contains(u.run(2, "kill", "rsd/greeter"), "say which")
 	w.Contains(u.run(2, "kill", "rsd/greeter", "--all", "--version="), "is empty")
 	w.Contains(u.run(2, "kill", "rsd/greeter", "--version", "v1"), "The versions are "+v2+", "+v1)
+	w.Contains(u.run(2, "kill", "rsd/greeter", "--id", held, "--id", "inv_mistyped", "-y"), "inv_mistyped has ended, or")
+	w.Contains(u.run(2, "kill", "rsd/greeter", "--target", "mistyped", "-y"), "has the target mistyped")
 	w.Contains(u.run(2, "kill", "rsd/greeter", "--state", "stuck"), "The states are")
 	w.Contains(u.run(2, "kill", "rsd/greeter", "--version", v1), "3 invocations to kill: 1 running on "+v1+", 2 suspended", "Add --yes")
 	w.Contains(u.run(0, "kill", "rsd/greeter", "--all", "--dry-run", "--yes"), held, "nothing was changed")
@@ -125,9 +129,13 @@ func TestAStuckDrainIsClearedWithoutCurl(t *testing.T) {
 	w.Contains(u.run(2, "move", "rsd/greeter", "--all", "--to", v1), "no pod would run")
 
 	// One that runs must be paused for a move, and one that is paused is resumed.
+	s.Change(`spec: {restate: {drainDelaySeconds: 3600}}`)
 	v3 := s.RollOut("greeter:3")
-	w.Contains(u.run(0, "move", "rsd/greeter", "--id", held, "-y"), "1 invocation moved")
-	u.awaitInvocations(v3+" hold running", v3+" greet scheduled")
+	for _, to := range []string{v3, v2, v3} {
+		w.Contains(u.run(0, "move", "rsd/greeter", "--id", held, "--to", to, "-y"), "1 invocation moved")
+		u.awaitInvocations(to+" hold running", v3+" greet scheduled")
+	}
+	w.Equal("whether the operator was asked to scan", s.Get().Annotations[meta.RequestedAtAnnotation] != "", true)
 	s.Admin(http.MethodPatch, "/invocations/"+held+"/pause", "", nil)
 	u.awaitInvocations(v3+" hold paused", v3+" greet scheduled")
 	w.Contains(u.run(0, "resume", "rsd/greeter", "--all", "-y"), "Leaving out 1", "1 invocation resumed")
@@ -225,6 +233,11 @@ func TestAnAbortHoldsThroughASyncUntilTheNextCommit(t *testing.T) {
 	w.Equal("the version after a revert", s.AwaitReady(), v1)
 	commit(s.Image("greeter:2"))
 	w.Equal("the version that is committed again", s.AwaitReady(), v2)
+	commit()
+	s.AwaitReady()
+	w.Contains(u.run(2, "abort", "rsd/greeter"), "routes to the newer "+v2, "Add --yes")
+	commit(s.Image("greeter:2"))
+	s.AwaitReady()
 
 	const analysed = `spec: {rollout: {analysis: {window: 1h}}}`
 	commit(s.Image("greeter:3"), analysed)
@@ -273,6 +286,13 @@ func TestARestartReplacesPodsAFewAtATimeWhileTheirLogsAreFollowed(t *testing.T) 
 	})
 	awaitStarts(3)
 	w.Equal("the versions", len(s.Get().Status.Versions), 1)
+
+	s.Change(`spec: {restate: {deletePolicy: background}}`)
+	s.Delete(s.Ref(), metav1.DeletePropagationBackground)
+	s.AwaitGone()
+	w.Contains(u.run(0, "logs", "rsd/greeter"), "This is greeter v1")
+	w.Contains(u.run(0, "invocations", "rsd/greeter"), held)
+	w.Contains(u.run(2, "logs", "rsd/none"), "not found")
 	s.Release(held, "v1")
 }
 
@@ -289,6 +309,7 @@ func TestAClusterIsLookedIntoAndRolled(t *testing.T) {
 
 	c.Contains(u.run(0, "logs", "rsc/"+c.Name, "--node", "0"), "[restate-0]", strings.TrimSpace(u.run(0, "signing-key", c.Name)))
 	c.Contains(u.run(2, "signing-key", string(Shared)), "does not sign")
+	c.Contains(u.run(2, "signing-key", "rce/none"), "not found")
 	c.Contains(u.run(0, "ctl", c.Name, "--", "nodes", "list"), "restate-0")
 	c.Contains(u.run(2, "ctl", c.Name, "--", "; echo"), "unrecognized subcommand '; echo'")
 	c.Contains(u.run(2, "ctl", "--", "status"), "name one", c.Name)

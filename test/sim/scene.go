@@ -162,6 +162,16 @@ func (a App) Delete() {
 // DeleteNamespace deletes the app's namespace.
 func (a App) DeleteNamespace() { a.app.deleteNamespace() }
 
+// Annotate sets an annotation, as the plugin does.
+func (a App) Annotate(key, value string) { a.app.annotate(key, value) }
+
+// LoseRecords deletes the app's RestateVersions.
+func (a App) LoseRecords() {
+	for _, record := range a.Records() {
+		a.app.api.Delete(kubemodel.User, record, metav1.DeletePropagationOrphan)
+	}
+}
+
 // Hold pins an invocation to the latest version, until Release.
 func (a App) Hold() {
 	a.app.home(a.Get()).Invoke(restatemodel.Call{Service: a.app.service, Sleep: 30 * 24 * time.Hour})

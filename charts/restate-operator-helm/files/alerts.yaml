@@ -135,6 +135,19 @@ spec:
           annotations:
             summary: "The cluster {{ $labels.restate_cluster }} has a node that is down."
             runbook: docs/monitoring.md#a-node-is-down
+        - alert: RestateClusterDown
+          # The other alerts need a node that answers. The operator tells an outage from a deletion.
+          expr: >-
+            max by (restate_cluster) (max_over_time(up{restate_cluster!=""}[1d])) == 1
+            unless max by (restate_cluster) (up) == 1
+            and on (restate_cluster)
+            label_replace(restate_operator_ready{kind="RestateCluster"} == 0, "restate_cluster", "$1", "name", "(.*)")
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "No node of the cluster {{ $labels.restate_cluster }} is up."
+            runbook: docs/monitoring.md#a-cluster-is-down
         - alert: RestateQuorumLost
           expr: >-
             2 * max by (restate_cluster) (restate_failure_detector_nodes_total{state="alive", restate_cluster!=""})

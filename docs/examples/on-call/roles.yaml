@@ -6,7 +6,7 @@ metadata:
   name: on-call
   namespace: shop
 rules:
-  # All commands read these. abort, promote and retry patch an annotation.
+  # All commands read these. abort, promote, retry and move --to patch an annotation.
   - apiGroups: [restate.dev]
     resources: [restatedeployments]
     verbs: [get, list, patch]
@@ -72,7 +72,7 @@ metadata:
   name: on-call
 rules:
   - apiGroups: [restate.dev]
-    resources: [restateclusters]
+    resources: [restatecloudenvironments, restateclusters]
     verbs: [get, list]
   # restart of the cluster. This lets them change its spec too.
   - apiGroups: [restate.dev]

@@ -8,6 +8,9 @@ local version = byState.Pending or byState.Latest
 if version == nil or ((obj.status or {}).rollout or {}).phase == "RolledBack" then
   error("There is no version to abort")
 end
+if obj.status.observedGeneration ~= obj.metadata.generation then
+  error("Status does not describe the last commit yet")
+end
 obj.metadata.annotations = obj.metadata.annotations or {}
 obj.metadata.annotations["operator.restate.dev/abort"] = version .. "@" .. os.date("!%Y-%m-%dT%H:%M:%SZ")
 return obj

@@ -86,7 +86,12 @@ func NextAnalysis(seen Observed, v Version, tallies restate.Tallies) AnalysisSte
 	spec, analysis := seen.Deployment.Spec.Rollout.Analysis, v.Record.Status.Analysis.DeepCopy()
 	isDescribed := v.Name() == seen.Current.Name && seen.Current.Rejected == ""
 	switch {
-	case analysis == nil, spec == nil && (!analysis.Aborted || isDescribed):
+	case analysis == nil:
+		return AnalysisStep{}
+	case analysis.Aborted && !isDescribed:
+		// An abort stands without spec.rollout.analysis too.
+		return AnalysisStep{Analysis: analysis}
+	case spec == nil:
 		return AnalysisStep{}
 	case analysis.Failure != "" && isDescribed:
 		// A retry has come before the rollback took effect. The write of the record triggers the next reconcile.
@@ -175,12 +180,21 @@ func evidenceStatus(seen Observed, pending *v1beta1.Evidence) *v1beta1.Evidence 
 		return nil
 	case OpenAnalysis(seen, v) == nil:
 		return v.Record.Status.Evidence
-	case pending != nil:
+	case stored == nil || stored.Version != v.Name() || stored.Verdict != v1beta1.VerdictPending:
 		return pending
-	case stored != nil && stored.Version == v.Name() && stored.Verdict == v1beta1.VerdictPending:
+	case pending == nil:
 		return stored
 	}
-	return nil
+	// A check that has passed keeps its value while the analysis waits for something else, which can last for good.
+	pending = pending.DeepCopy()
+	for i, check := range pending.Checks {
+		if i < len(stored.Checks) && check.Verdict == v1beta1.VerdictPassed {
+			if before := stored.Checks[i]; before.Name == check.Name && before.Verdict == check.Verdict {
+				pending.Checks[i] = before
+			}
+		}
+	}
+	return pending
 }
 
 // analysisStatus returns what status says of the current version's analysis, or nil.

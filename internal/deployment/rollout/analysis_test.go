@@ -18,7 +18,7 @@ import (
 func TestJudge(t *testing.T) {
 	end := time.Unix(100, 0)
 	during, bad := end.Add(-time.Second), restate.Tally{Total: 10, Failing: 2}
-	hung := restate.Tally{Total: 10, Oldest: during}
+	hung, blocked := restate.Tally{Total: 10, Oldest: during}, restate.Tally{Total: 1, Failing: 1, Stuck: 1, Queued: 9}
 	for name, test := range map[string]struct {
 		tallies        restate.Tallies
 		passed, failed bool
@@ -28,12 +28,13 @@ func TestJudge(t *testing.T) {
 		"no traffic":       {restate.Tallies{At: end}, true, false},
 		"at the threshold": {restate.Tallies{At: end, Last: restate.Tally{Total: 10, Failing: 1, Progressed: 1}, Previous: bad}, true, false},
 		"every call hangs": {restate.Tallies{At: end, Last: hung, Previous: hung}, false, false},
-		"one call hangs, and the rest queue behind it": {restate.Tallies{At: end, Last: restate.Tally{Total: 1, Queued: 9}}, false, false},
-		"too few calls hang":                           {restate.Tallies{At: end, Last: restate.Tally{Total: 9}}, true, false},
-		"calls end, and none is retained":              {restate.Tallies{At: end, Last: restate.Tally{Total: 10, Oldest: end}, Previous: hung}, true, false},
-		"too small a sample":                           {restate.Tallies{At: during, Last: restate.Tally{Total: 9, Failing: 9}, Previous: bad}, false, false},
-		"one bad tally, at the end":                    {restate.Tallies{At: end, Last: bad}, false, false},
-		"two bad tallies":                              {restate.Tallies{At: during, Last: bad, Previous: bad}, false, true},
+		"one call hangs, and the rest queue behind it":    {restate.Tallies{At: end, Last: restate.Tally{Total: 1, Queued: 9}}, false, false},
+		"one call is stuck, and the rest queue behind it": {restate.Tallies{At: during, Last: blocked, Previous: blocked}, false, true},
+		"too few calls hang":                              {restate.Tallies{At: end, Last: restate.Tally{Total: 9}}, true, false},
+		"calls end, and none is retained":                 {restate.Tallies{At: end, Last: restate.Tally{Total: 10, Oldest: end}, Previous: hung}, true, false},
+		"too small a sample":                              {restate.Tallies{At: during, Last: restate.Tally{Total: 9, Failing: 9}, Previous: bad}, false, false},
+		"one bad tally, at the end":                       {restate.Tallies{At: end, Last: bad}, false, false},
+		"two bad tallies":                                 {restate.Tallies{At: during, Last: bad, Previous: bad}, false, true},
 	} {
 		if got := Judge(v1beta1.Analysis{}, test.tallies, end); got.Passed != test.passed || (got.Failure != "") != test.failed {
 			t.Errorf("%s: got %+v", name, got)

@@ -41,10 +41,6 @@ func FindCurrent(seen Observed) Current {
 	if analysis := described.Record.Status.Analysis; analysis != nil && analysis.RejectedFor == rejectionKey(seen) {
 		current.Rejected = described.Name()
 		v = wayBackFrom(seen, v)
-		if analysis.Aborted {
-			// The version that it would have replaced may have failed its own analysis since.
-			v = wayBackFrom(seen, v)
-		}
 	}
 	current.Name = v.Name()
 	current.URL, current.Err = driverFor(v).url(seen, v, seen.Servers[SpecServer])

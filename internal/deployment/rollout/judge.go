@@ -44,7 +44,11 @@ type Judgement struct {
 func Judge(spec v1beta1.Analysis, tallies restate.Tallies, end time.Time) Judgement {
 	percent := int64(ptr.Deref(spec.MaxFailingPercent, 10))
 	least := int64(ptr.Deref(spec.MinInvocations, 10))
-	fails := func(t restate.Tally) bool { return t.Total >= least && 100*t.Failing > percent*t.Total }
+	fails := func(t restate.Tally) bool {
+		// One stuck invocation of a virtual object keeps all the others of its key from beginning.
+		isEnough := t.Total >= least || (t.Stuck > 0 && t.Total+t.Queued >= least)
+		return isEnough && 100*t.Failing > percent*t.Total
+	}
 
 	last, previous := tallies.Last, tallies.Previous
 	if fails(last) && fails(previous) {

@@ -1,7 +1,9 @@
 package rollout
 
 import (
+	"cmp"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -37,10 +39,6 @@ func withOldRequestsHandled(seen Observed, record *v1alpha1.RestateVersion) *v1a
 
 // WithRequests puts new requests into the records. It comes before FindCurrent, whose answer an abort changes.
 func WithRequests(seen Observed) Observed {
-	if seen.Desired.Err != nil {
-		// It is not known which version the spec describes.
-		return seen
-	}
 	for _, v := range seen.Versions {
 		handled, requests := v.Record.Status.Handled, requestsAbout(seen.Deployment, v.Record)
 		if requests == handled {
@@ -57,42 +55,50 @@ func WithRequests(seen Observed) Observed {
 	return seen
 }
 
-// abort rejects the spec's version as a failed analysis would.
+// abort rejects a version as a failed analysis would. It is the spec's, or the one that serves in its place.
 func abort(seen Observed, v Version) Version {
+	var records []*v1alpha1.RestateVersion
+	for _, other := range seen.Versions {
+		records = append(records, other.Record)
+	}
+	previous := WayBackFromAbort(seen.Deployment, records, v.Name())
 	described, exists := Described(seen)
-	previous, hasWayBack := previousOf(seen, v)
-	if !exists || described.Name() != v.Name() || !hasWayBack || FindCurrent(seen).Rejected != "" {
+	isDescribed, current := exists && described.Name() == v.Name(), FindCurrent(seen)
+	// The way back from a rejected commit must serve, whatever a person thinks of it.
+	if previous == nil || current.Rejected != "" || (!isDescribed && !isLastRouted(seen, v)) {
 		return v
 	}
 	return v.withRecord(func(record *v1alpha1.RestateVersion) {
+		record.Status.Evidence = personsVerdict(seen, v, v1beta1.VerdictAborted)
 		record.Status.Analysis = &v1alpha1.Analysis{
-			Previous: previous.Name(), Since: metav1.NewTime(seen.Now),
+			Previous: previous.Name, Since: metav1.NewTime(seen.Now),
 			Failure: "it was aborted", Aborted: true, RejectedFor: rejectionKey(seen),
 		}
-		record.Status.Evidence = personsVerdict(seen, v, v1beta1.VerdictAborted)
 	})
 }
 
-// previousOf returns the version that has last served before one, and has not failed.
-func previousOf(seen Observed, v Version) (previous Version, exists bool) {
-	if open := OpenAnalysis(seen, v); open != nil {
-		if previous, exists = seen.Find(open.Previous); exists {
-			return previous, true
-		}
-	}
-	for _, other := range seen.Versions {
-		status := other.Record.Status
+// WayBackFromAbort returns the version that has last served before one, or nil. records are newest first. A version
+// that has failed its analysis, or has not passed it yet, is no safe way back.
+func WayBackFromAbort(
+	d *v1beta1.RestateDeployment, records []*v1alpha1.RestateVersion, aborted string,
+) (best *v1alpha1.RestateVersion) {
+	for _, record := range records {
+		status := record.Status
+		isUnproven := hasFailed(status.Analysis) || (status.Analysis != nil && d.Spec.Rollout.Analysis != nil)
 		// A version that was taken over from the Rust operator has an id, and no time.
-		hasServed := status.RoutedAt != nil || other.ID() != ""
-		if other.Name() == v.Name() || !hasServed || hasFailed(status.Analysis) {
+		hasServed := status.RoutedAt != nil || Version{Record: record}.ID() != ""
+		if record.Name == aborted || isUnproven || !hasServed {
 			continue
 		}
-		if best := previous.Record; best == nil ||
-			status.RoutedAt != nil && (best.Status.RoutedAt == nil || best.Status.RoutedAt.Before(status.RoutedAt)) {
-			previous = other
+		if best == nil || routedAt(record).After(routedAt(best)) {
+			best = record
 		}
 	}
-	return previous, previous.Record != nil
+	return best
+}
+
+func routedAt(record *v1alpha1.RestateVersion) time.Time {
+	return cmp.Or(record.Status.RoutedAt, &metav1.MicroTime{}).Time
 }
 
 func promote(seen Observed, v Version) Version {
@@ -104,11 +110,11 @@ func promote(seen Observed, v Version) Version {
 	})
 }
 
-// personsVerdict keeps what the checks had found until then.
+// personsVerdict keeps what the analysis had found until then.
 func personsVerdict(seen Observed, v Version, verdict v1beta1.Verdict) *v1beta1.Evidence {
 	evidence := v1beta1.Evidence{Version: v.Name()}
 	if stored := seen.Deployment.Status.Analysis; stored != nil && stored.Version == v.Name() {
-		evidence.Checks = stored.Checks
+		evidence = *stored
 	}
 	return concluded(evidence, verdict, restate.Tallies{}, seen.Now)
 }
@@ -123,12 +129,8 @@ func announceRequests(seen Observed) map[string]effects {
 		}
 		var events action.List
 		before, now := v.Stored.Status, v.Record.Status
-		switch isNew := now.Handled.Abort != before.Handled.Abort; {
-		case isNew && seen.Current.Rejected != v.Name():
-			events = append(events, action.Warning(meta.RequestRefused,
-				"%s is not aborted. The spec must describe it, and an earlier version must exist that has served", v.Name()))
-		case isNew && !same(before.Analysis, now.Analysis):
-			events = append(events, Count{Rollbacks: 1})
+		if now.Handled.Abort != before.Handled.Abort {
+			events = announceAbort(seen, v)
 		}
 		switch isNew := now.Handled.Promote != before.Handled.Promote; {
 		case isNew && before.Analysis != nil && now.Analysis == nil:
@@ -143,4 +145,20 @@ func announceRequests(seen Observed) map[string]effects {
 		}
 	}
 	return all
+}
+
+func announceAbort(seen Observed, v Version) action.List {
+	analysis := v.Record.Status.Analysis
+	switch {
+	case analysis == nil || !analysis.Aborted:
+		return action.List{action.Warning(meta.RequestRefused, "%s is not aborted. "+
+			"It must be the spec's version or the one that serves, and a good version must have served before it", v.Name())}
+	case hasFailed(v.Stored.Status.Analysis):
+		return nil
+	case seen.Current.Rejected == v.Name():
+		return action.List{Count{Rollbacks: 1}}
+	}
+	// Status is about a later commit, so only an event can tell.
+	return action.List{Count{Rollbacks: 1}, action.Warning(meta.Aborted,
+		"%s was aborted. %s serves until the current version does", v.Name(), analysis.Previous)}
 }

@@ -3,6 +3,7 @@ package incident
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -38,7 +39,7 @@ func History(records []*v1alpha1.RestateVersion) []Release {
 	for _, record := range records {
 		release := Release{
 			Version: record.Name, CreatedAt: record.Spec.CreatedAt.UTC().Truncate(time.Second),
-			State: record.Status.State, Analysis: record.Status.Evidence,
+			State: record.Status.State, Analysis: record.Status.Evidence, Images: imagesOf(record),
 		}
 		for _, entry := range record.Spec.Registrations {
 			release.DeploymentID = cmp.Or(entry.DeploymentID, release.DeploymentID)
@@ -46,22 +47,31 @@ func History(records []*v1alpha1.RestateVersion) []Release {
 		if at := record.Status.RoutedAt; at != nil {
 			release.RoutedAt = new(at.UTC().Truncate(time.Second))
 		}
-		// A ReplicaSet and a Knative Configuration have their containers at the same place.
-		var workload struct{ Template corev1.PodTemplateSpec }
-		_ = json.Unmarshal(record.Spec.Workload.Raw, &workload) // A mistyped field leaves the others readable.
-		for _, container := range workload.Template.Spec.Containers {
-			release.Images = append(release.Images, container.Image)
-		}
-		release.Outcome = outcomeOf(record.Status, release)
+		release.Outcome = outcomeOf(record, release)
 		all = append(all, release)
 	}
 	return all
 }
 
-func outcomeOf(status v1alpha1.RestateVersionStatus, release Release) string {
+// imagesOf reads a ReplicaSet or a Knative Configuration, which have their containers at the same place.
+func imagesOf(record *v1alpha1.RestateVersion) (images []string) {
+	var workload struct{ Template corev1.PodTemplateSpec }
+	_ = json.Unmarshal(record.Spec.Workload.Raw, &workload) // A mistyped field leaves the others readable.
+	for _, container := range workload.Template.Spec.Containers {
+		images = append(images, container.Image)
+	}
+	return images
+}
+
+func outcomeOf(record *v1alpha1.RestateVersion, release Release) string {
+	status := record.Status
 	failedGate := slices.IndexFunc(status.Gates, func(gate v1alpha1.GateResult) bool { return gate.Failure != "" })
 	hasServed, since := release.DeploymentID != "", status.Since.UTC().Format(time.RFC3339)
 	switch analysis := status.Analysis; {
+	case record.Spec.Deletion != nil:
+		return "Its deployment was deleted, and it drains in the background"
+	case analysis != nil && analysis.Failure != "" && status.State == v1beta1.VersionLatest:
+		return "Serves until Restate routes back to " + analysis.Previous + ", because " + analysis.Failure
 	case analysis != nil && analysis.Aborted:
 		return "Aborted, back to " + analysis.Previous
 	case analysis != nil && analysis.Failure != "":
@@ -69,7 +79,7 @@ func outcomeOf(status v1alpha1.RestateVersionStatus, release Release) string {
 	case failedGate >= 0 && !hasServed:
 		return "Failed the gate " + status.Gates[failedGate].Name
 	case status.State == v1beta1.VersionPending:
-		return "Not routed to yet"
+		return "Waits to be routed to"
 	case !hasServed:
 		return "Replaced before it served"
 	case status.State == v1beta1.VersionLatest && analysis != nil:
@@ -85,6 +95,9 @@ func outcomeOf(status v1alpha1.RestateVersionStatus, release Release) string {
 func describeVerdict(evidence *v1beta1.Evidence) string {
 	if evidence == nil {
 		return ""
+	}
+	if counts := evidence.Invocations; counts != nil {
+		return fmt.Sprintf(". Analysis: %s, on %d invocations", evidence.Verdict, counts.Total)
 	}
 	return ". Analysis: " + string(evidence.Verdict)
 }

@@ -4,6 +4,7 @@ package incident
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,6 +90,19 @@ func FindVersion(records []*v1alpha1.RestateVersion, name string) (*v1alpha1.Res
 		names = append(names, record.Name)
 	}
 	return nil, fmt.Errorf("there is no version %s. The versions are %s", name, strings.Join(names, ", "))
+}
+
+// NamedOrServing is FindVersion, but an empty name stands for the version that Restate routes to.
+func NamedOrServing(records []*v1alpha1.RestateVersion, name string) (*v1alpha1.RestateVersion, error) {
+	if name != "" {
+		return FindVersion(records, name)
+	}
+	for _, record := range records {
+		if record.Status.State == v1beta1.VersionLatest {
+			return record, nil
+		}
+	}
+	return nil, errors.New("no version serves, so name one. kubectl restate history lists them")
 }
 
 // Lister finds the invocations of a deployment's versions.

@@ -49,13 +49,19 @@ func skipsResume(i Invocation) string {
 
 // Move returns the verb that pins invocations to another version. name is empty for the one that serves.
 func Move(records []*v1alpha1.RestateVersion, name string) (_ Verb, to *v1alpha1.RestateVersion, err error) {
-	if to, err = moveTarget(records, name); err != nil {
+	if to, err = NamedOrServing(records, name); err != nil {
 		return Verb{}, nil, err
+	}
+	if state := to.Status.State; state != v1beta1.VersionLatest && state != v1beta1.VersionDraining {
+		return Verb{}, nil, fmt.Errorf("%s is %s, so no pod would run the invocations. Revert to it in Git first",
+			to.Name, state)
 	}
 	skips := func(i Invocation) string {
 		switch {
 		case i.Version == to.Name:
 			return "they are on " + to.Name + " already"
+		case !i.Pinned && i.State == restate.Running:
+			return "they are not pinned. To end their attempts, run kubectl restate restart with --version " + i.Version
 		case !i.Pinned:
 			return "they are not pinned, so their next attempt goes to the version that serves"
 		case i.server.idOffering(to, i.service) == "":
@@ -66,23 +72,6 @@ func Move(records []*v1alpha1.RestateVersion, name string) (_ Verb, to *v1alpha1
 	return Verb{skips, func(ctx context.Context, i Invocation) error {
 		return i.server.move(ctx, i.ID, i.server.idOffering(to, i.service))
 	}}, to, nil
-}
-
-func moveTarget(records []*v1alpha1.RestateVersion, name string) (*v1alpha1.RestateVersion, error) {
-	if name == "" {
-		at := slices.IndexFunc(records, func(r *v1alpha1.RestateVersion) bool {
-			return r.Status.State == v1beta1.VersionLatest
-		})
-		if at < 0 {
-			return nil, errors.New("no version serves. Name one with --to")
-		}
-		return records[at], nil
-	}
-	to, err := FindVersion(records, name)
-	if err == nil && to.Status.State != v1beta1.VersionLatest && to.Status.State != v1beta1.VersionDraining {
-		err = fmt.Errorf("%s is %s, so no pod would run the invocations. Revert to it in Git first", to.Name, to.Status.State)
-	}
-	return to, err
 }
 
 // idOffering returns a version's deployment id in this Restate, if it offers a service there.
@@ -115,7 +104,9 @@ func (s *Server) move(ctx context.Context, invocation, deployment string) error 
 	isMoved := func(context.Context) (bool, error) { return s.Resume(ctx, invocation, deployment) }
 	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, pauseTimeout, false, isMoved)
 	if wait.Interrupted(err) {
-		return errors.New("it is in a step, and pauses when that ends. Move or resume it then, or it stays paused")
+		return errors.New("it is in a step, and pauses when that ends. Move or resume it then by --id, or it stays paused")
+	} else if err != nil && !restate.HasStatus(err, http.StatusNotFound) {
+		return fmt.Errorf("it was paused for the move. Move or resume it by --id, or it stays paused: %w", err)
 	}
 	return err
 }

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/plugin/recovery"
 )
 
@@ -22,17 +24,25 @@ func phaseOf(d *v1beta1.RestateDeployment) v1beta1.RolloutPhase {
 	return d.Status.Rollout.Phase
 }
 
-// CheckAbort refuses an abort that has nowhere to go.
-func CheckAbort(d *v1beta1.RestateDeployment) error {
-	version := SpecVersion(d.Status)
-	hasServed := func(v v1beta1.VersionStatus) bool { return v.Name != version && v.DeploymentID != "" }
+// PlanAbort names the version that an abort routes back to, with its images. It is newer if the abort undoes a revert.
+func PlanAbort(
+	d *v1beta1.RestateDeployment, records []*v1alpha1.RestateVersion, version string,
+) (previous string, isNewer bool, _ error) {
+	aborted, err := FindVersion(records, version)
+	if err != nil {
+		return "", false, err
+	}
+	wayBack := rollout.WayBackFromAbort(d, records, aborted.Name)
 	switch {
 	case phaseOf(d) == v1beta1.RolloutRolledBack:
-		return fmt.Errorf("%s is rolled back already. To go further back, revert in Git", version)
-	case !slices.ContainsFunc(d.Status.Versions, hasServed):
-		return fmt.Errorf("no version is left that has served before %s. Revert in Git", version)
+		return "", false, fmt.Errorf("%s is rolled back already. To go further back, revert in Git", SpecVersion(d.Status))
+	case version != SpecVersion(d.Status) && aborted.Status.State != v1beta1.VersionLatest:
+		return "", false, fmt.Errorf("the spec's version is %s, and %s does not serve", SpecVersion(d.Status), version)
+	case wayBack == nil:
+		return "", false, fmt.Errorf("no version is left that has served well before %s. Revert in Git", version)
 	}
-	return nil
+	isNewer = wayBack.Spec.CreatedAt.After(aborted.Spec.CreatedAt.Time)
+	return fmt.Sprintf("%s (%s)", wayBack.Name, strings.Join(imagesOf(wayBack), ", ")), isNewer, nil
 }
 
 // AbortProgress follows an abort until Restate routes to the previous version.
@@ -41,23 +51,25 @@ func AbortProgress(d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion
 	switch {
 	case record.Status.Handled.Abort != request:
 		return awaitingOperator
-	case analysis == nil || analysis.RejectedFor == "":
-		return recovery.Progress{Outcome: recovery.Failed, Message: record.Name + " is not held back. " +
-			"A later commit has replaced it, or every earlier version has failed too. Try kubectl restate history"}
-	case phaseOf(d) != v1beta1.RolloutRolledBack:
-		return awaitingOperator
+	case analysis == nil || analysis.Failure == "":
+		return recovery.Progress{
+			Outcome: recovery.Failed,
+			Message: record.Name + " is not aborted, because the deployment has changed meanwhile. Try kubectl restate history",
+		}
+	case record.Status.State != v1beta1.VersionPending && slices.ContainsFunc(d.Status.Versions,
+		func(v v1beta1.VersionStatus) bool {
+			return v.Name == analysis.Previous && v.State == v1beta1.VersionLatest
+		}):
+		return recovery.Progress{Outcome: recovery.Succeeded, Message: "Restate routes to " + analysis.Previous}
 	}
-	progress := recovery.Progress{Message: conditions.GetMessage(d, meta.ReadyCondition)}
-	if slices.ContainsFunc(d.Status.Versions, func(v v1beta1.VersionStatus) bool {
-		return v.Name != record.Name && v.State == v1beta1.VersionLatest
-	}) {
-		progress.Outcome = recovery.Succeeded
-	}
-	return progress
+	return recovery.Progress{Message: conditions.GetMessage(d, meta.ReadyCondition)}
 }
 
 // CheckPromotion refuses a promotion while there is no analysis to end.
-func CheckPromotion(d *v1beta1.RestateDeployment) error {
+func CheckPromotion(d *v1beta1.RestateDeployment, version string) error {
+	if described := SpecVersion(d.Status); version != described {
+		return fmt.Errorf("the spec's version is %s, and not %s", described, version)
+	}
 	switch phaseOf(d) {
 	case v1beta1.RolloutAnalyzing:
 		return nil

@@ -120,7 +120,8 @@ func (q *inquiry) checkOldVersions() {
 
 func describeDrain(d *v1beta1.RestateDeployment, listed v1beta1.VersionStatus) string {
 	id := cmp.Or(listed.DeploymentID, "not registered")
-	return withNext(fmt.Sprintf("%s drains. %s. It is %s", listed.Name, listed.Message, id), nextForDraining(d, listed))
+	return withNext(strings.TrimSuffix(fmt.Sprintf("%s (%s) drains. %s", listed.Name, id, listed.Message), ". "),
+		nextForDraining(d, listed))
 }
 
 func withNext(text, command string) string {

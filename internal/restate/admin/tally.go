@@ -14,17 +14,22 @@ const (
   WHEN i.created_at >= TIMESTAMP %s AND (i.pinned_deployment_id = %s` +
 		` OR (i.pinned_deployment_id IS NULL AND i.target_service_name IN (%s))) THEN %d`
 
-	// Restate gives a cancelled or killed invocation the code 409. A journal begins with the input, and has a second
-	// entry as soon as the first step begins, so only a third shows progress. Each entry sets modified_at.
+	// The arguments are: 1, whether a failure's code is ignored; 2, whether an invocation is stuck; 3, the cohorts'
+	// cases; 4, errorsOf; and 5, their deployment ids.
+	//
+	// Restate gives a cancelled or killed invocation the code 409. A journal's first command is the input, and its second
+	// is written as the first step begins, so only a third shows progress. Its other entries prove nothing, since a
+	// cancellation adds one without the handler. Each entry sets modified_at.
 	tallyQuery = `SELECT 'count' AS kind, '' AS deployment, cohort,
   count(*) FILTER (WHERE status <> 'pending') AS total,
   count(*) FILTER (WHERE status = 'pending') AS queued,
-  count(*) FILTER (WHERE (failure NOT LIKE '[409]%%' AND NOT (%[1]s)) OR is_retried OR (%[2]s)) AS failing,
+  count(*) FILTER (WHERE (failure IS NOT NULL AND failure NOT LIKE '[409]%%' AND NOT (%[1]s))
+    OR is_retried OR (%[2]s)) AS failing,
   count(*) FILTER (WHERE %[2]s) AS stuck,
   count(*) FILTER (WHERE coalesce(failure, '') NOT LIKE '[409]%%'
-    AND (status IN ('completed', 'suspended') OR journal_size > 2)) AS progressed,
+    AND (status IN ('completed', 'suspended') OR journal_commands_size > 2)) AS progressed,
   min(created_at) AS oldest
-  FROM (SELECT CASE%[3]s END AS cohort, i.status, i.created_at, i.modified_at, i.journal_size,
+  FROM (SELECT CASE%[3]s END AS cohort, i.status, i.created_at, i.modified_at, i.journal_commands_size,
     CASE WHEN i.completion_result = 'failure' THEN i.completion_failure END AS failure,
     i.status IN ('backing-off', 'ready', 'paused') AND e.id IS NOT NULL AS is_retried
     FROM sys_invocation i LEFT JOIN (%[4]s GROUP BY id) e ON i.id = e.id WHERE i.status <> 'scheduled')

@@ -100,6 +100,9 @@ tests:
       - {series: 'restate_num_partitions{restate_cluster="two-down", pod="0"}', values: 4+0x1500}
       - {series: 'restate_num_active_partition_leaders{restate_cluster="two-down", pod="0"}', values: 1+0x1500}
       - {series: 'up{restate_cluster="only-node"}', values: 1+0x30 0+0x30}
+      - {series: 'up{restate_cluster="pending"}', values: 1+0x40}
+      - {series: 'restate_operator_ready{kind="RestateCluster", name="pending"}', values: 1+0x40 0+0x20}
+      - {series: 'up{restate_cluster="deleted"}', values: 1+0x40}
       - {series: 'up{restate_cluster="not-admitted"}', values: 0+0x60}
       - {series: 'up{job="other"}', values: 1+0x30 0+0x30}
       - {series: 'restate_partition_applied_lsn_lag{restate_cluster="good", pod="0"}', values: 50+0x60}
@@ -115,6 +118,7 @@ tests:
           - {value: 1, labels: '{alertname="RestateNodeDown", restate_cluster="one-down"}'}
           - {value: 1, labels: '{alertname="RestateNodeDown", restate_cluster="two-down"}'}
           - {value: 1, labels: '{alertname="RestateNodeDown", restate_cluster="only-node"}'}
+          - {value: 1, labels: '{alertname="RestateClusterDown", restate_cluster="pending"}'}
           - {value: 1, labels: '{alertname="RestateQuorumLost", restate_cluster="two-down"}'}
           - {value: 1, labels: '{alertname="RestatePartitionHasNoLeader", restate_cluster="two-down"}'}
           - {value: 1, labels: '{alertname="RestateReplicaLags", restate_cluster="one-down", pod="0"}'}
