@@ -23,11 +23,16 @@ func analyse(s *Service, handler string, env ...string) (v2 string) {
 	s.Helper()
 	s.Change("%s", s.Image("greeter:2", env...))
 	s.Await(InProgress, meta.Analyzing)
+	sendFive(s, handler)
+	return s.Get().Status.Rollout.Version
+}
+
+func sendFive(s *Service, handler string) {
+	s.Helper()
 	for range 5 {
 		_, err := s.Restate.Send(s.Context(), s.Handler+"/"+handler, "")
 		s.Must(err)
 	}
-	return s.Get().Status.Rollout.Version
 }
 
 func TestAVersionThatHangsNeverPassesAndIsRolledBackOnceItIsStuck(t *testing.T) {
@@ -42,12 +47,14 @@ func TestAVersionThatHangsNeverPassesAndIsRolledBackOnceItIsStuck(t *testing.T) 
 			s.AwaitVersion(v2, v1beta1.VersionLatest, "")
 			s.AwaitVersion(v1, v1beta1.VersionDraining, meta.HeldByAnalysis)
 
+			// The SDK ends an invocation that is cancelled in a step, so these are the ones that get stuck.
+			sendFive(s, handler)
 			s.Change(`spec: {rollout: {analysis: {stuckAfter: 2s}}}`)
 			s.Contains(s.Await(Failed, meta.RolledBack), "had shown nothing for 2s")
 			s.AwaitVersion(v1, v1beta1.VersionLatest, "")
 			evidence := s.Get().Status.Analysis
 			s.Equal("the evidence", []any{evidence.Version, evidence.Verdict, evidence.Invocations.Total, evidence.Invocations.Progressed},
-				[]any{v2, v1beta1.VerdictFailed, int64(5), int64(0)})
+				[]any{v2, v1beta1.VerdictFailed, int64(10), int64(0)})
 		})
 	}
 }
