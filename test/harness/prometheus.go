@@ -4,6 +4,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -53,24 +54,26 @@ spec:
 	return Prometheus(fmt.Sprintf("http://prometheus.%s.svc.cluster.local:9090", w.Name))
 }
 
+// Series returns one label of each series that a query has, in order.
+func (p Prometheus) Series(ctx context.Context, query, label string) (values []string, _ error) {
+	var reply struct {
+		Data struct {
+			Result []struct{ Metric map[string]string }
+		}
+	}
+	err := bed.FetchJSON(ctx, http.MethodGet, string(p)+"/api/v1/query?query="+url.QueryEscape(query), "", &reply)
+	for _, series := range reply.Data.Result {
+		values = append(values, series.Metric[label])
+	}
+	slices.Sort(values)
+	return values, err
+}
+
 // AwaitSeries waits until a query has just the series with the given values of one label.
 func (w *World) AwaitSeries(server Prometheus, query, label string, want ...string) {
 	w.Helper()
 	w.Eventually(func() error {
-		var reply struct {
-			Data struct {
-				Result []struct{ Metric map[string]string }
-			}
-		}
-		address := string(server) + "/api/v1/query?query=" + url.QueryEscape(query)
-		if err := bed.FetchJSON(w.Context(), http.MethodGet, address, "", &reply); err != nil {
-			return err
-		}
-		var got []string
-		for _, series := range reply.Data.Result {
-			got = append(got, series.Metric[label])
-		}
-		slices.Sort(got)
-		return Differ(query, got, want)
+		got, err := server.Series(w.Context(), query, label)
+		return errors.Join(err, Differ(query, got, want))
 	})
 }

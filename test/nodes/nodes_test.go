@@ -50,8 +50,12 @@ func TestOneNodeGrowsToThreeAndOutlivesOne(t *testing.T) {
 	c.awaitAlerts(prometheus, "RestateNodeDown")
 	c.Contains(c.Plugin(0, "", "ctl", c.Name, "--node", "1", "--", "nodes", "list"), "restate-2")
 
-	resumeSecond := Bed.HoldRestarts(c.pod(1))
-	c.Must(Bed.Kill(c.pod(1)))
+	// The second to die must lead a partition, and either of the two may lead all.
+	leaders, err := prometheus.Series(t.Context(), "topk(1, restate_num_active_partition_leaders)", "pod")
+	c.Must(err)
+	second := Get[corev1.Pod](c.World, leaders[0])
+	resumeSecond := Bed.HoldRestarts(second)
+	c.Must(Bed.Kill(second))
 	c.awaitAlerts(prometheus, "RestateNodeDown", "RestatePartitionHasNoLeader", "RestateQuorumLost")
 	resumeSecond()
 	resume()
