@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"strings"
 
@@ -39,7 +38,7 @@ func ctlCommand(k *connection) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		labels := maps.Clone(v1.SelectorLabels(c.Name))
+		labels := v1.SelectorLabels(c.Name)
 		if *node != "" {
 			named, err := recovery.ParseNode(*node)
 			if err != nil {

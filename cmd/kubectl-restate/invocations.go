@@ -28,6 +28,11 @@ func (k *connection) versions(ctx context.Context, args []string) ([]*v1alpha1.R
 	if err != nil {
 		return nil, err
 	}
+	return k.versionsOf(ctx, name)
+}
+
+// versionsOf is versions for a command that has connected already.
+func (k *connection) versionsOf(ctx context.Context, name string) ([]*v1alpha1.RestateVersion, error) {
 	records, err := k.Records(ctx, k.namespace(), name)
 	if err == nil && len(records) == 0 {
 		err = k.Client.Get(ctx, client.ObjectKey{Namespace: k.namespace(), Name: name}, &v1beta1.RestateDeployment{})

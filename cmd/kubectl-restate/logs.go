@@ -75,7 +75,7 @@ func (o *logsOptions) source(ctx context.Context, object *unstructured.Unstructu
 	if err != nil {
 		return nil, err
 	}
-	records, err := o.versions(ctx, []string{d.Name})
+	records, err := o.versionsOf(ctx, d.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (o *logsOptions) source(ctx context.Context, object *unstructured.Unstructu
 func (o *logsOptions) nodes(cluster string) (podSource, error) {
 	node, err := recovery.ParseNode(cmp.Or(o.node, "0"))
 	return func(ctx context.Context) ([]corev1.Pod, error) {
-		pods, err := o.pods(ctx, cluster, v1.SelectorLabels(cluster))
+		pods, err := o.reach.Pods(ctx, cluster, v1.SelectorLabels(cluster))
 		return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return o.node != "" && pod.Name != node.String() }), err
 	}, err
 }

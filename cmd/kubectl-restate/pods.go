@@ -16,17 +16,11 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 )
 
-func (k *connection) pods(ctx context.Context, namespace string, labels map[string]string) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	err := k.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(labels))
-	return list.Items, err
-}
-
 // podsOf returns the pods that a ReplicaSet or a Job controls. Its selector alone may match others too.
 func (k *connection) podsOf(
 	ctx context.Context, owner client.Object, selector *metav1.LabelSelector,
 ) ([]corev1.Pod, error) {
-	pods, err := k.pods(ctx, owner.GetNamespace(), selector.MatchLabels)
+	pods, err := k.reach.Pods(ctx, owner.GetNamespace(), selector.MatchLabels)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, owner) }), err
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
 	"github.com/spf13/cobra"
@@ -67,14 +66,14 @@ func (o *restartOptions) rollCluster(cmd *cobra.Command, object *unstructured.Un
 	if isSet && replicas == 0 {
 		return fmt.Errorf("%s has no nodes, because spec.compute.replicas is 0", render.KeyOf(object))
 	}
-	name, token := object.GetName(), time.Now().UTC().Format(time.RFC3339Nano)
+	name, token := object.GetName(), newToken()
 	if err := o.annotateAndSay(cmd, object, meta.RestartAnnotation, &token, "is asked to roll its nodes"); err != nil {
 		return err
 	}
 	goesOn := "The request stands. To follow it: kubectl restate status rsc/" + name
 	return o.follow(cmd, goesOn, func(ctx context.Context) (recovery.Progress, error) {
 		// The pods are read first, so that a Ready from before the roll does not count for its end.
-		pods, err := o.pods(ctx, name, v1.SelectorLabels(name))
+		pods, err := o.reach.Pods(ctx, name, v1.SelectorLabels(name))
 		if err != nil {
 			return recovery.Progress{}, err
 		}
@@ -107,7 +106,7 @@ func (o *restartOptions) restartDeployment(cmd *cobra.Command, name string) erro
 	if !o.wait {
 		return errors.New("this command evicts a deployment's pods itself, so it must wait. Leave out --wait=false")
 	}
-	records, err := o.versions(cmd.Context(), []string{name})
+	records, err := o.versionsOf(cmd.Context(), name)
 	if err != nil {
 		return err
 	}

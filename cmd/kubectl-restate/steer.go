@@ -68,18 +68,25 @@ func withObject(
 	return cmd
 }
 
+// newToken returns a value for an annotation that asks for something whenever it changes.
+func newToken() string { return time.Now().UTC().Format(time.RFC3339Nano) }
+
 // annotate sets an annotation, or removes it if value is nil.
 func (k *connection) annotate(cmd *cobra.Command, object *unstructured.Unstructured, key string, value *string) error {
 	if _, declared := kube.DeclaredKeys(object); slices.Contains(declared, key) {
 		cmd.PrintErrf("warning: the manifest of %s sets %s too, so its next apply undoes this. Change it in Git.\n",
 			render.KeyOf(object), key)
 	}
+	return k.patchAnnotation(cmd.Context(), object, key, value)
+}
+
+func (k *connection) patchAnnotation(ctx context.Context, object client.Object, key string, value *string) error {
 	data, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {key: value}}})
 	if err != nil {
 		return err
 	}
 	patch := client.RawPatch(types.MergePatchType, data)
-	return k.Client.Patch(cmd.Context(), object, patch, client.FieldOwner(fieldManager))
+	return k.Client.Patch(ctx, object, patch, client.FieldOwner(fieldManager))
 }
 
 // annotateAndSay annotates an object, and then prints its name followed by done.
@@ -121,7 +128,7 @@ func resumeCommand(k *connection) *cobra.Command {
 		}
 		return k.annotateAndSay(cmd, object, meta.ReconcileAnnotation, nil, "is resumed")
 	})
-	endSuspension, o := cmd.RunE, newVerbOptions(k, cmd, "resume", "resumed")
+	endSuspension, o := cmd.RunE, newVerbOptions(k, cmd, "resumed")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ownFlags := cmd.LocalNonPersistentFlags()
 		isAboutInvocations := false
@@ -142,7 +149,7 @@ func reconcileCommand(k *connection) *cobra.Command {
 	}
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "How long to wait. Zero does not wait")
 	return steer(k, cmd, func(cmd *cobra.Command, object *unstructured.Unstructured) error {
-		key, token := render.KeyOf(object), time.Now().UTC().Format(time.RFC3339Nano)
+		key, token := render.KeyOf(object), newToken()
 		if meta.Suspended(object) {
 			cmd.Println(key, "is suspended. Resume it first")
 			return errFinding
@@ -208,7 +215,7 @@ func retryCommand(k *connection) *cobra.Command {
 		if _, err := deploymentOf(object); err != nil {
 			return err
 		}
-		token := time.Now().UTC().Format(time.RFC3339Nano)
+		token := newToken()
 		return k.annotateAndSay(cmd, object, meta.RetryAnnotation, &token, "tries again")
 	})
 }

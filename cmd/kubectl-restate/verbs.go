@@ -8,10 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
@@ -25,7 +23,7 @@ const failuresShown = 10
 // verbOptions are the flags of a command that acts on invocations.
 type verbOptions struct {
 	*selector
-	name, done       string
+	done             string
 	all, dryRun, yes bool
 	// afterwards, if set, runs once the verb has been applied.
 	afterwards func() error
@@ -38,8 +36,8 @@ func always(verb incident.Verb, consequence string) chooseVerb {
 	return func([]*v1alpha1.RestateVersion) (incident.Verb, string, error) { return verb, consequence, nil }
 }
 
-func newVerbOptions(k *connection, cmd *cobra.Command, name, done string) *verbOptions {
-	o := &verbOptions{selector: selectorFlags(k, cmd), name: name, done: done}
+func newVerbOptions(k *connection, cmd *cobra.Command, done string) *verbOptions {
+	o := &verbOptions{selector: selectorFlags(k, cmd), done: done}
 	cmd.Flags().BoolVar(&o.all, "all", false, "Select every unfinished invocation of the deployment")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "List the invocations, and change nothing")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask first")
@@ -47,7 +45,7 @@ func newVerbOptions(k *connection, cmd *cobra.Command, name, done string) *verbO
 }
 
 func verbCommand(k *connection, cmd *cobra.Command, done string, choose chooseVerb) *cobra.Command {
-	o := newVerbOptions(k, cmd, cmd.Name(), done)
+	o := newVerbOptions(k, cmd, done)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return o.run(cmd, args, choose) }
 	return cmd
 }
@@ -75,7 +73,7 @@ func moveCommand(k *connection) *cobra.Command {
 		Example: "  kubectl restate move rsd/greeter --version greeter-6d57bf9f48",
 	}
 	name := cmd.Flags().String("to", "", "The version to move them to. Defaults to the one that serves")
-	o := newVerbOptions(k, cmd, "move", "moved")
+	o := newVerbOptions(k, cmd, "moved")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return o.run(cmd, args, func(records []*v1alpha1.RestateVersion) (incident.Verb, string, error) {
 			verb, to, err := incident.Move(records, *name)
@@ -95,9 +93,7 @@ func moveCommand(k *connection) *cobra.Command {
 func (k *connection) askForScan(ctx context.Context, record *v1alpha1.RestateVersion) error {
 	d := &v1beta1.RestateDeployment{}
 	d.Namespace, d.Name = record.Namespace, record.Spec.Deployment
-	patch := client.MergeFrom(d.DeepCopy())
-	d.Annotations = map[string]string{meta.RequestedAtAnnotation: time.Now().UTC().Format(time.RFC3339Nano)}
-	if err := k.Client.Patch(ctx, d, patch, client.FieldOwner(fieldManager)); err != nil {
+	if err := k.patchAnnotation(ctx, d, meta.RequestedAtAnnotation, new(newToken())); err != nil {
 		return fmt.Errorf("check that %s still has pods, since the operator could not be told of the move: %w",
 			record.Name, err)
 	}
@@ -106,7 +102,8 @@ func (k *connection) askForScan(ctx context.Context, record *v1alpha1.RestateVer
 
 func (o *verbOptions) run(cmd *cobra.Command, args []string, choose chooseVerb) error {
 	if o.IsEmpty() && !o.all {
-		return fmt.Errorf("say which invocations to %s, with --version, --target, --state or --id, or add --all", o.name)
+		return fmt.Errorf("say which invocations to %s, with --version, --target, --state or --id, or add --all",
+			cmd.Name())
 	}
 	records, err := o.versions(cmd.Context(), args)
 	if err != nil {
@@ -130,14 +127,14 @@ func (o *verbOptions) run(cmd *cobra.Command, args []string, choose chooseVerb) 
 		return fmt.Errorf("no selected invocation has the target %s. kubectl restate invocations shows the targets", o.Target)
 	}
 	if selected = withoutSkipped(cmd, verb, selected); len(selected) == 0 {
-		cmd.Printf("There is no such invocation to %s.\n", o.name)
+		cmd.Printf("There is no such invocation to %s.\n", cmd.Name())
 		return nil
 	}
 
 	if o.dryRun {
 		writeInvocations(cmd.OutOrStdout(), selected)
 	}
-	cmd.Printf("%s to %s: %s.\nThat %s.\n", countOf(len(selected)), o.name, summarize(selected), consequence)
+	cmd.Printf("%s to %s: %s.\nThat %s.\n", countOf(len(selected)), cmd.Name(), summarize(selected), consequence)
 	if o.dryRun {
 		cmd.Println("This is a dry run, so nothing was changed.")
 		return nil

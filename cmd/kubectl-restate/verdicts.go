@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,7 +37,7 @@ func abortCommand(k *connection) *cobra.Command {
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "Do not ask before undoing a revert")
 	check := func(d *v1beta1.RestateDeployment, version string) error {
-		records, err := k.versions(cmd.Context(), []string{d.Name})
+		records, err := k.versionsOf(cmd.Context(), d.Name)
 		if err != nil {
 			return err
 		}
@@ -84,7 +83,7 @@ func verdictCommand(k *connection, cmd *cobra.Command, v verdict) *cobra.Command
 		if err := v.check(d, version); err != nil {
 			return err
 		}
-		request := version + "@" + time.Now().UTC().Format(time.RFC3339Nano)
+		request := version + "@" + newToken()
 		if err := k.annotateAndSay(cmd, object, v.annotation, &request, "is asked to "+cmd.Name()+" "+version); err != nil {
 			return err
 		}

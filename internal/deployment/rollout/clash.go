@@ -20,9 +20,9 @@ const (
 	AdviceOnStranger = "Find out who has registered that. Rolling out a new version takes the service back"
 )
 
-// routeCurrent is Route for the current version, which also takes back the services that it owns.
-func routeCurrent(seen Observed) Routing {
-	routing := Route(seen.Deployment, seen.Current.Facts, seen.Versions)
+// routeOwned is Route for a version that also takes back the services which its object owns.
+func routeOwned(seen Observed, facts restate.Facts) Routing {
+	routing := Route(seen.Deployment, facts, seen.Versions)
 	if slices.ContainsFunc(routing.Foreign, seen.takesBack) {
 		routing.Action = Promote
 	}

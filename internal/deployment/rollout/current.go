@@ -173,7 +173,7 @@ func route(seen Observed, v Version, pods podWait) currentPlan {
 	}
 
 	t := target{Version: v, server: SpecServer, url: seen.Current.URL, facts: seen.Current.Facts}
-	routing, unsupported := routeCurrent(seen), checkServerOptions(seen)
+	routing, unsupported := routeOwned(seen, t.facts), checkServerOptions(seen)
 	switch {
 	case routing.Action == Routed:
 		plan.routingPlan = confirmRouted(seen, t, routing)

@@ -182,9 +182,7 @@ func dueRestore(seen Observed, v Version) int {
 		if len(entry.SavedSettings) == 0 || !r.Fresh {
 			continue
 		}
-		routing := Route(seen.Deployment, r.Facts, seen.Versions)
-		isToBePromoted := routing.Action == Promote || slices.ContainsFunc(routing.Foreign, seen.takesBack)
-		if !shouldServe(seen, v) || !isToBePromoted {
+		if !shouldServe(seen, v) || routeOwned(seen, r.Facts).Action != Promote {
 			return i
 		}
 	}

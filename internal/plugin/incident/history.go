@@ -1,7 +1,6 @@
 package incident
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 )
 
 // Release is one version in a deployment's history.
@@ -40,9 +40,7 @@ func History(records []*v1alpha1.RestateVersion) []Release {
 		release := Release{
 			Version: record.Name, CreatedAt: record.Spec.CreatedAt.UTC().Truncate(time.Second),
 			State: record.Status.State, Analysis: record.Status.Evidence, Images: imagesOf(record),
-		}
-		for _, entry := range record.Spec.Registrations {
-			release.DeploymentID = cmp.Or(entry.DeploymentID, release.DeploymentID)
+			DeploymentID: rollout.Version{Record: record}.ID(),
 		}
 		if at := record.Status.RoutedAt; at != nil {
 			release.RoutedAt = new(at.UTC().Truncate(time.Second))

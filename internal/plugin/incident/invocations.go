@@ -57,18 +57,18 @@ func (s Selection) IsEmpty() bool {
 	return s.Version == "" && s.Target == "" && len(s.States)+len(s.IDs) == 0
 }
 
-// Check refuses a selection that cannot match because of a mistake. records are the deployment's.
-func (s Selection) Check(records []*v1alpha1.RestateVersion) error {
+// narrow returns the selected ones of a deployment's records. It refuses a selection that has a mistake.
+func (s Selection) narrow(records []*v1alpha1.RestateVersion) ([]*v1alpha1.RestateVersion, error) {
 	for _, state := range s.States {
 		if !slices.Contains(States, state) {
-			return fmt.Errorf("%q is no state. The states are %s", state, strings.Join(States, ", "))
+			return nil, fmt.Errorf("%q is no state. The states are %s", state, strings.Join(States, ", "))
 		}
 	}
 	if s.Version == "" {
-		return nil
+		return records, nil
 	}
-	_, err := FindVersion(records, s.Version)
-	return err
+	only, err := FindVersion(records, s.Version)
+	return []*v1alpha1.RestateVersion{only}, err
 }
 
 func (s Selection) matches(holder restate.Holder) bool {
@@ -137,11 +137,8 @@ func (l *Lister) server(ctx context.Context, endpoint v1beta1.Endpoint) (*Server
 func (l *Lister) List(
 	ctx context.Context, records []*v1alpha1.RestateVersion, selection Selection,
 ) (all []Invocation, unknown []string, err error) {
-	if err := selection.Check(records); err != nil {
+	if records, err = selection.narrow(records); err != nil {
 		return nil, nil, err
-	}
-	if only, err := FindVersion(records, selection.Version); selection.Version != "" && err == nil {
-		records = []*v1alpha1.RestateVersion{only}
 	}
 	for _, record := range records {
 		for _, entry := range record.Spec.Registrations {

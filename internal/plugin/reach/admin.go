@@ -85,11 +85,11 @@ func (c Cluster) behindService(
 
 // RunningPod returns a pod that has some labels. It prefers a ready one, but in an incident none may be ready.
 func (c Cluster) RunningPod(ctx context.Context, namespace string, labels map[string]string) (*corev1.Pod, error) {
-	var list corev1.PodList
-	if err := c.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(labels)); err != nil {
+	pods, err := c.Pods(ctx, namespace, labels)
+	if err != nil {
 		return nil, err
 	}
-	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
 		return pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil
 	})
 	if len(pods) == 0 {

@@ -28,6 +28,13 @@ type Cluster struct {
 	Core rest.Interface
 }
 
+// Pods lists the pods that have some labels.
+func (c Cluster) Pods(ctx context.Context, namespace string, labels map[string]string) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels(labels))
+	return list.Items, err
+}
+
 func (c Cluster) subresource(pod *corev1.Pod, name string) *rest.Request {
 	return c.Core.Get().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource(name)
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/restate-gitops/restate-operator/internal/restate"
@@ -19,7 +18,7 @@ UNION ALL SELECT NULL AS service, id, 0 AS running, 0 AS due FROM sys_deployment
 func (c Client) Backlogs(ctx context.Context) ([]restate.Backlog, error) {
 	rows, err := query[restate.Backlog](ctx, c, scanTimeout, backlogQuery)
 	if err == nil && len(rows) == 0 {
-		err = &restate.CallError{Call: "POST /query", Cause: errors.New("rows are missing from the reply")}
+		err = missingRows()
 	}
 	return slices.DeleteFunc(rows, func(row restate.Backlog) bool { return row.Service == "" }), err
 }

@@ -40,6 +40,11 @@ func query[Row any](ctx context.Context, c Client, timeout time.Duration, sql st
 	return reply.Rows, err
 }
 
+// missingRows is the error for a reply that lacks a row which the query always has.
+func missingRows() error {
+	return &restate.CallError{Call: "POST /query", Cause: errors.New("rows are missing from the reply")}
+}
+
 const invocationsQuery = `SELECT 'invocation' AS kind, i.id, i.status, i.pin, i.journal, e.mismatches
   FROM (SELECT id, status, pinned_deployment_id AS pin, journal_size AS journal
     FROM sys_invocation WHERE %s LIMIT %d) i
@@ -67,7 +72,7 @@ func (c Client) invocations(ctx context.Context, deployment, where string, limit
 		}
 	}
 	if !known {
-		return nil, &restate.CallError{Call: "POST /query", Cause: errors.New("rows are missing from the reply")}
+		return nil, missingRows()
 	}
 	return found, nil
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 
 	"github.com/restate-gitops/restate-operator/internal/restate"
 )
@@ -50,7 +49,7 @@ func (c Client) Scan(ctx context.Context) (*restate.Scan, error) {
 		}
 	}
 	if !answered {
-		return nil, &restate.CallError{Call: "POST /query", Cause: errors.New("rows are missing from the reply")}
+		return nil, missingRows()
 	}
 	return scan, nil
 }
