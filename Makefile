@@ -3,8 +3,8 @@ VERSION ?= 0.1.0
 # Where make push goes, such as registry.example.com/team. make dist puts it in the manifests and charts.
 REGISTRY ?=
 ARCHS ?= amd64,arm64
-# The operating systems that the kubectl plugin is built for.
-SYSTEMS ?= linux,darwin,windows
+# The operating systems that the kubectl plugin is built for. make push builds it only if this is set.
+dist: SYSTEMS ?= linux,darwin,windows
 DIST ?= dist
 DISTFLAGS ?= -trimpath
 # The Restate server of the test bed: 1.8 or 1.7.
@@ -83,7 +83,7 @@ fuzz: ## Run each fuzzer for FUZZTIME
 	@grep -r -o --include '*_test.go' '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ name; do echo "$$name"; \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "./$${file%/*}" || exit; done
 
-bench: tools ## Measure an operator at 200 and 1,000 deployments. BENCH='-help' shows the settings
+bench: tools ## Measure what an operator costs, in about an hour. BENCH='-help' shows the settings
 	go build -o $(TOOLS)/bed/ ./test/bench
 	$(TOOLS)/bed/bench $(BENCH)
 

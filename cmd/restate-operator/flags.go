@@ -34,6 +34,7 @@ type options struct {
 	podName, podUID string
 
 	listenAddress       string
+	profileAddress      string
 	leaderElect         bool
 	remoteOperators     bool
 	watched             []string
@@ -64,6 +65,7 @@ func parse(args []string, getenv func(string) string, out io.Writer) (options, e
 		"The operator's pod, which gets events about missing CRDs and permissions")
 	flags.StringVar(&o.podUID, "operator-pod-uid", "", "UID of that pod")
 	flags.StringVar(&o.listenAddress, "listen-address", ":8080", "Address of /health, /ready and /metrics")
+	flags.StringVar(&o.profileAddress, "profile-address", "", "Address of Go's profiles under /debug/pprof. Off if empty")
 	flags.BoolVar(&o.leaderElect, "leader-elect", false,
 		"Act only while holding a lease, so that several replicas can run")
 	flags.StringSliceVar(&o.watched, "watch-namespaces", nil, "Act only in these namespaces")

@@ -126,6 +126,7 @@ func newManager(o options) (manager.Manager, *reconciler.Shared, error) {
 	mgr, err := manager.New(kubernetes, manager.Options{
 		Scheme:                        scheme.Scheme,
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		PprofBindAddress:              o.profileAddress,
 		LeaderElection:                o.leaderElect,
 		LeaderElectionID:              meta.Operator,
 		LeaderElectionNamespace:       o.Namespace,

@@ -44,7 +44,8 @@ func main() {
 	goFlags := flag.String("goflags", "", "further flags of go build")
 	push := flag.Bool("push", false, "push the release to the registry")
 	flag.Parse()
-	r.archs, r.systems, r.goFlags = strings.Split(*archs, ","), strings.Split(*systems, ","), strings.Fields(*goFlags)
+	r.archs, r.goFlags = strings.Split(*archs, ","), strings.Fields(*goFlags)
+	r.systems = strings.Fields(strings.ReplaceAll(*systems, ",", " "))
 	r.registry = strings.TrimSuffix(strings.TrimPrefix(r.registry, "oci://"), "/")
 	if err := r.run(*push); err != nil {
 		log.Fatal(err)
@@ -63,12 +64,12 @@ func (r *release) run(push bool) (err error) {
 	}
 	defer os.RemoveAll(r.scratch)
 
-	steps := []func() error{
-		r.clear, r.writeBinaries, r.writeImage, r.writeCharts, r.writeManifests, r.writeSchemas, r.writeChecksums,
-	}
+	steps := []func() error{r.clear, r.writeOperator, r.writeImage, r.writeCharts, r.writeManifests, r.writeSchemas}
 	if push {
 		steps = append(steps, r.pushImage, r.pushCharts, r.pushManifests)
 	}
+	// The plugin is not pushed, and each of its platforms takes minutes to build.
+	steps = append(steps, r.writePlugins, r.writeChecksums)
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
@@ -99,12 +100,14 @@ func (r *release) binary(program, system, arch string) string {
 	return name
 }
 
-func (r *release) writeBinaries() (err error) {
-	for program, systems := range map[string][]string{product: {"linux"}, "kubectl-restate": r.systems} {
-		for _, system := range systems {
-			for _, arch := range r.archs {
-				err = errors.Join(err, r.build(program, system, arch))
-			}
+func (r *release) writeOperator() error { return r.buildEach(product, "linux") }
+
+func (r *release) writePlugins() error { return r.buildEach("kubectl-restate", r.systems...) }
+
+func (r *release) buildEach(program string, systems ...string) (err error) {
+	for _, system := range systems {
+		for _, arch := range r.archs {
+			err = errors.Join(err, r.build(program, system, arch))
 		}
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -57,6 +58,8 @@ func (b *Bed) startControlPlane(crds []string) error {
 		CRDInstallOptions: envtest.CRDInstallOptions{MaxTime: time.Minute},
 	}
 	b.control.ControlPlane.Etcd = &envtest.Etcd{DataDir: b.file("etcd")}
+	// The benchmark's largest fleet writes more than the default of 2 GiB between two compactions.
+	b.control.ControlPlane.Etcd.Configure().Set("quota-backend-bytes", strconv.Itoa(8<<30))
 	// A folder of its own keeps its keys through a restart.
 	b.control.ControlPlane.GetAPIServer().CertDir = b.Folder
 	b.control.ControlPlane.GetAPIServer().Configure().

@@ -17,23 +17,23 @@ import (
 const folderVariable = "BED_FOLDER"
 
 // Main builds the bed's programs, and runs this program again in private user, network, mount and
-// process namespaces, where it calls run. It exits with run's result.
+// process namespaces, where it calls run. It exits with run's result. packages are further programs to build.
 //
 // The second run is process 1 of its namespace, so however it ends, the kernel ends all that it started.
-func Main(run func() int) {
+func Main(run func() int, packages ...string) {
 	log.SetFlags(0)
 	if os.Getenv(folderVariable) != "" {
 		os.Exit(run())
 	}
-	code, err := isolate()
+	code, err := isolate(packages)
 	if err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(code)
 }
 
-func isolate() (int, error) {
-	if err := errors.Join(checkTools(), buildPrograms()); err != nil {
+func isolate(packages []string) (int, error) {
+	if err := errors.Join(checkTools(), buildPrograms(packages)); err != nil {
 		return 0, err
 	}
 	self, err := os.Executable()

@@ -3,19 +3,15 @@
 package bed
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -202,43 +198,4 @@ func (o *Operator) Stop(signal syscall.Signal) int {
 	_ = o.command.Process.Signal(signal) // It may have ended already.
 	<-o.exited
 	return o.command.ProcessState.ExitCode()
-}
-
-// Request is one request of the operator to the API server.
-type Request struct {
-	Verb             string
-	RequestURI       string
-	ImpersonatedUser struct{ Username string }
-	ObjectRef        struct{ Resource, Subresource, Namespace, Name string }
-}
-
-// IsDryRun reports whether the request could change nothing, although its verb could.
-func (r Request) IsDryRun() bool { return strings.Contains(r.RequestURI, "dryRun=") }
-
-// IsWrite reports whether the request could change something.
-func (r Request) IsWrite() bool {
-	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) && !r.IsDryRun()
-}
-
-// Requests returns the operator's requests so far, from the audit log, without watches and leases.
-func (b *Bed) Requests() ([]Request, error) {
-	file, err := os.Open(b.file("audit.log"))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	var requests []Request
-	for lines := bufio.NewReader(file); ; {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			return requests, nil
-		}
-		var request Request
-		if err := errors.Join(err, json.Unmarshal(line, &request)); err != nil {
-			return nil, err
-		}
-		if request.Verb != "watch" && request.ObjectRef.Resource != "leases" {
-			requests = append(requests, request)
-		}
-	}
 }

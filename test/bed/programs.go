@@ -60,7 +60,7 @@ func checkTools() error {
 }
 
 // buildPrograms runs before the bed is isolated, since Go may have to download modules.
-func buildPrograms() error {
+func buildPrograms(extra []string) error {
 	// Beds run side by side, and must not write one program at once.
 	lock, err := os.Open(Path(".tools"))
 	if err != nil {
@@ -71,7 +71,7 @@ func buildPrograms() error {
 		return err
 	}
 	for _, build := range [][]string{
-		{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler", "./hack/dist", "./docs/examples/cachefleet/..."},
+		append([]string{"-o", Program("") + "/", "./cmd/...", "./test/bed/cmd/sandbox", "./test/bed/cmd/idler"}, extra...),
 		{"-o", Program("greeter-v1"), "-ldflags=-X main.version=v1", "./test/bed/cmd/greeter"},
 		{"-o", Program("greeter-v2"), "-ldflags=-X main.version=v2", "./test/bed/cmd/greeter"},
 		{"-o", Program("greeter-v3"), "-ldflags=-X main.version=v3", "./test/bed/cmd/greeter"},

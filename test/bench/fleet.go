@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,7 +28,7 @@ import (
 
 const (
 	namespace = metav1.NamespaceDefault
-	patience  = 25 * time.Minute
+	patience  = 45 * time.Minute
 )
 
 // fleet is the deployments of one run. It watches them, so that waiting costs the servers nothing.
@@ -35,6 +37,8 @@ type fleet struct {
 	bed   *bed.Bed
 	cache cache.Cache
 	size  int
+	// pinsConfig gives each version a copy of its ConfigMap.
+	pinsConfig bool
 }
 
 func newFleet(ctx context.Context, b *bed.Bed, size int) *fleet {
@@ -50,15 +54,19 @@ func nameOf(i int) string { return fmt.Sprintf("s%d", i) }
 func (f *fleet) create() {
 	for i := range f.size {
 		labels := map[string]string{"app": nameOf(i)}
+		if f.pinsConfig {
+			must(f.bed.Client.Create(f.ctx, configOf(nameOf(i))))
+		}
 		must(f.bed.Client.Create(f.ctx, &v1beta1.RestateDeployment{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: nameOf(i)},
 			Spec: v1beta1.RestateDeploymentSpec{
 				Selector: &metav1.LabelSelector{MatchLabels: labels},
 				Template: v1beta1.Template{
 					Metadata: &v1beta1.TemplateMetadata{Labels: labels},
-					Spec:     runtime.RawExtension{Raw: []byte(`{"containers":[{"name":"app","image":"app:1","ports":[{"containerPort":9080}]}]}`)},
+					Spec:     runtime.RawExtension{Raw: podSpecOf(nameOf(i))},
 				},
 				Restate: v1beta1.Restate{Register: v1beta1.Endpoint{URL: countedURL}, DrainDelaySeconds: new(int64(0))},
+				Rollout: v1beta1.Rollout{SnapshotConfig: f.pinsConfig},
 			},
 		}))
 	}
@@ -70,10 +78,12 @@ func (f *fleet) createBare() {
 	for i := range f.size {
 		labels := map[string]string{"app": nameOf(i)}
 		named := metav1.ObjectMeta{Namespace: namespace, Name: nameOf(i) + "-bare"}
+		var pod corev1.PodSpec
+		must(json.Unmarshal(podSpecOf(nameOf(i)), &pod))
 		must(f.bed.Client.Create(f.ctx, &appsv1.ReplicaSet{ObjectMeta: named, Spec: appsv1.ReplicaSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:1"}}},
+				ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod,
 			},
 		}}))
 		must(f.bed.Client.Create(f.ctx, &corev1.Service{ObjectMeta: named, Spec: corev1.ServiceSpec{Selector: labels, Ports: []corev1.ServicePort{{Port: 9080}}}}))
@@ -84,8 +94,17 @@ func (f *fleet) createBare() {
 	}
 }
 
-func (f *fleet) setImage(i int, image string) {
-	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":%q}]`, image)
+// rollAll waits until no more than some old versions have pods.
+func (f *fleet) rollAll(version, draining int) {
+	for i := range f.size {
+		f.setImage(i, version)
+	}
+	f.awaitReady(int64(version), f.size)
+	f.awaitPods(f.size + draining)
+}
+
+func (f *fleet) setImage(i, version int) {
+	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"app:%d"}]`, version)
 	d := &v1beta1.RestateDeployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: nameOf(i)}}
 	must(f.bed.Client.Patch(f.ctx, d, client.RawPatch(types.JSONPatchType, patch)))
 }
@@ -138,6 +157,8 @@ func (f *fleet) await(what string, want int, list client.ObjectList, count func(
 	must(bed.Await(f.ctx, patience, func() error {
 		must(f.cache.List(f.ctx, list))
 		if got := count(); got != want {
+			// Counting a large fleet ten times a second would take the CPU from the servers.
+			time.Sleep(time.Duration(apimeta.LenList(list)) * 100 * time.Microsecond)
 			return fmt.Errorf("there are %d %s, and not %d", got, what, want)
 		}
 		return nil

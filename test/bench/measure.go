@@ -7,6 +7,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -14,13 +17,13 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
+	"github.com/restate-gitops/restate-operator/test/release"
 )
 
 const (
-	// pinned is how many deployments have an invocation through the rollout.
-	pinned = 10
 	// warmUp lets the servers settle. While a CRD is new, the API server holds each create of its kind for two seconds.
-	warmUp = 6 * time.Second
+	warmUp         = 6 * time.Second
+	profileAddress = "127.0.0.1:6060"
 )
 
 // run is one bed, and the figures taken in it.
@@ -28,134 +31,77 @@ type run struct {
 	*fleet
 	restate  *restateServer
 	operator *bed.Operator
-	figures  []figure
-	peak     uint64
+	// operatorEnv is added to the operator's environment.
+	operatorEnv []string
+	figures     []figure
+	peak        uint64
 }
 
 // cost is what a step took.
-type cost struct{ seconds, busyCores, writes, dryRuns, requests, scans float64 }
+type cost struct{ seconds, busyCores, writes, requests, lists, scans float64 }
 
-func measure(kind string, size int) []figure {
-	ctx := context.Background()
+// newRun starts the servers, and no operator yet.
+func newRun(ctx context.Context, size int) *run {
 	b, err := bed.StartHollow(ctx, cmp.Or(*crdFolder, bed.Path("crd")))
 	must(err)
 	must(b.InstallRBAC(ctx))
 	warm := time.After(warmUp)
 	r := &run{fleet: newFleet(ctx, b, size), restate: startRestate(ctx, b)}
-	if kind == "bare" {
-		<-warm
-		bare := r.cost(r.createBare)
-		r.note(bareSeconds, bare.seconds)
-		r.note("Bare script, busy cores", bare.busyCores)
-		return r.figures
-	}
-
-	r.operator = r.start()
 	<-warm
-	create := r.cost(r.create)
-	r.note(createSeconds, create.seconds)
-	r.note("Create, busy cores", create.busyCores)
-	cpu, err := r.operator.CPUSeconds()
+	return r
+}
+
+func isThisOperator() bool { return *operatorCommand == "" && !*released }
+
+func (r *run) start(args ...string) *bed.Operator {
+	options := bed.OperatorOptions{Command: strings.Fields(*operatorCommand), Args: args, Env: r.operatorEnv}
+	if *released {
+		options.Command, options.Program = nil, release.Program("restate-operator")
+	} else if *profiles != "" && len(args) == 0 {
+		options.Args = []string{"--profile-address", profileAddress}
+	}
+	operator, err := r.bed.StartOperator(r.ctx, options)
 	must(err)
-	r.note("Create, the operator's CPU seconds", cpu)
-	r.note("Create, writes per object", create.writes/float64(size))
-	r.note("Create, requests per object", create.requests/float64(size))
-	r.note("Create, scans", create.scans)
-	if kind == "full" {
-		r.restAndRoll(create)
-		r.rollOne()
-		r.restart("Restart")
-		r.note("Peak memory, MiB", float64(r.peak>>20))
-		r.addClusters(*clusters)
-		r.restart(fmt.Sprintf("With %d clusters, restart", *clusters))
-		r.note(fmt.Sprintf("With %d clusters, peak memory, MiB", *clusters), float64(r.peak>>20))
-		r.handOver()
-	}
-	return r.figures
+	must(operator.AwaitReady(r.ctx))
+	return operator
 }
 
-func (r *run) restAndRoll(create cost) {
-	atRest := r.cost(func() { time.Sleep(*rest) })
-	r.note(fmt.Sprintf("At rest for %v, writes", *rest), atRest.writes)
-	r.note(fmt.Sprintf("At rest for %v, scans", *rest), atRest.scans)
-
-	var ends []func()
-	for i := range pinned {
-		ends = append(ends, pin(r.ctx, nameOf(i)))
-	}
-	roll := r.cost(r.rollAll)
-	r.note("Roll all, time over create's", roll.seconds/create.seconds)
-	r.note("Roll all, writes per object", roll.writes/float64(r.size))
-	r.note("Roll all, scans per second", roll.scans/roll.seconds)
-
-	draining := r.cost(func() { time.Sleep(30 * time.Second) })
-	r.note("30 s with ten draining, writes", draining.writes)
-	r.note("30 s with ten draining, scans", draining.scans)
-	for _, end := range ends {
-		end()
-	}
-	r.note("End of work to zero pods, seconds", r.cost(func() { r.awaitPods(r.size) }).seconds)
-}
-
-func (r *run) rollAll() {
-	for i := range r.size {
-		r.setImage(i, "app:2")
-	}
-	r.awaitReady(2, r.size)
-	r.awaitPods(r.size + pinned)
-}
-
-func (r *run) rollOne() {
-	ready := r.whenNextReady()
-	r.setImage(0, "app:3")
-	r.awaitReady(3, 1)
-	r.note("One rollout, pods ready to routed, seconds", r.restate.registered.Load().Sub(<-ready).Seconds())
-	r.awaitPods(r.size)
-}
-
-// restart counts until the operator has been quiet for a while.
+// restart counts until the operator has nothing left to do.
 func (r *run) restart(label string) {
 	r.settle()
 	r.notePeak()
 	r.operator.Stop(syscall.SIGTERM)
+	var began, lastBusy time.Time
 	restart := r.cost(func() {
+		began = time.Now()
 		r.operator = r.start()
-		r.settle()
+		lastBusy = r.settle()
 	})
 	r.notePeak()
+	r.note(label+", seconds until every object is checked", lastBusy.Sub(began).Seconds())
 	r.note(label+", writes", restart.writes)
-	r.note(label+", dry runs per deployment", restart.dryRuns/float64(r.size))
+	r.note(label+", other requests than lists, per deployment", (restart.requests-restart.lists)/float64(r.size))
 }
 
-func (r *run) settle() {
-	for range 20 {
-		if r.cost(func() { time.Sleep(3 * time.Second) }).requests == 0 {
-			return
+// settle waits until the operator has been idle for three seconds, and returns when it was last busy.
+func (r *run) settle() time.Time {
+	const step, idleShare = 500 * time.Millisecond, 0.1
+	lastBusy := time.Now()
+	for time.Since(lastBusy) < 3*time.Second {
+		if r.operatorCPU(func() { time.Sleep(step) }) > idleShare*step.Seconds() {
+			lastBusy = time.Now()
 		}
 	}
+	return lastBusy
 }
 
-// handOver needs leader election, and so measures this operator only.
-func (r *run) handOver() {
-	if *operatorCommand != "" {
-		return
-	}
-	r.operator.Stop(syscall.SIGTERM)
-	leader := r.start("--leader-elect")
-	r.settle()
-	standby := r.start("--leader-elect")
-	acted, began := r.whenNextCreated(), time.Now()
-	leader.Stop(syscall.SIGTERM)
-	r.setImage(r.size-1, "app:4")
-	r.note("Clean hand-over, until a new version's ReplicaSet, seconds", (<-acted).Sub(began).Seconds())
-	standby.Stop(syscall.SIGTERM)
-}
-
-func (r *run) start(args ...string) *bed.Operator {
-	operator, err := r.bed.StartOperator(r.ctx, bed.OperatorOptions{Command: strings.Fields(*operatorCommand), Args: args})
+func (r *run) operatorCPU(step func()) float64 {
+	before, err := r.operator.CPUSeconds()
 	must(err)
-	must(operator.AwaitReady(r.ctx))
-	return operator
+	step()
+	after, err := r.operator.CPUSeconds()
+	must(err)
+	return after - before
 }
 
 func (r *run) cost(step func()) (c cost) {
@@ -168,11 +114,16 @@ func (r *run) cost(step func()) (c cost) {
 	after, err := r.bed.Requests()
 	must(err)
 	for _, request := range after[len(before):] {
+		// A start also asks for discovery and for its own permissions, whatever the fleet.
+		if request.ObjectRef.Resource == "" || request.ObjectRef.Resource == "selfsubjectaccessreviews" {
+			continue
+		}
 		c.requests++
-		if request.IsWrite() {
+		switch {
+		case request.IsWrite():
 			c.writes++
-		} else if request.IsDryRun() {
-			c.dryRuns++
+		case request.Verb == "list":
+			c.lists++
 		}
 	}
 	return c
@@ -188,13 +139,36 @@ func busySeconds() float64 {
 	return used.User + used.Nice + used.System + used.IRQ + used.SoftIRQ
 }
 
-func (r *run) notePeak() {
+// notePeak returns the most MiB that any operator of this run has had resident.
+func (r *run) notePeak() float64 {
 	peak, err := r.operator.PeakMemory()
 	must(err)
 	r.peak = max(r.peak, peak)
+	return float64(r.peak >> 20)
 }
 
 func (r *run) note(name string, value float64) {
 	log.Printf("  %s: %.2f", name, value)
 	r.figures = append(r.figures, figure{name, value})
+}
+
+// profile saves one of the operator's profiles, if they are asked for.
+func (r *run) profile(name, path string) {
+	if *profiles == "" || !isThisOperator() {
+		return
+	}
+	url := fmt.Sprintf("http://%s/debug/pprof/%s", profileAddress, path)
+	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, url, nil)
+	must(err)
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		log.Println("No profile:", err)
+		return
+	}
+	defer reply.Body.Close()
+	must(os.MkdirAll(*profiles, 0o755))
+	file, err := os.Create(filepath.Join(*profiles, name+".pprof"))
+	must(err)
+	defer file.Close()
+	_, _ = file.ReadFrom(reply.Body) // A restart of the operator cuts a profile short.
 }

@@ -3,8 +3,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -19,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/procfs"
 	restate "github.com/restatedev/sdk-go"
 	"github.com/restatedev/sdk-go/server"
 
@@ -34,6 +37,10 @@ const (
 
 // restateServer is a real Restate, with one process that answers for every service.
 type restateServer struct {
+	process *os.Process
+	// admin is what answers the operator.
+	admin atomic.Pointer[http.Handler]
+	// scans counts the queries that read all invocations.
 	scans atomic.Int64
 	// registered is when the last registration was answered.
 	registered atomic.Pointer[time.Time]
@@ -46,14 +53,18 @@ func startRestate(ctx context.Context, b *bed.Bed) *restateServer {
 		"RESTATE_DEFAULT_NUM_PARTITIONS=4", "RESTATE_ROCKSDB_TOTAL_MEMORY_SIZE=256MiB", "RESTATE_INGRESS__BIND_PORT=7080", "RESTATE_LISTEN_MODE=tcp")
 	must(command.Start())
 
-	r := &restateServer{}
+	r := &restateServer{process: command.Process}
 	admin, _ := url.Parse(adminURL)
-	forward := httputil.NewSingleHostReverseProxy(admin)
+	r.admin.Store(new(http.Handler(httputil.NewSingleHostReverseProxy(admin))))
 	serve(strings.TrimPrefix(countedURL, "http://"), func(w http.ResponseWriter, request *http.Request) {
 		if request.URL.Path == "/query" {
-			r.scans.Add(1)
+			query, _ := io.ReadAll(request.Body)
+			request.Body = io.NopCloser(bytes.NewReader(query))
+			if !bytes.Contains(query, []byte("WHERE id ")) {
+				r.scans.Add(1)
+			}
 		}
-		forward.ServeHTTP(w, request)
+		(*r.admin.Load()).ServeHTTP(w, request)
 		if request.Method == http.MethodPost && request.URL.Path == "/deployments" {
 			r.registered.Store(new(time.Now()))
 		}
@@ -74,19 +85,53 @@ func serve(address string, handler http.HandlerFunc) {
 	go func() { must(s.Serve(listener)) }()
 }
 
-// serveService offers the service that is named like the deployment in the host, NAME-HASH.
+func (r *restateServer) cpuSeconds() float64 {
+	process, err := procfs.NewProc(r.process.Pid)
+	must(err)
+	stat, err := process.Stat()
+	must(err)
+	return stat.CPUTime()
+}
+
+// awaitCalm waits for the flushes and compactions that follow many writes.
+func (r *restateServer) awaitCalm() {
+	const step, calmShare = 10 * time.Second, 0.1
+	for before := 0.0; r.cpuSeconds()-before > calmShare*step.Seconds(); time.Sleep(step) {
+		before = r.cpuSeconds()
+	}
+}
+
+// serviceAt names a service like the deployment in a host, which is NAME-HASH.
+func serviceAt(host string) string {
+	name, _, _ := strings.Cut(host, "-")
+	return name
+}
+
+// order gives handlers a schema, which Restate repeats in its list of services.
+type order struct {
+	ID       string   `json:"id"`
+	Customer string   `json:"customer"`
+	Items    []string `json:"items"`
+	Total    int64    `json:"total"`
+}
+
 func (r *restateServer) serveService(w http.ResponseWriter, request *http.Request) {
-	name, _, _ := strings.Cut(request.Host, "-")
+	name := serviceAt(request.Host)
 	handler, known := r.handlers.Load(name)
 	if !known {
-		var err error
-		handler, err = server.NewRestate().WithLogger(slog.DiscardHandler, true).Bind(restate.NewService(name).
+		service := restate.NewService(name).
 			Handler("hold", restate.NewServiceHandler(func(ctx restate.Context, _ restate.Void) (restate.Void, error) {
 				if err := restate.Sleep(ctx, 24*time.Hour); err != nil {
 					return restate.Void{}, err
 				}
 				return restate.Void{}, nil
-			}))).Handler()
+			}))
+		if !*tiny {
+			echo := func(_ restate.Context, o order) (order, error) { return o, nil }
+			service.Handler("place", restate.NewServiceHandler(echo)).Handler("refund", restate.NewServiceHandler(echo))
+		}
+		var err error
+		handler, err = server.NewRestate().WithLogger(slog.DiscardHandler, true).Bind(service).Handler()
 		must(err)
 		r.handlers.Store(name, handler)
 	}

@@ -30,8 +30,8 @@ func Path(parts ...string) string {
 // Program returns the path of the release's restate-operator or kubectl-restate.
 func Program(name string) string { return Path("bin", name) }
 
-// prepare checks the release out and builds its programs, unless an earlier run has done so.
-func prepare() error {
+// Prepare checks the release out and builds its programs, unless an earlier run has done so.
+func Prepare() error {
 	// Test packages run side by side, and must not write the checkout at once.
 	if err := os.MkdirAll(Path(), 0o755); err != nil {
 		return err

@@ -18,7 +18,7 @@ var unavailable error
 // Main is harness.Main for a package whose tests need the release. Each of them must call Require first.
 func Main(m *testing.M, crds []string, setUp func(context.Context) error) {
 	// This comes before the bed is isolated, since Go may have to download the release's modules.
-	err := prepare()
+	err := Prepare()
 	switch {
 	case errors.Is(err, errNoHistory):
 		unavailable = err
