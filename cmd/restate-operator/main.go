@@ -27,6 +27,7 @@ import (
 	"github.com/restate-gitops/restate-operator/controllers/remote"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/events"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
 )
@@ -146,7 +147,7 @@ func newManager(o options) (manager.Manager, *reconciler.Shared, error) {
 	}
 	shared := &reconciler.Shared{
 		Runtime:        reconciler.ManagerRuntime{Manager: mgr},
-		Client:         direct,
+		Client:         cache.Client{WithWatch: direct, Config: kubernetes, HTTP: mgr.GetHTTPClient()},
 		Events:         events.NewRecorder(direct),
 		Namespace:      o.Namespace,
 		Watched:        o.watched,

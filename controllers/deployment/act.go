@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/admin"
 	"github.com/restate-gitops/restate-operator/internal/restate/observer"
 )
@@ -38,12 +40,18 @@ func (a actor) carryOut(ctx context.Context, plan rollout.Plan) []rollout.Failur
 }
 
 // follow tells the observers which Restates the object still asks about, and where it needs scans.
-func (a actor) follow(scans map[rollout.ServerID]bool) {
-	byClient := map[observer.Admin]bool{}
-	for id, wanted := range scans {
-		if adminClient := a.seen.clients[id]; a.seen.Servers[id].Err == nil {
-			byClient[adminClient] = byClient[adminClient] || wanted
+func (a actor) follow(scans map[rollout.ServerID]restate.Needs) {
+	byClient := map[observer.Admin]restate.Needs{}
+	for id, needs := range scans {
+		if a.seen.Servers[id].Err != nil {
+			continue
 		}
+		// Two endpoints may name one admin API.
+		adminClient := a.seen.clients[id]
+		merged := restate.Needs{}
+		maps.Copy(merged, byClient[adminClient])
+		maps.Copy(merged, needs)
+		byClient[adminClient] = merged
 	}
 	a.observers.Follow(a.request.Key, byClient)
 }

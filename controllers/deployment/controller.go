@@ -32,9 +32,10 @@ type controller struct {
 	settings   Settings
 	sources    sources
 	secrets    *cache.Secrets
-	configMaps *cache.ConfigMaps
+	configMaps *cache.AllConfigMaps
 	observers  *observer.Pool
 	memories   reconciler.Memories[memory]
+	desired    recentlyDesired
 }
 
 // Reconcile rolls out the version that the spec describes. Old versions drain whatever becomes of that.
@@ -63,6 +64,7 @@ func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Ob
 	if err != nil {
 		return result.Of(err)
 	}
+	c.desired.Add(r.Key, seen.Desired)
 
 	plan := decide(seen.Observed)
 	for len(plan.Questions) > 0 {
@@ -85,7 +87,7 @@ func (c *controller) run(ctx context.Context, r *request, decide func(rollout.Ob
 func (c *controller) newReader(r *request) reader {
 	return reader{
 		Reader: r.Reader, key: r.Key, settings: c.settings, sources: c.sources, restate: c.observers,
-		secrets: c.secrets.Lease(r.Key), configMaps: c.configMaps.Lease(r.Key),
+		secrets: c.secrets.Lease(r.Key), configMaps: c.configMaps.Lease(r.Key), earlier: c.desired.get(r.Key),
 	}
 }
 
@@ -95,4 +97,5 @@ func (c *controller) Forget(key types.NamespacedName) {
 	c.secrets.Release(key)
 	c.configMaps.Release(key)
 	c.memories.Forget(key)
+	c.desired.Remove(key)
 }

@@ -4,6 +4,9 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
+
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 )
 
@@ -31,4 +34,19 @@ func (m *memory) forgetReceipt(version string) {
 	m.receipts, m.offers = maps.Collect(maps.All(m.receipts)), maps.Clone(m.offers)
 	delete(m.receipts, version)
 	delete(m.offers, version)
+}
+
+// recentlyDesired holds a rollout.Desired for the deployments that were reconciled last. Each has its template twice,
+// which is too much to keep for a whole fleet.
+type recentlyDesired struct{ *lru.Cache }
+
+func newRecentlyDesired() recentlyDesired {
+	const deployments = 256
+	return recentlyDesired{lru.New(deployments)}
+}
+
+func (r recentlyDesired) get(key types.NamespacedName) rollout.Desired {
+	found, _ := r.Get(key)
+	desired, _ := found.(rollout.Desired)
+	return desired
 }

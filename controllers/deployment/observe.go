@@ -26,7 +26,9 @@ type reader struct {
 	sources    sources
 	restate    asker
 	secrets    *cache.SecretLease
-	configMaps *cache.ConfigMapLease
+	configMaps *cache.AllConfigMapsLease
+	// earlier is the version that the spec described in a recent reconcile, if that is remembered.
+	earlier rollout.Desired
 }
 
 // asker is the part of the observers that does not write.
@@ -120,7 +122,7 @@ func (r reader) namespaceIsGoing(ctx context.Context, name string) (bool, error)
 	return namespace.DeletionTimestamp != nil, err
 }
 
-// releaseUnread ends the watches on the ConfigMaps and Secrets that this reconcile has not read.
+// releaseUnread ends the interest in the ConfigMaps and Secrets that this reconcile has not read.
 func (r reader) releaseUnread() {
 	r.secrets.ReleaseUnread()
 	r.configMaps.ReleaseUnread()

@@ -37,8 +37,8 @@ func (r reader) answer(ctx context.Context, seen observation, questions []rollou
 			// The pods only add detail to a message, which is worth giving without them too.
 			answers.Pods[q.GetName()], _ = r.Evidence(ctx, q.Workload)
 		case rollout.AskConfig:
-			found, readErr := r.config(ctx, q.Config)
-			answers.ConfigLost[q.Config] = found == nil && readErr == nil
+			exists, readErr := r.configMaps.Exists(ctx, client.ObjectKey{Namespace: r.key.Namespace, Name: q.Config.Name})
+			answers.ConfigLost[q.Config] = !exists && readErr == nil
 		case rollout.AskServices:
 			answers.Services[q.Version], err = r.services(ctx, seen, q)
 		case rollout.AskInvocations:
@@ -176,5 +176,5 @@ func (r reader) checkCacheIsComplete(ctx context.Context, seen rollout.Observed)
 
 func isUncached(seen rollout.Observed, object client.Object) bool {
 	_, known := seen.Find(object.GetName())
-	return !known && object.GetDeletionTimestamp() == nil && rollout.IsVersionOf(seen.Deployment, object)
+	return !known && rollout.IsLiveVersionOf(seen.Deployment, object)
 }

@@ -31,7 +31,7 @@ func (r reader) desired(ctx context.Context, seen rollout.Observed) rollout.Desi
 		return rollout.Desired{Err: err}
 	}
 
-	seen.Desired = rollout.Desire(seen, snapshot)
+	seen.Desired = rollout.Desire(seen, snapshot, r.earlier)
 	if _, exists := rollout.Described(seen); exists || seen.Desired.Err != nil {
 		return seen.Desired
 	}

@@ -11,17 +11,21 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
 var (
 	replicaSetKind = scheme.KindOf(&appsv1.ReplicaSet{})
 	serviceKind    = scheme.KindOf(&corev1.Service{})
+	configMapKind  = scheme.KindOf(&corev1.ConfigMap{})
+	secretKind     = scheme.KindOf(&corev1.Secret{})
 	autoscalerKind = scheme.KindOf(&autoscalingv2.HorizontalPodAutoscaler{})
 )
 
@@ -33,7 +37,11 @@ func (r reader) versions(ctx context.Context, seen rollout.Observed) ([]rollout.
 		return nil, err
 	}
 	workloads := slices.Concat(r.children(replicaSetKind), r.children(build.ConfigurationKind))
-	versions, err := rollout.Assemble(seen, recordsOf(r.Cache, r.key), workloads)
+	records, workloads, err := r.withLoneHalvesWhole(ctx, seen.Deployment, recordsOf(r.Cache, r.key), workloads)
+	if err != nil {
+		return nil, err
+	}
+	versions, err := rollout.Assemble(seen, records, workloads)
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +54,44 @@ func (r reader) versions(ctx context.Context, seen rollout.Observed) ([]rollout.
 		versions[i] = r.withOtherChildren(v)
 	}
 	return rollout.WithCopies(versions, copies), nil
+}
+
+// withLoneHalvesWhole reads each record that has no workload from the API server, and each workload that has no
+// record. The missing half is made from the other, of which the cache holds too little for that.
+func (r reader) withLoneHalvesWhole(
+	ctx context.Context, d *v1beta1.RestateDeployment, records []*v1alpha1.RestateVersion, workloads []kube.Object,
+) (_ []*v1alpha1.RestateVersion, _ []kube.Object, err error) {
+	for i, record := range records {
+		hasWorkload := slices.ContainsFunc(workloads, func(workload kube.Object) bool {
+			return workload.GetName() == record.Name && rollout.IsLiveVersionOf(d, workload)
+		})
+		if build.IsTrimmed(record) && !hasWorkload {
+			if records[i], err = readWhole(ctx, r.API, record); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	for i, workload := range workloads {
+		hasRecord := slices.ContainsFunc(records, func(record *v1alpha1.RestateVersion) bool {
+			return record.Name == workload.GetName()
+		})
+		if build.IsTrimmedWorkload(workload) && !hasRecord && rollout.IsLiveVersionOf(d, workload) {
+			if workloads[i], err = readWhole(ctx, r.API, workload.(*appsv1.ReplicaSet)); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	return records, workloads, nil
+}
+
+// readWhole fails if the object has been deleted since it was cached.
+func readWhole[T any, P cache.Object[T]](ctx context.Context, api client.Reader, cached P) (P, error) {
+	whole := P(new(T))
+	err := client.IgnoreNotFound(api.Get(ctx, client.ObjectKeyFromObject(cached), whole))
+	if err == nil && whole.GetUID() != cached.GetUID() {
+		err = result.Outdated(cached.GetName())
+	}
+	return whole, err
 }
 
 func (r reader) withOtherChildren(v rollout.Version) rollout.Version {
@@ -78,19 +124,16 @@ func (r reader) configCopies(
 	if !d.Spec.Rollout.SnapshotConfig && !slices.ContainsFunc(versions, hasCopies) {
 		return nil, nil
 	}
-	kinds := []client.Object{&corev1.ConfigMap{}}
-	if r.settings.SnapshotSecrets {
-		kinds = append(kinds, &corev1.Secret{})
+	// Without the permission, taking the snapshot fails too, and says so.
+	if err := r.configMaps.Watch(ctx); err != nil && !cache.Unavailable(err) {
+		return nil, err
 	}
-	var copies []kube.Object
-	for _, kind := range kinds {
-		// Without the permission, taking the snapshot fails too, and says so.
-		if err := r.Cache.Watch(ctx, r.sources.children(kind)); err != nil && !cache.Unavailable(err) {
+	if r.settings.SnapshotSecrets {
+		if err := r.Cache.Watch(ctx, r.sources.secretCopies()); err != nil && !cache.Unavailable(err) {
 			return nil, err
 		}
-		copies = append(copies, r.children(scheme.KindOf(kind))...)
 	}
-	return copies, nil
+	return slices.Concat(r.children(configMapKind), r.children(secretKind)), nil
 }
 
 func (r reader) children(kind schema.GroupVersionKind) []kube.Object {

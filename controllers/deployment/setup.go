@@ -37,7 +37,9 @@ func Start(ctx context.Context, shared *reconciler.Shared, settings Settings) er
 	watch := sources{cache: r.Cache, watched: shared.Watched, operatorNamespace: shared.Namespace}
 	c := &controller{
 		settings: settings, sources: watch, observers: observer.NewPool(ctx, r.Enqueue),
-		secrets: cache.NewNamed[corev1.Secret](r.Cache), configMaps: cache.NewNamed[corev1.ConfigMap](r.Cache),
+		desired:    newRecentlyDesired(),
+		secrets:    cache.NewNamed[corev1.Secret](r.Cache),
+		configMaps: cache.NewAllConfigMaps(r.Cache, watch.children(&corev1.ConfigMap{}), watch.pinnedConfigMaps),
 	}
 	err := r.Start(ctx, c, watch.deployments(), watch.records(), watch.replicaSets(), watch.autoscalers(),
 		watch.children(&corev1.Service{}), watch.children(&batchv1.Job{}))

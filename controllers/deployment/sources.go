@@ -4,6 +4,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/conditions"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,6 +16,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/backup"
+	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
@@ -39,12 +41,15 @@ func (s sources) deployments() cache.Source {
 	indexes := cache.Indexes{
 		serverIndex: serverKeys, serviceIndex: serviceKeys, routeIndex: routeKeys, listIndex: listKeys,
 	}
-	return cache.Source{Namespaces: s.watched, Indexes: indexes, MapFunc: s.neighboursOf}
+	// Argo CD and kubectl apply leave a copy of the whole manifest there.
+	trim := func(d client.Object) { delete(d.GetAnnotations(), corev1.LastAppliedConfigAnnotation) }
+	return cache.Source{Namespaces: s.watched, Indexes: indexes, MapFunc: s.neighboursOf, Trim: trim}
 }
 
 func (s sources) records() cache.Source {
 	source := s.deployments()
 	source.Object, source.Parent = &v1alpha1.RestateVersion{}, deploymentOf
+	source.Trim = func(record client.Object) { build.TrimRecord(record.(*v1alpha1.RestateVersion)) }
 	return source
 }
 
@@ -58,7 +63,29 @@ func (s sources) children(empty client.Object) cache.Source {
 func (s sources) replicaSets() cache.Source {
 	source := s.children(&appsv1.ReplicaSet{})
 	source.Indexes = cache.Indexes{hashIndex: func(o client.Object) []string { return []string{hashKey(o)} }}
+	source.Trim = func(replicaSet client.Object) { build.TrimReplicaSet(replicaSet.(*appsv1.ReplicaSet)) }
 	return source
+}
+
+// secretCopies are cached without their content, which is never read.
+func (s sources) secretCopies() cache.Source {
+	source := s.children(&corev1.Secret{})
+	source.Trim = func(secret client.Object) { secret.(*corev1.Secret).Data = nil }
+	return source
+}
+
+// pinnedConfigMaps lists the ConfigMaps whose content is part of some deployment's version.
+func (s sources) pinnedConfigMaps(read func(deployment, configMap types.NamespacedName)) {
+	for _, d := range cache.Find[v1beta1.RestateDeployment](s.cache, "", "") {
+		if !d.Spec.Rollout.SnapshotConfig {
+			continue
+		}
+		for _, reference := range build.References(d.Spec.Template.Spec.Raw) {
+			if reference.Kind == build.ConfigMapKind {
+				read(client.ObjectKeyFromObject(d), types.NamespacedName{Namespace: d.Namespace, Name: reference.Name})
+			}
+		}
+	}
 }
 
 // autoscalers compares specs, because a HorizontalPodAutoscaler has no generation.

@@ -189,3 +189,25 @@ func IsOwnedBy(object Object, uid types.UID) bool {
 		return owner.UID == uid
 	})
 }
+
+// TrimManagedFields keeps only what WrittenByOperator and OwnKeys read, since managedFields can be larger than the
+// rest of an object. An object that the operator applies needs them whole.
+func TrimManagedFields(object Object) {
+	var kept []metav1.ManagedFieldsEntry
+	for _, entry := range object.GetManagedFields() {
+		if !byOperator(entry) {
+			continue
+		}
+		var fields struct {
+			Metadata struct {
+				Labels      json.RawMessage `json:"f:labels,omitempty"`
+				Annotations json.RawMessage `json:"f:annotations,omitempty"`
+			} `json:"f:metadata"`
+		}
+		// The API server has written the fields, so they are JSON.
+		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields)
+		trimmed, _ := json.Marshal(fields)
+		kept = append(kept, metav1.ManagedFieldsEntry{Manager: entry.Manager, FieldsV1: metav1.NewFieldsV1(string(trimmed))})
+	}
+	object.SetManagedFields(kept)
+}

@@ -48,8 +48,7 @@ func (r *Request[T]) act(
 	case action.ApplySpec:
 		return r.Writer.ApplySpec(ctx, a.Object, a.Manager, a.Spec)
 	case action.Patch:
-		_, err := r.Writer.Patch(ctx, a.Before, a.After, a.Locked)
-		return err
+		return r.Writer.Patch(ctx, a.Before, a.After, a.Locked)
 	case action.Annotate:
 		return r.Writer.Annotate(ctx, a.Object, a.Manager, a.Annotations)
 	case action.Scale:

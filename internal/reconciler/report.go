@@ -19,7 +19,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/kube/backoff"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
-	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
 
@@ -157,11 +157,9 @@ func statusOf(object Object) any {
 	return reflect.ValueOf(object).Elem().FieldByName("Status").Interface()
 }
 
-// newReply returns an object to receive the reply to a patch. It is unstructured, because the stored spec
-// may hold a value that the Go type cannot decode.
+// newReply returns an object to receive the reply to a patch.
 func (r *Reconciler[T]) newReply(key types.NamespacedName) client.Object {
-	reply := cache.Unstructured(r.kind)
-	reply.SetNamespace(key.Namespace)
-	reply.SetName(key.Name)
+	reply := apply.MetadataOf(r.empty)
+	reply.Namespace, reply.Name = key.Namespace, key.Name
 	return reply
 }

@@ -15,7 +15,25 @@ type Scan struct {
 	Running map[string]int64
 	// Unpinned counts invocations by service.
 	Unpinned map[string]int64
+	// PinnedWitness names one of the invocations in each count of Pinned, and UnpinnedWitness in each of Unpinned.
+	PinnedWitness, UnpinnedWitness map[string]string
+	// Rows is how many invocations the scan had to read, completed ones included.
+	Rows int64
 }
+
+// Need is what a decision needs scans for.
+type Need int
+
+// The values of Need. Zero needs no scan.
+const (
+	// Count is for a version that stays until its own work, or that of others, has ended.
+	Count Need = iota + 1
+	// Proof is for a version that may lose something once two recent scans have found no work.
+	Proof
+)
+
+// Needs are by version.
+type Needs map[string]Need
 
 // Cohort selects the invocations of a deployment that were created since a given time: those pinned to it, and the
 // unpinned ones of its services.

@@ -152,7 +152,7 @@ func (w *world) noteCall(call engine.Call) {
 	if call.Name == restatemodel.TrimCall {
 		w.cluster.checkRecordsAreSafe("trims a log")
 	}
-	isScan := call.Name == restatemodel.ScanQuery
+	isScan := call.Name == restatemodel.ScanQuery || call.Name == restatemodel.LookupQuery
 	if w.ledger.silent && (call.Write || (isScan && !w.ledger.scansAllowed)) {
 		w.failf(Silent, "it sent %s to %s", call.Name, call.Server)
 	}

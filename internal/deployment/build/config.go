@@ -143,8 +143,8 @@ func contentOf(object kube.Object) string {
 	return string(data)
 }
 
-// text is what a snapshot adds to the template's text, and so to the version's hash.
-func (s Snapshot) text() string {
+// Text is what a snapshot adds to the template's text, and so to the version's hash.
+func (s Snapshot) Text() string {
 	if len(s) == 0 {
 		return ""
 	}

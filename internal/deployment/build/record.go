@@ -49,7 +49,7 @@ func Inputs(d *v1beta1.RestateDeployment, cloud *urls.Cloud, snapshot Snapshot) 
 	restate := d.Spec.Restate
 	template, err := hash.Text(d.Spec.Template)
 	inputs := hash.Inputs{
-		Template: template + snapshot.text(), Cluster: restate.Register.Cluster,
+		Template: template + snapshot.Text(), Cluster: restate.Register.Cluster,
 		ServicePath: restate.ServicePath, UseHTTP11: ptr.Deref(restate.UseHTTP11, false),
 	}
 	if inputs.Cluster != "" && len(validation.IsDNS1123Subdomain(inputs.Cluster)) > 0 {
@@ -77,15 +77,17 @@ func Tag(d *v1beta1.RestateDeployment) string {
 
 // Suffix returns the tag or hash that ends the name of the version that a deployment describes. It prefers an
 // existing version with equal inputs, whatever the collision count was when that version was created. existing maps
-// the names of versions to the texts of their templates.
+// the names of versions to the texts of their templates, or to their digests.
 func Suffix(d *v1beta1.RestateDeployment, inputs hash.Inputs, existing map[string]string) string {
 	tag := Tag(d)
 	if tag != "" {
 		return tag
 	}
-	if slices.Contains(slices.Collect(maps.Values(existing)), inputs.Template) {
-		for _, hash := range inputs.Hashes(d.Status.CollisionCount) {
-			if existing[d.VersionName(hash)] == inputs.Template {
+	digest := TemplateDigest(inputs.Template)
+	isEqual := func(text string) bool { return TemplateDigest(text) == digest }
+	if slices.ContainsFunc(slices.Collect(maps.Values(existing)), isEqual) {
+		for hash := range inputs.Hashes(d.Status.CollisionCount) {
+			if isEqual(existing[d.VersionName(hash)]) {
 				return hash
 			}
 		}

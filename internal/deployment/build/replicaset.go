@@ -2,6 +2,7 @@ package build
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -90,6 +91,9 @@ func hasVariable(env []any, name string) bool {
 func ReplicaSet(
 	d *v1beta1.RestateDeployment, record *v1alpha1.RestateVersion, replicas int32,
 ) (*unstructured.Unstructured, error) {
+	if IsTrimmed(record) {
+		return nil, fmt.Errorf("the record of %s lacks its pod template", record.Name)
+	}
 	spec, err := decode(record.Spec.Workload.Raw)
 	if err != nil {
 		return nil, err

@@ -30,6 +30,11 @@ func IsVersionOf(d *v1beta1.RestateDeployment, workload kube.Object) bool {
 	return controller.Kind == v1alpha1.VersionKind && controller.Name == workload.GetName()
 }
 
+// IsLiveVersionOf is IsVersionOf for a workload that is not being deleted.
+func IsLiveVersionOf(d *v1beta1.RestateDeployment, workload kube.Object) bool {
+	return workload.GetDeletionTimestamp() == nil && IsVersionOf(d, workload)
+}
+
 // adoptChildren has a task for each child, since admission may refuse any one of them.
 func adoptChildren(seen Observed, v Version) []Task {
 	var all []Task

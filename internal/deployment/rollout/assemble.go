@@ -8,8 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
-	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 )
 
@@ -21,7 +19,7 @@ func Assemble(seen Observed, records []*v1alpha1.RestateVersion, workloads []kub
 		versions = append(versions, Version{Stored: record, Record: record})
 	}
 	for _, workload := range workloads {
-		if workload.GetDeletionTimestamp() != nil || !IsVersionOf(seen.Deployment, workload) {
+		if !IsLiveVersionOf(seen.Deployment, workload) {
 			continue
 		}
 		at := slices.IndexFunc(versions, func(v Version) bool { return v.Name() == workload.GetName() })
@@ -70,26 +68,4 @@ func ownerOfCopy(versions []Version, config kube.Object) int {
 		}
 	}
 	return best
-}
-
-// Desire returns the version that the spec describes, given a snapshot of its config.
-func Desire(seen Observed, snapshot build.Snapshot) Desired {
-	d, server := seen.Deployment, seen.Servers[SpecServer]
-	if server.Cloud == nil && server.Endpoint.Cloud != "" && d.Spec.Restate.TunnelMode == v1beta1.TunnelInProcess {
-		// The environment's settings are part of the pods, and so of the version's name.
-		return Desired{Err: server.Err}
-	}
-	inputs, err := build.Inputs(d, server.Cloud, snapshot)
-	if err != nil {
-		return Desired{Err: err}
-	}
-	templates := map[string]string{}
-	for _, v := range seen.Versions {
-		templates[v.Name()] = v.Record.Spec.Template
-	}
-	record, err := build.Record(d, inputs, snapshot, build.Suffix(d, inputs, templates), seen.Now)
-	if err != nil {
-		return Desired{Err: err}
-	}
-	return Desired{Record: record, Snapshot: snapshot}
 }

@@ -28,7 +28,8 @@ func Described(seen Observed) (Version, bool) {
 		return Version{}, false
 	}
 	// Under a Knative tag the template may change. Otherwise another template means that the hashes collide.
-	return v, build.Tag(seen.Deployment) != "" || v.Record.Spec.Template == desired.Spec.Template
+	sameTemplate := build.TemplateDigest(v.Record.Spec.Template) == build.TemplateDigest(desired.Spec.Template)
+	return v, build.Tag(seen.Deployment) != "" || sameTemplate
 }
 
 // FindCurrent says which version is to get new invocations, and at which URL. It needs no facts.

@@ -8,6 +8,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // Decide returns the plan for a RestateDeployment that is not being deleted. It rolls out the current
@@ -136,15 +137,20 @@ func planVersions(seen Observed, verdicts []Verdict, all ...map[string]effects) 
 }
 
 // scansOf returns the Restates that the object still asks about, and where it needs scans.
-func scansOf(seen Observed, verdicts []Verdict) map[ServerID]bool {
-	scans := map[ServerID]bool{SpecServer: false}
+func scansOf(seen Observed, verdicts []Verdict) map[ServerID]restate.Needs {
+	scans := map[ServerID]restate.Needs{SpecServer: {}}
 	for _, v := range seen.Versions {
-		// A removal that fails is tried again, and needs fresh evidence then too.
-		wanted := slices.ContainsFunc(verdicts, func(verdict Verdict) bool {
-			return verdict.Version == v.Name() && (verdict.Scan || verdict.Action == Remove)
-		})
+		var need restate.Need
+		if at := slices.IndexFunc(verdicts, func(verdict Verdict) bool { return verdict.Version == v.Name() }); at >= 0 {
+			need = verdicts[at].need()
+		}
 		for _, r := range v.Registrations {
-			scans[r.Server] = scans[r.Server] || wanted
+			if scans[r.Server] == nil {
+				scans[r.Server] = restate.Needs{}
+			}
+			if need != 0 {
+				scans[r.Server][v.Name()] = need
+			}
 		}
 	}
 	return scans

@@ -7,6 +7,7 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // Drain is the input of the decision about old versions.
@@ -63,16 +64,31 @@ func (d Drain) Decide() []Verdict {
 func keepForReturn(v OldVersion, verdict Verdict, inUse string) Verdict {
 	// It stays registered meanwhile, so it needs its pods if Restate routes to it.
 	isRouted := len(v.Serves()) > 0 && v.State != v1beta1.VersionRetired
+	// Whether a stopped version is idle can wait until it is to go.
+	isStopped := v.State == v1beta1.VersionRetired && v.Replicas == 0 && verdict.HeldBy == ""
 	switch {
-	case verdict.HeldBy == meta.HeldByOlderVersions, isRouted && verdict.Action == Stop && verdict.HeldBy == "":
-		verdict = verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByOlderVersions, goesAfter, inUse)
+	case verdict.HeldBy == meta.HeldByOlderVersions:
+		verdict.Scan = restate.Count
+		return verdict.heldBy(meta.HeldByOlderVersions, goesAfter, inUse)
+	case isRouted && verdict.Action == Stop && verdict.HeldBy == "":
+		verdict.Scan = restate.Proof
+		return verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByOlderVersions, goesAfter, inUse)
+	case isStopped:
+		verdict.Scan = restate.Count
 	case verdict.Action == Remove:
-		verdict = verdict.with(Leave, v.State).heldBy(meta.HeldByHistory, keptForReturn)
+		verdict.Scan = restate.Proof
 	default:
 		return verdict
 	}
-	verdict.Scan = true
-	return verdict
+	return verdict.with(Leave, v.State).heldBy(meta.HeldByHistory, keptForReturn)
+}
+
+// inDeletion gives a need that only a deletion has.
+func (d Drain) inDeletion(need restate.Need) restate.Need {
+	if d.Deleting {
+		return need
+	}
+	return 0
 }
 
 // isInUse reports whether a version keeps its pods for its own sake, and not just until others have gone.
@@ -127,7 +143,7 @@ func (d Drain) decide(v OldVersion, roomInHistory bool) Verdict {
 		return unchanged.with(Stop, v1beta1.VersionRetired).heldBy(meta.HeldByHistory, keptForRollback)
 	default:
 		// Deregistering cannot be undone, so it waits for scans that begin after the pods were stopped.
-		unchanged.Scan = true
+		unchanged.Scan = restate.Proof
 		return unchanged.with(Stop, v1beta1.VersionRetired)
 	}
 }
@@ -170,7 +186,7 @@ func stillServes(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 // awaitsSuccessor keeps a service answering while it moves to another RestateDeployment.
 func awaitsSuccessor(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 	// A deletion reports its unfinished invocations meanwhile.
-	verdict.RemoveAt, verdict.Scan = time.Time{}, d.Deleting
+	verdict.RemoveAt, verdict.Scan = time.Time{}, d.inDeletion(restate.Count)
 	return verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByClaimant, "%s", v.Successor), v.Successor != ""
 }
 
@@ -183,13 +199,16 @@ func standsBy(_ Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 	if v.Standby == "" || len(v.Registrations) == 0 {
 		return verdict, false
 	}
-	verdict.RemoveAt, verdict.Scan = time.Time{}, v.Standby == meta.HeldByMoves
+	verdict.RemoveAt = time.Time{}
+	if v.Standby == meta.HeldByMoves {
+		verdict.Scan = restate.Proof
+	}
 	return verdict.with(Run, v1beta1.VersionDraining).heldBy(v.Standby, "%s", standbyMessages[v.Standby]), true
 }
 
 func hasWork(_ Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 	work := v.Work()
-	verdict.RemoveAt, verdict.Scan = time.Time{}, true
+	verdict.RemoveAt, verdict.Scan = time.Time{}, restate.Count
 	return verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByInvocations,
 		"%d to %d unfinished invocations", work.Magnitude(), work.Magnitude()*10-1), work.Total() > 0
 }
@@ -205,7 +224,7 @@ func isInDrainDelay(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 		verdict.RemoveAt = d.Now.Add(d.Delay)
 	}
 	// In a deletion new work can still arrive, and starts the delay again.
-	verdict.Scan = d.Deleting
+	verdict.Scan = d.inDeletion(restate.Proof)
 	verdict = verdict.with(Run, v1beta1.VersionDraining)
 	verdict = verdict.heldBy(meta.HeldByDrainDelay, "Has no work, and waits out drainDelaySeconds")
 	return verdict, verdict.RemoveAt.After(d.Now)
@@ -220,7 +239,7 @@ func shieldsOlderVersions(d Drain, v OldVersion, verdict Verdict) (Verdict, bool
 	for _, other := range d.Versions {
 		needed := v.fallsBackTo(other) && !other.fallsBackTo(v)
 		if other.Name != v.Name && (needed || d.mayCall(other, v)) {
-			verdict.Scan = d.Deleting
+			verdict.Scan = d.inDeletion(restate.Count)
 			return verdict.with(Run, v1beta1.VersionDraining).
 				heldBy(meta.HeldByOlderVersions, goesAfter, other.Name), true
 		}
@@ -230,7 +249,7 @@ func shieldsOlderVersions(d Drain, v OldVersion, verdict Verdict) (Verdict, bool
 
 // workIsUncounted gives a forced deletion one count, so that it can say what it abandons.
 func workIsUncounted(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
-	verdict.Scan = true
+	verdict.Scan = restate.Proof
 	uncounted := slices.ContainsFunc(v.Registrations, func(r Registration) bool {
 		return r.ID != "" && !r.Counted && r.ScanErr == nil
 	})
@@ -238,7 +257,7 @@ func workIsUncounted(d Drain, v OldVersion, verdict Verdict) (Verdict, bool) {
 }
 
 func awaitEvidence(d Drain, v OldVersion, verdict Verdict) Verdict {
-	verdict.Scan = true
+	verdict.Scan = restate.Proof
 	if v.State != v1beta1.VersionRetired {
 		verdict = verdict.with(Run, v1beta1.VersionDraining)
 	}

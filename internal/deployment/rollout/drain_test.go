@@ -63,7 +63,7 @@ func describeVerdicts(verdicts []Verdict) string {
 	var parts []string
 	for _, v := range verdicts {
 		words := []string{v.Version, []string{"leave", "run", "stop", "remove"}[v.Action], string(v.State), string(v.HeldBy)}
-		if v.Scan {
+		if v.Scan != 0 {
 			words = append(words, "scan")
 		}
 		if !v.RemoveAt.IsZero() {

@@ -21,6 +21,7 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
+	"github.com/restate-gitops/restate-operator/internal/deployment/hash"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
@@ -69,6 +70,9 @@ type Desired struct {
 	Err      error
 	// NameTakenBy is another's object that has the name of a new version, or nil.
 	NameTakenBy kube.Object
+
+	origin origin
+	inputs hash.Inputs
 }
 
 // Current is the version that is to get new invocations: the spec's, or the one before it if the spec's

@@ -9,6 +9,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/restate"
 )
 
 // Plan is the decision of one reconcile.
@@ -17,8 +18,8 @@ type Plan struct {
 	Questions []Question
 	// Tasks are carried out in order.
 	Tasks []Task
-	// Scans says for each Restate that is still of interest whether its invocations must be counted.
-	Scans map[ServerID]bool
+	// Scans says for each Restate that is still of interest which versions need scans, and for what.
+	Scans map[ServerID]restate.Needs
 	// NextMove is when invocations may next be moved.
 	NextMove time.Time
 

@@ -132,13 +132,15 @@ func atDeadline(seen Observed, v Version, waiting result.Result, since time.Time
 // or an autoscaler would put the deadline off for ever.
 func Attempt(d *v1beta1.RestateDeployment) string {
 	spec := d.Spec
-	spec.Replicas = nil
+	// The pod spec is large, and is JSON already.
+	spec.Replicas, spec.Template.Spec.Raw = nil, nil
 	encoded, _ := json.Marshal(spec) // It was decoded from JSON.
 	var newest string
 	if len(d.Status.Versions) > 0 {
 		newest = d.Status.Versions[0].Name
 	}
-	return build.Digest(string(encoded), newest, strconv.FormatBool(d.DeletionTimestamp != nil))
+	isDeletion := strconv.FormatBool(d.DeletionTimestamp != nil)
+	return build.Digest(string(encoded), string(d.Spec.Template.Spec.Raw), newest, isDeletion)
 }
 
 // unavailableSince returns when pods that are not available now were first seen so.

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -155,7 +156,12 @@ func saveRecord(v Version) action.List {
 	// This makes the API server stop tracking field managers, which saves a third of the cost of each
 	// write. Only the operator writes a record, and it never applies one.
 	record.ManagedFields = []metav1.ManagedFieldsEntry{{}}
-	return action.List{action.Patch{Before: v.Stored, After: record, Locked: true}}
+	before := *v.Stored
+	if before.Spec.Template == record.Spec.Template && bytes.Equal(before.Spec.Workload.Raw, record.Spec.Workload.Raw) {
+		// These are most of a record, and would be encoded twice only to find that they are equal.
+		before.Spec.Template, before.Spec.Workload.Raw, record.Spec.Template, record.Spec.Workload.Raw = "", nil, "", nil
+	}
+	return action.List{action.Patch{Before: &before, After: record, Locked: true}}
 }
 
 // deleteRecord removes the operator's own finalizer first, so that no record stays behind if it then stops.

@@ -93,8 +93,16 @@ type Verdict struct {
 	Message string
 	// Fault is why there is no evidence.
 	Fault result.Result
-	// Scan asks for invocation counts.
-	Scan bool
+	// Scan says what the next verdict needs scans for, if anything.
+	Scan restate.Need
+}
+
+// need asks for proof beside a removal, since one that fails is tried again.
+func (v Verdict) need() restate.Need {
+	if v.Action == Remove {
+		return restate.Proof
+	}
+	return v.Scan
 }
 
 func (v Verdict) with(action Action, state v1beta1.VersionState) Verdict {

@@ -47,12 +47,22 @@ type childKey struct {
 	key  types.NamespacedName
 }
 
-// memory is the state after an apply. An edit by anyone else takes fields from our manager, so
-// while all three parts are as they were, the child needs nothing.
+// memory is the state after an apply. An edit by anyone else takes fields from our manager, so while the desired
+// child, its UID and our fields are as they were, the child needs nothing.
 type memory struct {
 	desired [sha256.Size]byte
 	uid     types.UID
 	fields  [sha256.Size]byte
+	// resourceVersion is the last one at which the fields were compared.
+	resourceVersion string
+}
+
+// holdsFor reports whether the child needs nothing.
+func (m memory) holdsFor(desired [sha256.Size]byte, live client.Object, manager string) bool {
+	if m.desired != desired || m.uid != live.GetUID() {
+		return false
+	}
+	return m.resourceVersion == live.GetResourceVersion() || m.fields == sha256.Sum256(kube.AppliedFields(live, manager))
 }
 
 // New returns an applier. The client must not read from a cache.
@@ -149,27 +159,33 @@ func (w *Writer) apply(ctx context.Context, desired client.Object, opts []Option
 }
 
 func (w *Writer) exchange(ctx context.Context, desired client.Object, o options) (client.Object, bool, error) {
-	manifest, err := kube.Manifest(desired)
-	if err != nil {
-		return nil, false, err
-	}
-	data, err := json.Marshal(manifest.Object)
+	data, err := json.Marshal(desired)
 	if err != nil {
 		return nil, false, err
 	}
 	digest := sha256.Sum256(data)
-
 	live, err := w.Current(ctx, desired)
 	if err != nil {
 		return nil, false, err
 	}
 	last, remembered := w.memories[keyOf(desired)]
+	if live != nil && remembered && last.holdsFor(digest, live, o.manager) {
+		last.resourceVersion = live.GetResourceVersion()
+		w.memories[keyOf(desired)] = last
+		return live, false, nil
+	}
+
+	manifest, err := kube.Manifest(desired)
+	if err != nil {
+		return nil, false, err
+	}
 	if live != nil {
-		if remembered && last == remember(digest, live, o.manager) {
-			return live, false, nil
-		}
 		if !o.mayChange(live) {
 			return nil, false, kube.Conflict(live)
+		}
+		if !remembered && isApplied(manifest, live, o.manager) {
+			w.memories[keyOf(desired)] = remember(digest, live, o.manager)
+			return live, false, nil
 		}
 		// The UID makes the apply fail if the object was recreated meanwhile, perhaps by someone else.
 		manifest.SetUID(live.GetUID())
@@ -224,7 +240,10 @@ func serverSideApply(
 }
 
 func remember(desired [sha256.Size]byte, live client.Object, manager string) memory {
-	return memory{desired: desired, uid: live.GetUID(), fields: sha256.Sum256(kube.AppliedFields(live, manager))}
+	return memory{
+		desired: desired, uid: live.GetUID(), resourceVersion: live.GetResourceVersion(),
+		fields: sha256.Sum256(kube.AppliedFields(live, manager)),
+	}
 }
 
 func keyOf(object client.Object) childKey {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
@@ -26,4 +27,13 @@ func convert(from client.Object, into client.Object) error {
 	}
 	reflect.ValueOf(into).Elem().SetZero()
 	return json.Unmarshal(data, into)
+}
+
+// MetadataOf returns an object that receives only the metadata of a reply. That comes as protobuf, and costs a fraction
+// of a whole object in JSON.
+func MetadataOf(like client.Object) *metav1.PartialObjectMetadata {
+	reply := &metav1.PartialObjectMetadata{}
+	reply.SetGroupVersionKind(scheme.KindOf(like))
+	reply.Namespace, reply.Name = like.GetNamespace(), like.GetName()
+	return reply
 }

@@ -38,9 +38,13 @@ func (w *Writer) Create(ctx context.Context, desired client.Object) error {
 	return nil
 }
 
-// Patch sends the difference between two states of an object, and returns the object as it then is.
+// Patch sends the difference between two states of an object.
 // It never reaches a successor of the same name. If it is locked, it fails after any other change too.
-func (w *Writer) Patch(ctx context.Context, before, after client.Object, locked bool) (client.Object, error) {
+func (w *Writer) Patch(ctx context.Context, before, after client.Object, locked bool) error {
+	return w.patch(ctx, before, after, locked, MetadataOf(before))
+}
+
+func (w *Writer) patch(ctx context.Context, before, after client.Object, locked bool, reply client.Object) error {
 	// Clearing a field in the base puts it into the patch, where the API server treats it as a precondition.
 	base := before.DeepCopyObject().(client.Object)
 	base.SetUID("")
@@ -49,16 +53,15 @@ func (w *Writer) Patch(ctx context.Context, before, after client.Object, locked 
 	}
 	difference, err := client.MergeFrom(base).Data(after)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	reply := blank(before)
 	patch := client.RawPatch(types.MergePatchType, difference)
 	err = w.client.Patch(ctx, reply, patch, client.FieldOwner(meta.Operator))
 	if err != nil {
-		return nil, fmt.Errorf("changing %s: %w", kube.Describe(before), replaced(err, before))
+		return fmt.Errorf("changing %s: %w", kube.Describe(before), replaced(err, before))
 	}
 	w.log.WroteAt(w.owner, reply)
-	return reply, nil
+	return nil
 }
 
 // PatchLocked changes a copy of live, sends the difference if there is one, and returns the result.
@@ -68,11 +71,11 @@ func PatchLocked[T client.Object](ctx context.Context, w *Writer, live T, change
 	if reflect.DeepEqual(live, edited) {
 		return live, nil
 	}
-	reply, err := w.Patch(ctx, live, edited, true)
-	if err != nil {
+	reply := blank(live)
+	if err := w.patch(ctx, live, edited, true, reply); err != nil {
 		return live, err
 	}
-	return reply.(T), nil
+	return reply, nil
 }
 
 // replaced turns the refusal to change a UID into a conflict. It means that the object was replaced
@@ -123,10 +126,16 @@ func (w *Writer) ApplySpec(ctx context.Context, live client.Object, manager stri
 }
 
 func (w *Writer) applyPart(ctx context.Context, manifest *unstructured.Unstructured, manager string) error {
-	if err := serverSideApply(ctx, w.client, manifest, manager); err != nil {
+	reply := MetadataOf(manifest)
+	data, err := json.Marshal(manifest.Object)
+	if err == nil {
+		patch := client.RawPatch(types.ApplyPatchType, data)
+		err = w.client.Patch(ctx, reply, patch, client.FieldOwner(manager), client.ForceOwnership)
+	}
+	if err != nil {
 		return fmt.Errorf("changing %s: %w", kube.Describe(manifest), replaced(err, manifest))
 	}
-	w.log.WroteAt(w.owner, manifest)
+	w.log.WroteAt(w.owner, reply)
 	return nil
 }
 

@@ -44,6 +44,9 @@ type Source struct {
 	Namespaces []string
 	// Selector limits the cache to labelled objects. Nil means all.
 	Selector labels.Selector
+	// Trim, if set, drops from an object what the controller never reads, before it is cached. It may be called
+	// again on its own result.
+	Trim func(client.Object)
 	// Parent names the object that a child belongs to. It fills ParentIndex, and is enqueued on a change.
 	Parent func(client.Object) (types.NamespacedName, bool)
 	// Indexes are further ways to find objects.
@@ -54,6 +57,10 @@ type Source struct {
 	UpdatePredicate func(before, after client.Object) bool
 	// IgnoreAdds and IgnoreDeletes keep those changes from enqueuing anything.
 	IgnoreAdds, IgnoreDeletes bool
+}
+
+func (s Source) selects(object client.Object) bool {
+	return s.Selector == nil || s.Selector.Matches(labels.Set(object.GetLabels()))
 }
 
 // Listener is notified of a cache's changes.

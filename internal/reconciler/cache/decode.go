@@ -2,14 +2,13 @@ package cache
 
 import (
 	"encoding/json"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/internal/kube"
-	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 )
 
@@ -22,36 +21,56 @@ func Unreadable(object client.Object) string { return object.GetAnnotations()[un
 // decodeLeniently gives one of our own objects its Go type. An older schema let in values that the
 // type refuses, such as a quantity of "1 GB". Decoding whole lists would let one such object stop
 // the informer for all, so it is cached without its spec instead.
-func decodeLeniently(item any) (any, error) {
-	raw, ok := item.(*unstructured.Unstructured)
-	if !ok {
-		return item, nil
-	}
-	object, err := decode(raw)
+func decodeLeniently(kind schema.GroupVersionKind, data []byte) (client.Object, error) {
+	object, err := decode(kind, data)
 	if err != nil {
-		delete(raw.Object, "spec")
-		cause := map[string]string{unreadableAnnotation: err.Error()}
-		raw.SetAnnotations(inherit.Merge(raw.GetAnnotations(), cause))
-		object, err = decode(raw)
-		if err != nil {
-			return nil, err
-		}
+		object, err = decodeWithoutSpec(kind, data, err)
+	}
+	if err != nil {
+		return nil, err
 	}
 	// Managed fields are large. Only the entries that show an autoscaler at work are read.
-	object.SetManagedFields(slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return !kube.HasScaled(entry)
-	}))
+	var scalers []metav1.ManagedFieldsEntry
+	for _, entry := range object.GetManagedFields() {
+		if kube.HasScaled(entry) {
+			scalers = append(scalers, entry)
+		}
+	}
+	object.SetManagedFields(scalers)
 	return object, nil
 }
 
-func decode(raw *unstructured.Unstructured) (client.Object, error) {
-	object, err := scheme.Scheme.New(raw.GroupVersionKind())
+func decodeWithoutSpec(kind schema.GroupVersionKind, data []byte, cause error) (client.Object, error) {
+	var parts map[string]json.RawMessage
+	if err := json.Unmarshal(data, &parts); err != nil {
+		return nil, err
+	}
+	delete(parts, "spec")
+	data, _ = json.Marshal(parts) // The parts were decoded from JSON.
+	object, err := decode(kind, data)
+	if err == nil {
+		kube.SetAnnotation(object, unreadableAnnotation, cause.Error())
+	}
+	return object, err
+}
+
+func decode(kind schema.GroupVersionKind, data []byte) (client.Object, error) {
+	object, err := scheme.Scheme.New(kind)
 	if err != nil {
 		return nil, err
+	}
+	return object.(client.Object), json.Unmarshal(data, object)
+}
+
+// withGoType decodes an object that came unstructured, and returns any other as it is.
+func withGoType(item any) (any, error) {
+	raw, isUnstructured := item.(*unstructured.Unstructured)
+	if !isUnstructured {
+		return item, nil
 	}
 	data, err := json.Marshal(raw.Object)
 	if err != nil {
 		return nil, err
 	}
-	return object.(client.Object), json.Unmarshal(data, object)
+	return decodeLeniently(raw.GroupVersionKind(), data)
 }

@@ -13,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,6 +31,9 @@ import (
 
 // RecheckInterval is how often to try again to watch a kind that is not installed or not allowed.
 const RecheckInterval = 10 * time.Second
+
+// pageSize is how many objects a list asks for at a time.
+const pageSize = 250
 
 type absence struct {
 	cause error
@@ -172,26 +176,59 @@ func newInformer(
 	if lenient {
 		wire = Unstructured(kind)
 	}
-	options := func(raw *metav1.ListOptions) []client.ListOption {
-		return []client.ListOption{
-			&client.ListOptions{Raw: raw, Namespace: namespace, Limit: raw.Limit, Continue: raw.Continue}, selector,
+	streaming, canStream := c.(Client)
+	streamed := lenient && canStream
+	watched := wire
+	if streamed {
+		watched = source.Object
+	}
+	transform := func(item any) (_ any, err error) {
+		if lenient {
+			item, err = withGoType(item)
 		}
+		if object, isObject := item.(client.Object); isObject && source.Trim != nil {
+			source.Trim(object)
+		}
+		return item, err
 	}
 	listWatch := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
-			list := newList(wire)
-			return list, c.List(ctx, list, options(&raw)...)
+			// This asks for no resource version, because the API server ignores the limit for the version "0".
+			page := newList(wire)
+			err := c.List(ctx, page, client.InNamespace(namespace), selector,
+				client.Limit(pageSize), client.Continue(raw.Continue))
+			if err != nil {
+				return nil, err
+			}
+			return transformPage(page, transform)
 		},
 		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (apiwatch.Interface, error) {
-			return c.Watch(ctx, newList(wire), options(&raw)...)
+			options := &client.ListOptions{Raw: &raw, Namespace: namespace}
+			selector.ApplyToList(options)
+			if streamed {
+				return streaming.watchOwnKind(ctx, kind, options)
+			}
+			return c.Watch(ctx, newList(wire), options)
 		},
 	}
 	informerOptions := toolscache.SharedIndexInformerOptions{Indexers: indexers(source), ObjectDescription: kind.Kind}
-	informer := toolscache.NewSharedIndexInformerWithOptions(listWatch, wire, informerOptions)
-	if lenient {
-		_ = informer.SetTransform(decodeLeniently) // It fails only on a running informer.
-	}
+	informer := toolscache.NewSharedIndexInformerWithOptions(listWatch, watched, informerOptions)
+	_ = informer.SetTransform(transform) // It fails only on a running informer.
 	return informer
+}
+
+// transformPage trims each page of a list as it arrives. An informer would hold all pages whole first, on an API
+// server that cannot stream a list.
+func transformPage(page client.ObjectList, transform toolscache.TransformFunc) (runtime.Object, error) {
+	transformed := &metainternalversion.List{}
+	transformed.ResourceVersion, transformed.Continue = page.GetResourceVersion(), page.GetContinue()
+	return transformed, apimeta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+		object, err := transform(item)
+		if err == nil {
+			transformed.Items = append(transformed.Items, object.(runtime.Object))
+		}
+		return err
+	})
 }
 
 // Unstructured returns an empty object of a kind that has no Go type here.

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,19 +21,19 @@ type Named[T any, P Object[T]] struct {
 	cache *Cache
 
 	mu      sync.Mutex
+	readers readers
 	watches map[types.NamespacedName]*namedWatch
 }
 
 type (
 	// Secrets are those that users name.
 	Secrets = Named[corev1.Secret, *corev1.Secret]
-	// ConfigMaps are those that pod templates name.
+	// ConfigMaps are those that a RestateCluster names.
 	ConfigMaps = Named[corev1.ConfigMap, *corev1.ConfigMap]
 )
 
 type namedWatch struct {
-	stop    context.CancelFunc
-	readers sets.Set[types.NamespacedName]
+	stop context.CancelFunc
 
 	// listed is closed once the first list has ended. store and err may be read from then on.
 	listed chan struct{}
@@ -44,7 +43,7 @@ type namedWatch struct {
 
 // NewNamed returns watches that enqueue their readers through the cache's listener.
 func NewNamed[T any, P Object[T]](cache *Cache) *Named[T, P] {
-	return &Named[T, P]{cache: cache, watches: map[types.NamespacedName]*namedWatch{}}
+	return &Named[T, P]{cache: cache, readers: newReaders(), watches: map[types.NamespacedName]*namedWatch{}}
 }
 
 // Get returns an object, or nil if there is none. The reader is enqueued when it changes.
@@ -73,11 +72,11 @@ func (n *Named[T, P]) join(reader, name types.NamespacedName) *namedWatch {
 	w := n.watches[name]
 	if w == nil {
 		running, stop := context.WithCancel(n.cache.lifetime)
-		w = &namedWatch{stop: stop, readers: sets.New[types.NamespacedName](), listed: make(chan struct{})}
+		w = &namedWatch{stop: stop, listed: make(chan struct{})}
 		n.watches[name] = w
 		go n.start(running, name, w)
 	}
-	w.readers.Insert(reader)
+	n.readers.add(reader, name)
 	return w
 }
 
@@ -85,8 +84,8 @@ func (n *Named[T, P]) join(reader, name types.NamespacedName) *namedWatch {
 func (n *Named[T, P]) Release(reader types.NamespacedName, except ...types.NamespacedName) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for name, w := range n.watches {
-		if !slices.Contains(except, name) && w.readers.Delete(reader).Len() == 0 {
+	for _, name := range n.readers.release(reader, except) {
+		if w := n.watches[name]; w != nil {
 			w.stop()
 			delete(n.watches, name)
 		}
@@ -99,7 +98,7 @@ func (n *Named[T, P]) start(running context.Context, name types.NamespacedName, 
 	readers := func(client.Object) []types.NamespacedName {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return w.readers.UnsortedList()
+		return slices.Clone(n.readers.of[name])
 	}
 	source := Source{Object: P(new(T)), MapFunc: readers}
 	byName := client.MatchingFields{"metadata.name": name.Name}

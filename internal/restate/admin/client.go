@@ -28,7 +28,11 @@ const (
 	registerTimeout = 65 * time.Second
 	scanTimeout     = time.Minute
 	replyLimit      = 32 << 20
+	// listLimit is for the lists of services and deployments, which are never held whole.
+	listLimit = 512 << 20
 )
+
+var errUnreadable = errors.New("the reply is cut off, or not Restate's JSON")
 
 // Dialer makes clients that share connections and a policy.
 type Dialer struct {
@@ -72,6 +76,8 @@ type request struct {
 	body               any
 	// hidden are the credentials in the body, which a refusal could quote.
 	hidden []string
+	// read, if set, takes the body of a success as it arrives.
+	read func(*json.Decoder) error
 }
 
 func (c Client) call(ctx context.Context, r request, reply any) error {
@@ -93,7 +99,7 @@ func (c Client) callForStatus(ctx context.Context, r request, reply any) (int, e
 		err = rejection(name, response, body, r.hidden)
 	case reply != nil && json.Unmarshal(body, reply) != nil:
 		result = "failed"
-		err = &restate.CallError{Call: name, Cause: errors.New("the reply is cut off, or not Restate's JSON")}
+		err = &restate.CallError{Call: name, Cause: errUnreadable}
 	}
 	metrics.RestateCalls.WithLabelValues(name, result).Inc()
 	if err != nil {
@@ -114,6 +120,9 @@ func (c Client) send(ctx context.Context, r request) (*http.Response, []byte, er
 		return nil, nil, err
 	}
 	defer response.Body.Close()
+	if r.read != nil && response.StatusCode/100 == 2 {
+		return response, nil, readStream(response.Body, r.read)
+	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, replyLimit+1))
 	if len(body) > replyLimit {
 		err = fmt.Errorf("the reply is larger than %d MiB", replyLimit>>20)

@@ -27,19 +27,9 @@ func (r deploymentReply) deployment() restate.Deployment {
 
 // Services reads all services, by name.
 func (c Client) Services(ctx context.Context) (map[string]restate.Service, error) {
-	var reply struct{ Services []serviceReply }
-	list := request{method: http.MethodGet, resource: "services", timeout: readTimeout}
-	if err := c.call(ctx, list, &reply); err != nil {
-		return nil, err
-	}
-	if reply.Services == nil {
-		return nil, notRestate("Reading the routing")
-	}
-	services := make(map[string]restate.Service, len(reply.Services))
-	for _, service := range reply.Services {
-		services[service.Service] = service.service()
-	}
-	return services, nil
+	services := map[string]restate.Service{}
+	err := list(ctx, c, "services", func(reply serviceReply) { services[reply.Service] = reply.service() })
+	return services, err
 }
 
 // Routing reads the services, the deployments and Restate's version.
@@ -49,44 +39,32 @@ func (c Client) Routing(ctx context.Context) (*restate.Routing, error) {
 	if err != nil {
 		return nil, err
 	}
-	var known struct{ Deployments []deploymentReply }
-	getDeployments := request{method: http.MethodGet, resource: "deployments", timeout: readTimeout}
-	if err := c.call(ctx, getDeployments, &known); err != nil {
-		return nil, err
+	routing := &restate.Routing{
+		Services: services, Deployments: map[string]restate.Deployment{},
+		Latest: map[string]string{}, Previous: map[string]string{},
 	}
-	if known.Deployments == nil {
-		return nil, notRestate("Reading the routing")
+	for name, service := range services {
+		routing.Latest[name] = service.DeploymentID
+	}
+	// The previous route goes by revisions, since each registration gives each of its services a higher one.
+	revisions := map[string]int{}
+	err = list(ctx, c, "deployments", func(reply deploymentReply) {
+		routing.Deployments[reply.ID] = reply.deployment()
+		for _, service := range reply.Services {
+			if name := service.Service; reply.ID != routing.Latest[name] && service.Revision > revisions[name] {
+				routing.Previous[name], revisions[name] = reply.ID, service.Revision
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	server, err := c.Server(ctx)
 	if err != nil {
 		return nil, err
 	}
-
-	routing := &restate.Routing{
-		Version: server.Version, IngressHost: server.IngressHost, Services: services,
-		Deployments: map[string]restate.Deployment{}, Latest: map[string]string{},
-	}
-	for name, service := range services {
-		routing.Latest[name] = service.DeploymentID
-	}
-	for _, reply := range known.Deployments {
-		routing.Deployments[reply.ID] = reply.deployment()
-	}
-	routing.Previous = previousRoutes(known.Deployments, routing.Latest)
+	routing.Version, routing.IngressHost = server.Version, server.IngressHost
 	return routing, nil
-}
-
-// previousRoutes goes by revisions, since each registration gives each of its services a higher one.
-func previousRoutes(deployments []deploymentReply, latest map[string]string) map[string]string {
-	previous, revisions := map[string]string{}, map[string]int{}
-	for _, deployment := range deployments {
-		for _, service := range deployment.Services {
-			if name := service.Service; deployment.ID != latest[name] && service.Revision > revisions[name] {
-				previous[name], revisions[name] = deployment.ID, service.Revision
-			}
-		}
-	}
-	return previous
 }
 
 // Server reads what a node says of itself. It gives nothing if a proxy in between does not pass that path on.

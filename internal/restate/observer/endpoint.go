@@ -21,6 +21,9 @@ const (
 	slowInterval = 5 * time.Second
 	// scanShare keeps scans to a tenth of the time, and readShare routing reads to a third.
 	scanShare, readShare = 10, 3
+	// pausePerObject spaces out the work of finding when a call is due, which looks at every object. Any object can
+	// ask for that work, so it would otherwise grow with the square of their number.
+	pausePerObject = 20 * time.Microsecond
 	// outageAfter is how long reads must fail before it is reported to objects. One lost packet is no outage.
 	outageAfter = time.Second
 )
@@ -30,6 +33,7 @@ type Admin interface {
 	Routing(ctx context.Context) (*restate.Routing, error)
 	Subscriptions(ctx context.Context) ([]v1alpha1.Subscription, error)
 	Scan(ctx context.Context) (*restate.Scan, error)
+	Pins(ctx context.Context, invocations []string) (map[string]string, error)
 	Tally(ctx context.Context, cohorts []restate.Cohort) ([]*restate.Tally, error)
 	Backlogs(ctx context.Context) ([]restate.Backlog, error)
 	String() string
@@ -43,7 +47,7 @@ type endpoint struct {
 	subscriptions map[types.NamespacedName]*subscription
 
 	// Each call has a loop of its own, so that a scan that hangs does not hold up a rollout.
-	routing, scans, tallies, backlogs loop
+	routing, scans, lookups, tallies, backlogs loop
 	// backlog is by service. It is nil unless the last count has succeeded.
 	backlog map[string][]restate.Backlog
 	tallied map[analysed]restate.Tallies
@@ -61,7 +65,8 @@ type loop struct {
 	// reschedule makes the loop work out again when its next call is due.
 	reschedule chan struct{}
 	began      time.Time
-	took       time.Duration
+	// tookBefore is how long the call before the last one took.
+	took, tookBefore time.Duration
 	// err is the error of the last call. failingFor is how long calls had been failing when it ended.
 	err          error
 	failingSince time.Time
@@ -75,7 +80,7 @@ func (l *loop) record(began, ended time.Time, err error) {
 		l.failingSince = began
 	}
 	l.began = began
-	l.took = ended.Sub(began)
+	l.took, l.tookBefore = ended.Sub(began), l.took
 	l.err = err
 	l.failingFor = ended.Sub(l.failingSince)
 }
@@ -87,7 +92,9 @@ func (l *loop) retryAt() time.Time {
 	return l.began.Add(l.took + pause)
 }
 
-func (e *endpoint) loops() []*loop { return []*loop{&e.routing, &e.scans, &e.tallies, &e.backlogs} }
+func (e *endpoint) loops() []*loop {
+	return []*loop{&e.routing, &e.scans, &e.lookups, &e.tallies, &e.backlogs}
+}
 
 func (e *endpoint) reschedule() {
 	for _, l := range e.loops() {
@@ -103,6 +110,7 @@ func (e *endpoint) run(ctx context.Context, l *loop, due func() (time.Time, bool
 	for ctx.Err() == nil {
 		e.pool.mu.Lock()
 		at, wanted := due()
+		pause := time.Duration(len(e.subscriptions)) * pausePerObject
 		e.pool.mu.Unlock()
 		var timer <-chan time.Time
 		if wanted {
@@ -111,6 +119,9 @@ func (e *endpoint) run(ctx context.Context, l *loop, due func() (time.Time, bool
 				continue
 			}
 			timer = time.After(time.Until(at))
+		}
+		if pause >= time.Millisecond {
+			time.Sleep(pause)
 		}
 		select {
 		case <-ctx.Done():
@@ -160,21 +171,6 @@ func (e *endpoint) contradicts(s *subscription) bool {
 	return false
 }
 
-func (e *endpoint) scanDue() (time.Time, bool) {
-	l := &e.scans
-	gap, wanted := slowInterval, false
-	for _, s := range e.subscriptions {
-		wanted = wanted || s.rechecking || !s.scanning.IsZero()
-		if s.needsPromptScan() {
-			gap = fastInterval
-		}
-	}
-	if l.err != nil {
-		return l.retryAt(), wanted
-	}
-	return l.began.Add(max(gap, scanShare*l.took, e.burstGap(l, slowInterval))), wanted
-}
-
 func (e *endpoint) readRouting(ctx context.Context) {
 	e.pool.mu.Lock()
 	began, withKafka := time.Now(), false
@@ -209,22 +205,6 @@ func (e *endpoint) readRouting(ctx context.Context) {
 		}
 	}
 	e.enqueueNextWriter()
-	e.enqueueChanged()
-}
-
-func (e *endpoint) scan(ctx context.Context) {
-	began := time.Now()
-	reply, err := e.admin.Scan(ctx)
-
-	e.pool.mu.Lock()
-	defer e.pool.mu.Unlock()
-	e.scans.record(began, time.Now(), err)
-	if err != nil {
-		e.last, e.previous = nil, nil
-	} else {
-		e.previous = e.last
-		e.last = &scan{Scan: reply, began: began, ended: time.Now()}
-	}
 	e.enqueueChanged()
 }
 

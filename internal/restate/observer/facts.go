@@ -1,7 +1,6 @@
 package observer
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -105,32 +104,4 @@ func (r *routing) lacksRoutesOf(target Target) bool {
 		_, known := r.Deployments[r.Latest[service]]
 		return !known
 	})
-}
-
-// scan is one answer about invocations.
-type scan struct {
-	*restate.Scan
-	began, ended time.Time
-}
-
-// work counts a target's invocations. It fails if the scan saw other routing than facts did, since
-// one of the two answers is then out of date.
-func (s *scan) work(target Target, facts restate.Facts) (restate.Work, bool) {
-	id := cmp.Or(facts.ID, target.ID)
-	if s.Known[id] != (facts.ID != "") {
-		return restate.Work{}, false
-	}
-	if id == "" {
-		return restate.Work{}, true
-	}
-	work := restate.Work{Pinned: s.Pinned[id], Running: s.Running[id]}
-	for _, route := range facts.Routes {
-		if (s.Latest[route.Service] == id) != (route.ID == id) {
-			return restate.Work{}, false
-		}
-		if route.ID == id {
-			work.Unpinned += s.Unpinned[route.Service]
-		}
-	}
-	return work, true
 }

@@ -1,16 +1,18 @@
 // Package observer polls Restate's admin API, which has no watch, and enqueues the objects whose facts change.
 //
 // There is one observer per admin endpoint. All objects share it, and it runs outside their reconciles.
-// It makes four calls. It reads the routing: which deployment serves which service, with which settings and Kafka
-// subscriptions. It scans the unfinished invocations. It tallies the failures of the versions under analysis.
-// And it counts the backlog of the services that publish theirs.
+// It makes five calls. It reads the routing: which deployment serves which service, with which settings and Kafka
+// subscriptions. It scans the unfinished invocations, and looks up a few of them between scans. It tallies the
+// failures of the versions under analysis. And it counts the backlog of the services that publish theirs.
 //
 // Admin nodes lag behind each other, so freshness is judged per object: an answer counts only if its
 // request began after that object's last write, and if it shows that write.
 package observer
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -72,8 +74,8 @@ func (p *Pool) Ask(object types.NamespacedName, admin Admin, question Question) 
 }
 
 // Follow unsubscribes an object from every endpoint that is not a key of scans. For the others, the value
-// says whether the object needs scans. An observer stops when its last object has unsubscribed.
-func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]bool) {
+// says what the object needs scans for. An observer stops when its last object has unsubscribed.
+func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]restate.Needs) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for admin, e := range p.endpoints {
@@ -81,15 +83,15 @@ func (p *Pool) Follow(object types.NamespacedName, scans map[Admin]bool) {
 		if s == nil {
 			continue
 		}
-		scan, followed := scans[admin]
+		needs, followed := scans[admin]
 		switch {
 		case !followed:
 			delete(e.subscriptions, object)
 			e.stopWaiting(object)
-		case !scan:
-			s.scanning = time.Time{}
-		case s.scanning.IsZero():
-			s.scanning = time.Now()
+		case len(needs) == 0:
+			s.scanning, s.needs = time.Time{}, nil
+		case !maps.Equal(needs, s.needs):
+			s.scanning, s.needs = cmp.Or(s.scanning, time.Now()), needs
 			e.reschedule()
 		}
 		if len(e.subscriptions) == 0 {
@@ -134,6 +136,7 @@ func (p *Pool) start(admin Admin) *endpoint {
 	p.endpoints[admin] = e
 	go e.run(ctx, &e.routing, e.routingDue, e.readRouting)
 	go e.run(ctx, &e.scans, e.scanDue, e.scan)
+	go e.run(ctx, &e.lookups, e.lookupDue, e.lookUp)
 	go e.run(ctx, &e.tallies, e.tallyDue, e.tally)
 	go e.run(ctx, &e.backlogs, e.backlogDue, e.countBacklog)
 	return e

@@ -22,14 +22,18 @@ import (
 // These tests run on synctest's clock, so their times are exact and cost nothing.
 
 type fakeAdmin struct {
-	mu           sync.Mutex
-	known        []string
-	latest       string
-	pinned       map[string]int64
-	tally        *restate.Tally
-	err          error
-	scanTakes    time.Duration
-	reads, scans atomic.Int32
+	mu        sync.Mutex
+	known     []string
+	latest    string
+	pinned    map[string]int64
+	tally     *restate.Tally
+	err       error
+	scanTakes time.Duration
+	// rows, if set, is the size of the table. Scans then name the witness of v1, unless that is empty.
+	rows                  int64
+	witness, witnessPin   string
+	lookupErr             error
+	reads, scans, lookups atomic.Int32
 }
 
 func (f *fakeAdmin) String() string { return "fake" }
@@ -71,10 +75,18 @@ func (f *fakeAdmin) Scan(context.Context) (*restate.Scan, error) {
 	for _, id := range f.known {
 		scan.Known[id] = true
 	}
+	scan.Rows, scan.PinnedWitness = f.rows, map[string]string{"v1": f.witness}
 	takes, err := f.scanTakes, f.err
 	f.mu.Unlock()
 	time.Sleep(takes + time.Millisecond)
 	return scan, err
+}
+
+func (f *fakeAdmin) Pins(context.Context, []string) (map[string]string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lookups.Add(1)
+	return map[string]string{f.witness: f.witnessPin}, f.lookupErr
 }
 
 // scene is one object that asks about the old version v1, while v2 is the latest.
@@ -119,7 +131,11 @@ func (s *scene) after(pause time.Duration) restate.Facts {
 	return s.facts()
 }
 
-func (s *scene) scan(on bool) { s.pool.Follow(s.object, map[Admin]bool{s.fakeAdmin: on}) }
+func (s *scene) need(needs restate.Needs) {
+	s.pool.Follow(s.object, map[Admin]restate.Needs{s.fakeAdmin: needs})
+}
+
+func (s *scene) scan(on bool) { s.need(map[bool]restate.Needs{true: {"": restate.Proof}}[on]) }
 
 func (s *scene) expect(holds bool, what string) {
 	s.Helper()

@@ -55,6 +55,7 @@ type subscription struct {
 
 	// scanning is when the object began to wait for scans, or zero.
 	scanning time.Time
+	needs    restate.Needs
 	// rechecking is true until a scan has shown that no retired target has work.
 	rechecking bool
 	failures   map[string]*failure
@@ -172,7 +173,7 @@ func (s *subscription) count(e *endpoint, target Target, facts *restate.Facts, n
 	if !foundNoWork || !isRecent || s.scanning.IsZero() {
 		return
 	}
-	if e.previous != nil && e.previous.began.After(s.scansAfter) && e.previous.began.After(s.scanning) {
+	if e.scansAreConsecutive() && e.previous.began.After(s.scansAfter) && e.previous.began.After(s.scanning) {
 		earlier, counted := e.previous.work(target, *facts)
 		facts.Idle = counted && earlier.Total() == 0 && (facts.ID != "" || facts.Absent)
 	}
@@ -199,16 +200,10 @@ func (s *subscription) retiredTargetsAreIdle() bool {
 	return true
 }
 
-// needsPromptScan reports whether a prompt scan could settle something: a first count, or a confirmation.
-func (s *subscription) needsPromptScan() bool {
-	if s.rechecking {
-		return true
+// needOf says what the object needs scans of one target for.
+func (s *subscription) needOf(target int) restate.Need {
+	if !s.Targets[target].Drains {
+		return 0
 	}
-	for i, facts := range s.reported {
-		mayBeIdle := facts.Fresh && facts.Work.Total() == 0 && !facts.Idle
-		if mayBeIdle && s.Targets[i].Drains && !s.scanning.IsZero() {
-			return true
-		}
-	}
-	return false
+	return s.needs[s.Targets[target].Version]
 }

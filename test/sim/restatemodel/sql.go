@@ -16,6 +16,7 @@ import (
 // The names of the queries in an engine.Call.
 const (
 	ScanQuery        = "scan"
+	LookupQuery      = "look up witnesses"
 	tallyQuery       = "tally"
 	invocationsQuery = "list invocations"
 )
@@ -24,11 +25,16 @@ func queryName(body []byte) string {
 	switch {
 	case bytes.Contains(body, []byte("sys_invocation_state")):
 		return ScanQuery
+	case bytes.Contains(body, []byte("AS pin FROM sys_invocation_status")):
+		return LookupQuery
 	case bytes.Contains(body, []byte("AS cohort")):
 		return tallyQuery
 	}
 	return invocationsQuery
 }
+
+// retainedRows is how many completed invocations each Restate claims to keep.
+const retainedRows = 20_000
 
 type row map[string]any
 
@@ -47,6 +53,8 @@ func (s *Server) query(body []byte) (any, *refusal) {
 	switch queryName(body) {
 	case ScanQuery:
 		rows = append(rows, view.scanRows()...)
+	case LookupQuery:
+		rows = append(rows, view.pinRows(request.Query)...)
 	case tallyQuery:
 		rows = append(rows, view.tallyRows(request.Query)...)
 	default:
@@ -69,15 +77,30 @@ func (s *Server) scanRows() []row {
 		rows = append(rows, row{"kind": "latest", "service": service, "deployment": s.Schema.Latest(service).ID})
 	}
 	type group struct{ kind, deployment, service string }
-	counts := map[group]int{}
+	counts, witnesses := map[group]int{}, map[group]string{}
 	for _, invocation := range s.Unfinished() {
-		counts[group{"open", invocation.Pin, invocation.Service}]++
+		open := group{"open", invocation.Pin, invocation.Service}
+		counts[open], witnesses[open] = counts[open]+1, invocation.ID
 		if invocation.Status == Running {
 			counts[group{"attempt", invocation.Attempt, ""}]++
 		}
 	}
 	for g, count := range counts {
-		rows = append(rows, row{"kind": g.kind, "deployment": g.deployment, "service": g.service, "n": count})
+		rows = append(rows, row{
+			"kind": g.kind, "deployment": g.deployment, "service": g.service, "n": count, "witness": witnesses[g],
+		})
+	}
+	// Completed invocations make a scan costly, so that the operator must rely on its lookups.
+	return append(rows, row{"kind": "open", "total": retainedRows})
+}
+
+func (s *Server) pinRows(sql string) []row {
+	var rows []row
+	ids := unquoteAll(byID.FindStringSubmatch(sql)[1])
+	for _, invocation := range s.Unfinished() {
+		if slices.Contains(ids, invocation.ID) {
+			rows = append(rows, row{"id": invocation.ID, "pin": invocation.Pin})
+		}
 	}
 	return rows
 }
