@@ -20,8 +20,8 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/restate/node"
 )
 
-// wire returns each controller that is to run, with its settings and the CRDs and permissions that it needs.
-func wire(shared *reconciler.Shared, o options, directory *remote.Directory) ([]preflight.Controller, error) {
+// newControllers returns each controller that is to run, with its settings and the CRDs and permissions that it needs.
+func newControllers(shared *reconciler.Shared, o options, directory *remote.Directory) ([]preflight.Controller, error) {
 	dialer := admin.NewDialer(o.policy, o.policy.Transport())
 	starts := map[string]func(context.Context) error{
 		v1.ClusterKind: func(ctx context.Context) error {

@@ -27,9 +27,9 @@ import (
 	"github.com/restate-gitops/restate-operator/controllers/remote"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler"
-	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/events"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/preflight"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/wire"
 )
 
 // +kubebuilder:rbac:roleName=leases,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
@@ -89,7 +89,7 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	directory := &remote.Directory{}
-	controllers, err := wire(shared, o, directory)
+	controllers, err := newControllers(shared, o, directory)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func newManager(o options) (manager.Manager, *reconciler.Shared, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	direct, err := client.NewWithWatch(kubernetes, client.Options{
+	direct, err := wire.NewClient(kubernetes, client.Options{
 		Scheme:     scheme.Scheme,
 		Mapper:     mgr.GetRESTMapper(),
 		HTTPClient: mgr.GetHTTPClient(),
@@ -147,7 +147,7 @@ func newManager(o options) (manager.Manager, *reconciler.Shared, error) {
 	}
 	shared := &reconciler.Shared{
 		Runtime:        reconciler.ManagerRuntime{Manager: mgr},
-		Client:         cache.Client{WithWatch: direct, Config: kubernetes, HTTP: mgr.GetHTTPClient()},
+		Client:         direct,
 		Events:         events.NewRecorder(direct),
 		Namespace:      o.Namespace,
 		Watched:        o.watched,

@@ -175,12 +175,22 @@ func (o *Operator) Log() string {
 
 // PeakMemory returns the most bytes that the process has had resident.
 func (o *Operator) PeakMemory() (uint64, error) {
+	status, err := o.status()
+	return status.VmHWM, err
+}
+
+// ProgramMemory returns how many of the resident bytes are the program's own file, which the kernel can reclaim.
+func (o *Operator) ProgramMemory() (uint64, error) {
+	status, err := o.status()
+	return status.RssFile, err
+}
+
+func (o *Operator) status() (procfs.ProcStatus, error) {
 	process, err := procfs.NewProc(o.command.Process.Pid)
 	if err != nil {
-		return 0, err
+		return procfs.ProcStatus{}, err
 	}
-	status, err := process.NewStatus()
-	return status.VmHWM, err
+	return process.NewStatus()
 }
 
 // CPUSeconds returns the CPU time that the process has used.

@@ -21,6 +21,7 @@ import (
 // Calls to Restate's admin API, as a Proxy names them.
 const (
 	Scan       = "POST /query"
+	Lookup     = "POST /query, for a drain's witnesses"
 	Register   = "POST /deployments"
 	Deregister = "DELETE /deployments"
 	Routing    = "GET /services"
@@ -73,8 +74,11 @@ func (w *World) Proxy(restate bed.Restate) *Proxy {
 	p := &Proxy{world: w, restate: restate, counts: map[string]int{}, faults: map[string]Fault{}}
 	p.server = httptest.NewServer(http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call := r.Method + " /" + strings.Split(r.URL.Path, "/")[1]
-		if call == Register && isDryRun(r) {
+		if call == Register && bodyHas(r, `"dry_run":true`) {
 			call = DryRun
+		}
+		if call == Scan && bodyHas(r, "AS pin FROM sys_invocation_status") {
+			call = Lookup
 		}
 		p.mu.Lock()
 		p.counts[call]++
@@ -137,8 +141,8 @@ func (p *Proxy) AwaitAtLeast(call string, want int) {
 	})
 }
 
-func isDryRun(r *http.Request) bool {
+func bodyHas(r *http.Request, text string) bool {
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	return bytes.Contains(body, []byte(`"dry_run":true`))
+	return bytes.Contains(body, []byte(text))
 }

@@ -3,11 +3,11 @@
 package process
 
 import (
-	"slices"
 	"syscall"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
@@ -71,9 +71,18 @@ func TestTheOperatorIsSilentAtRestInMidDrainAndAfterARestart(t *testing.T) {
 	proxy.AwaitMore(Scan, 2)
 	w.Equal("writes after a restart", requests(bed.Request.IsWrite), []string{})
 	w.Equal("registrations after a restart", proxy.Count(Register), registrations)
-	dryRuns := requests(func(r bed.Request) bool { return r.IsDryRun() && r.Verb == "patch" })
-	w.Equal("dry runs, one per child", len(slices.Compact(slices.Sorted(slices.Values(dryRuns)))), len(dryRuns))
-	w.Equal("whether children were checked", len(dryRuns) > 0, true)
+	w.Equal("requests for its own children, lists aside", requests(func(r bed.Request) bool {
+		return r.ObjectRef.Namespace == w.Name && r.Verb != "list"
+	}), []string{})
+	proxy.AwaitMore(Lookup, 1)
+
+	// That must not hide what has changed while the operator was down.
+	w.Equal("the exit code", Operator.Stop(syscall.SIGTERM), 0)
+	w.Patch(Get[corev1.Service](w, v3), `{"spec":{"selector":{"pod-template-hash":"other"}}}`)
+	w.Patch(Get[corev1.Service](w, v1), `{"metadata":{"ownerReferences":null}}`)
+	w.StartOperator(bed.OperatorOptions{})
+	Await(w, v3, func(service *corev1.Service) bool { return service.Spec.Selector[meta.PodTemplateHashLabel] != "other" })
+	Await(w, v1, func(service *corev1.Service) bool { return len(service.OwnerReferences) == 1 })
 	s.Release(held[0], "v2")
 	s.AwaitPods(v2, 0)
 }

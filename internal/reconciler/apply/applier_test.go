@@ -67,11 +67,17 @@ func TestTheRequestsForAnExistingChild(t *testing.T) {
 		"drift is written with no dry run": {
 			edit: setData("color", "red"), desired: configMap(), want: []string{update},
 		},
-		"after a restart, an unchanged child takes one dry run": {
-			restart: true, desired: configMap(), want: []string{dryRun},
+		"after a restart, an unchanged child takes none": {
+			restart: true, desired: configMap(),
 		},
 		"after a restart, a field that someone else has added is no drift": {
-			edit: setData("size", "big"), restart: true, desired: configMap(), want: []string{dryRun},
+			edit: setData("size", "big"), restart: true, desired: configMap(),
+		},
+		"after a restart, a field that someone has removed is written": {
+			edit: func(child *corev1.ConfigMap) { child.Data = nil }, restart: true, desired: configMap(), want: []string{dryRun, update},
+		},
+		"after a restart, a field that is no longer desired is removed": {
+			restart: true, desired: configMap(func(child *corev1.ConfigMap) { child.Data = nil }), want: []string{dryRun, update},
 		},
 		"after a restart, a change of what is desired is written": {
 			restart: true, desired: configMap(setData("color", "red")), want: []string{dryRun, update},
@@ -122,8 +128,14 @@ func TestTheRequestsForAnExistingChild(t *testing.T) {
 }
 
 func TestAForgottenChildIsComparedAgain(t *testing.T) {
-	withFixture(t, "with one dry run", func(f *fixture) {
+	withFixture(t, "with one dry run if admission has changed it", func(f *fixture) {
+		f.server.Admit = func(object client.Object) error {
+			setData("color", "grey")(object.(*corev1.ConfigMap))
+			return nil
+		}
 		f.given(configMap())
+		f.given(configMap())
+		f.expectRequests()
 		f.applier.Forget(ownerKey)
 		f.given(configMap())
 		f.expectRequests(dryRun)

@@ -18,12 +18,12 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/wire"
 )
 
 // Create creates a child. If someone else's object has its name, the error says so.
 func (w *Writer) Create(ctx context.Context, desired client.Object) error {
-	created := desired.DeepCopyObject().(client.Object)
-	err := w.client.Create(ctx, created, client.FieldOwner(meta.Operator))
+	created, err := wire.Create(ctx, w.client, desired, meta.Operator)
 	if apierrors.IsAlreadyExists(err) {
 		// If the existing object matches the cache's selector, it is the child itself and the cache is behind.
 		other, _ := w.Current(ctx, desired)

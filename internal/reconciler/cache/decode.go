@@ -18,16 +18,21 @@ const unreadableAnnotation = "unreadable spec"
 // Unreadable returns why a cached object's spec could not be decoded, or "".
 func Unreadable(object client.Object) string { return object.GetAnnotations()[unreadableAnnotation] }
 
-// decodeLeniently gives one of our own objects its Go type. An older schema let in values that the
+// decodeLeniently gives one of our own objects its Go type, unless it has that. An older schema let in values that the
 // type refuses, such as a quantity of "1 GB". Decoding whole lists would let one such object stop
 // the informer for all, so it is cached without its spec instead.
-func decodeLeniently(kind schema.GroupVersionKind, data []byte) (client.Object, error) {
-	object, err := decode(kind, data)
-	if err != nil {
-		object, err = decodeWithoutSpec(kind, data, err)
-	}
-	if err != nil {
-		return nil, err
+func decodeLeniently(object client.Object) (client.Object, error) {
+	if raw, isUnstructured := object.(*unstructured.Unstructured); isUnstructured {
+		data, err := json.Marshal(raw.Object)
+		if err != nil {
+			return nil, err
+		}
+		if object, err = decode(raw.GroupVersionKind(), data); err != nil {
+			object, err = decodeWithoutSpec(raw.GroupVersionKind(), data, err)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	// Managed fields are large. Only the entries that show an autoscaler at work are read.
 	var scalers []metav1.ManagedFieldsEntry
@@ -60,17 +65,4 @@ func decode(kind schema.GroupVersionKind, data []byte) (client.Object, error) {
 		return nil, err
 	}
 	return object.(client.Object), json.Unmarshal(data, object)
-}
-
-// withGoType decodes an object that came unstructured, and returns any other as it is.
-func withGoType(item any) (any, error) {
-	raw, isUnstructured := item.(*unstructured.Unstructured)
-	if !isUnstructured {
-		return item, nil
-	}
-	data, err := json.Marshal(raw.Object)
-	if err != nil {
-		return nil, err
-	}
-	return decodeLeniently(raw.GroupVersionKind(), data)
 }

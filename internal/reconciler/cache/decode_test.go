@@ -58,7 +58,7 @@ func TestOnlyTheManagedFieldsOfTheScaleSubresourceAreCached(t *testing.T) {
 		{Manager: "kubectl"}, {Manager: "autoscaler", Subresource: "scale"}, {Manager: "operator", Subresource: "status"},
 	})
 
-	decoded, err := withGoType(stored)
+	decoded, err := decodeLeniently(stored)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -136,7 +136,12 @@ type gate struct {
 	// undiscovered leaves every kind out of discovery.
 	undiscovered bool
 	// lookups counts the lookups in discovery, of which each attempt to watch a kind makes one.
-	lookups, open atomic.Int32
+	lookups, open, gets atomic.Int32
+}
+
+func (g *gate) Get(ctx context.Context, key client.ObjectKey, into client.Object, opts ...client.GetOption) error {
+	g.gets.Add(1)
+	return g.WithWatch.Get(ctx, key, into, opts...)
 }
 
 func (g *gate) RESTMapper() apimeta.RESTMapper {

@@ -27,6 +27,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/metrics"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
+	"github.com/restate-gitops/restate-operator/internal/reconciler/wire"
 )
 
 // RecheckInterval is how often to try again to watch a kind that is not installed or not allowed.
@@ -170,31 +171,36 @@ func newInformer(
 ) toolscache.SharedIndexInformer {
 	kind := scheme.KindOf(source.Object)
 	_, untyped := source.Object.(*unstructured.Unstructured)
-	// The operator's own kinds are fetched unstructured, and then decoded one by one.
+	// The operator's own kinds are decoded one by one, so that one object which does not fit its type stops no other.
 	lenient := !untyped && strings.HasSuffix(kind.Group, "restate.dev")
-	wire := source.Object
+	listed := source.Object
 	if lenient {
-		wire = Unstructured(kind)
+		listed = Unstructured(kind)
 	}
-	streaming, canStream := c.(Client)
-	streamed := lenient && canStream
-	watched := wire
-	if streamed {
+	lean, isLean := c.(wire.Client)
+	watchesTyped := lenient && isLean
+	watched := listed
+	if watchesTyped {
 		watched = source.Object
 	}
+
 	transform := func(item any) (_ any, err error) {
-		if lenient {
-			item, err = withGoType(item)
+		object, isObject := item.(client.Object)
+		if !isObject {
+			return item, nil
 		}
-		if object, isObject := item.(client.Object); isObject && source.Trim != nil {
+		if lenient {
+			object, err = decodeLeniently(object)
+		}
+		if err == nil && source.Trim != nil {
 			source.Trim(object)
 		}
-		return item, err
+		return object, err
 	}
 	listWatch := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
 			// This asks for no resource version, because the API server ignores the limit for the version "0".
-			page := newList(wire)
+			page := newList(listed)
 			err := c.List(ctx, page, client.InNamespace(namespace), selector,
 				client.Limit(pageSize), client.Continue(raw.Continue))
 			if err != nil {
@@ -205,10 +211,10 @@ func newInformer(
 		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (apiwatch.Interface, error) {
 			options := &client.ListOptions{Raw: &raw, Namespace: namespace}
 			selector.ApplyToList(options)
-			if streamed {
-				return streaming.watchOwnKind(ctx, kind, options)
+			if watchesTyped {
+				return lean.WatchTyped(ctx, kind, options, decodeWithoutSpec)
 			}
-			return c.Watch(ctx, newList(wire), options)
+			return c.Watch(ctx, newList(listed), options)
 		},
 	}
 	informerOptions := toolscache.SharedIndexInformerOptions{Indexers: indexers(source), ObjectDescription: kind.Kind}

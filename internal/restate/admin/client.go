@@ -28,7 +28,7 @@ const (
 	registerTimeout = 65 * time.Second
 	scanTimeout     = time.Minute
 	replyLimit      = 32 << 20
-	// listLimit is for the lists of services and deployments, which are never held whole.
+	// listLimit is for the lists of services and deployments, which are never held whole. Each item has replyLimit.
 	listLimit = 512 << 20
 )
 
@@ -77,7 +77,7 @@ type request struct {
 	// hidden are the credentials in the body, which a refusal could quote.
 	hidden []string
 	// read, if set, takes the body of a success as it arrives.
-	read func(*json.Decoder) error
+	read func(*stream) error
 }
 
 func (c Client) call(ctx context.Context, r request, reply any) error {

@@ -108,7 +108,9 @@ func TestBadRepliesAreErrors(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
 		"not Restate's": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{}`) },
 		"cut off":       func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"services":[`) },
-		"larger than":   func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat(" ", replyLimit+1)) },
+		"larger than": func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"services":["`, strings.Repeat("a", 2*replyLimit))
+		},
 		"aaa...": func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, `{"message":"`+strings.Repeat("a", 9999)+`"}`, http.StatusInternalServerError)
 		},

@@ -13,7 +13,7 @@ import (
 // schema there, so the whole can be many times larger than what is kept of it.
 func list[Item any](ctx context.Context, c Client, resource string, visit func(Item)) error {
 	found := false
-	read := func(reply *json.Decoder) error {
+	read := func(reply *stream) error {
 		if err := expect(reply, '{'); err != nil {
 			return err
 		}
@@ -37,12 +37,13 @@ func list[Item any](ctx context.Context, c Client, resource string, visit func(I
 	return err
 }
 
-func readItems[Item any](reply *json.Decoder, visit func(Item)) error {
+func readItems[Item any](reply *stream, visit func(Item)) error {
 	if err := expect(reply, '['); err != nil {
 		return err
 	}
 	for reply.More() {
 		var item Item
+		reply.item.N = replyLimit
 		if err := reply.Decode(&item); err != nil {
 			return err
 		}
@@ -51,7 +52,7 @@ func readItems[Item any](reply *json.Decoder, visit func(Item)) error {
 	return expect(reply, ']')
 }
 
-func expect(reply *json.Decoder, delimiter json.Delim) error {
+func expect(reply *stream, delimiter json.Delim) error {
 	token, err := reply.Token()
 	if err == nil && token != delimiter {
 		return errUnreadable
@@ -59,19 +60,26 @@ func expect(reply *json.Decoder, delimiter json.Delim) error {
 	return err
 }
 
+// stream is a reply that is decoded as it arrives.
+type stream struct {
+	*json.Decoder
+	item *io.LimitedReader
+}
+
 // readStream gives the same errors as reading a whole reply does. Those of the decoder could quote the reply.
-func readStream(body io.Reader, read func(*json.Decoder) error) error {
-	limited := &io.LimitedReader{R: body, N: listLimit}
-	err := read(json.NewDecoder(limited))
+func readStream(body io.Reader, read func(*stream) error) error {
+	whole := &io.LimitedReader{R: body, N: listLimit}
+	item := &io.LimitedReader{R: whole, N: replyLimit}
+	err := read(&stream{Decoder: json.NewDecoder(item), item: item})
 	switch {
 	case err == nil:
 		// Reading to the end lets the connection be used again.
-		_, err = io.Copy(io.Discard, limited)
+		_, err = io.Copy(io.Discard, item)
 		return err
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return err
-	case limited.N == 0:
-		return fmt.Errorf("the reply is larger than %d MiB", listLimit>>20)
+	case whole.N == 0 || item.N == 0:
+		return fmt.Errorf("the reply is larger than %d MiB, or than %d MiB for one item", listLimit>>20, replyLimit>>20)
 	}
 	return errUnreadable
 }

@@ -61,6 +61,7 @@ func TestAWitness(t *testing.T) {
 func TestAnOldCountIsNotOneOfTheTwoScans(t *testing.T) {
 	play(t, func(s *scene) {
 		s.change(func() { s.rows = 1_000_000 })
+		s.after(time.Second)
 		s.need(restate.Needs{"": restate.Count})
 		s.after(10 * time.Minute)
 		s.expect(s.scans.Load() == 1, "one count of a version that waits for others")

@@ -12,6 +12,7 @@ import (
 
 	whatwg "github.com/nlnwa/whatwg-url/url"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/lru"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
@@ -83,11 +84,18 @@ func inCluster(service, namespace, clusterDNS string, port int32, path string) (
 	return parse(base+escaped, "the Service's URL")
 }
 
+// recentlyParsed spares the slow parser, since each reconcile asks it about the same few URLs several times.
+var recentlyParsed = lru.New(512)
+
 // parse normalises an http or https URL. Its error does not quote the text, which can hold a password.
 func parse(text, what string) (*url.URL, error) {
+	if known, isKnown := recentlyParsed.Get(text); isKnown {
+		return new(known.(url.URL)), nil
+	}
 	normalised, err := whatwg.Parse(text)
 	if err == nil && (normalised.Scheme() == "http" || normalised.Scheme() == "https") {
 		if parsed, err := url.Parse(normalised.Href(false)); err == nil {
+			recentlyParsed.Add(text, *parsed)
 			return parsed, nil
 		}
 	}
