@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -71,7 +70,7 @@ func verdictCommand(k *connection, cmd *cobra.Command, v verdict) *cobra.Command
 		if err != nil {
 			return err
 		}
-		version := cmp.Or(*named, incident.SpecVersion(d.Status))
+		version := incident.VersionName(d.Status, *named)
 		switch {
 		case d.DeletionTimestamp != nil:
 			return fmt.Errorf("%s is being deleted, so it has no rollout", render.KeyOf(d))

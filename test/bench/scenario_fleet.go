@@ -59,7 +59,7 @@ func measureFleet(ctx context.Context, size int) []figure {
 func (r *run) createAndRoll() (ends []func()) {
 	r.operator = r.start()
 	r.settle()
-	go r.profile("fleet-cpu", "profile?seconds=20")
+	go r.profile("fleet-cpu", "profile?seconds=35")
 	var create, roll cost
 	cpu := r.operatorCPU(func() { create = r.cost(r.create) })
 	r.note(createSeconds, create.seconds)

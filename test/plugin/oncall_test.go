@@ -218,7 +218,7 @@ func TestAnAbortHoldsThroughASyncUntilTheNextCommit(t *testing.T) {
 	held := s.Hold()
 
 	w.Contains(u.run(2, "abort", "rsd/greeter", "--version", v1), "the spec's version is "+v2)
-	w.Contains(u.run(0, "abort", "rsd/greeter"), "Restate routes to "+v1)
+	w.Contains(u.run(0, "abort", "rsd/greeter", "--version", s.Get().Status.DeploymentID), "Restate routes to "+v1)
 	s.Greet("v1")
 	commit(s.Image("greeter:2"), `spec: {replicas: 2}`)
 	s.AwaitPods(v1, 2)

@@ -83,11 +83,10 @@ func Suffix(d *v1beta1.RestateDeployment, inputs hash.Inputs, existing map[strin
 	if tag != "" {
 		return tag
 	}
-	digest := TemplateDigest(inputs.Template)
-	isEqual := func(text string) bool { return TemplateDigest(text) == digest }
-	if slices.ContainsFunc(slices.Collect(maps.Values(existing)), isEqual) {
+	template := NewTemplate(inputs.Template)
+	if slices.ContainsFunc(slices.Collect(maps.Values(existing)), template.Is) {
 		for hash := range inputs.Hashes(d.Status.CollisionCount) {
-			if isEqual(existing[d.VersionName(hash)]) {
+			if template.Is(existing[d.VersionName(hash)]) {
 				return hash
 			}
 		}

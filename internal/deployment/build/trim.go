@@ -23,8 +23,16 @@ import (
 // digestPrefix begins what stands for a template's text. The text itself begins with a brace.
 const digestPrefix = "sha256:"
 
-// TemplateDigest is equal for two records if their template texts are, whether or not they are trimmed.
-func TemplateDigest(text string) string {
+// Template is a template's text, with the digest that a trimmed record has in its place.
+type Template struct{ text, digest string }
+
+// NewTemplate takes the text that a version's name is hashed from.
+func NewTemplate(text string) Template { return Template{text: text, digest: digestOf(text)} }
+
+// Is reports whether a record's spec.template is this one, whether or not the record is trimmed.
+func (t Template) Is(recorded string) bool { return recorded == t.digest || recorded == t.text }
+
+func digestOf(text string) string {
 	if text == "" || strings.HasPrefix(text, digestPrefix) {
 		return text
 	}
@@ -44,7 +52,7 @@ func TrimRecord(record *v1alpha1.RestateVersion) {
 	if record.Spec.Mode != v1beta1.ReplicaSetMode || state == "" || state == v1beta1.VersionPending {
 		return
 	}
-	record.Spec.Template = TemplateDigest(record.Spec.Template)
+	record.Spec.Template = digestOf(record.Spec.Template)
 	if state == v1beta1.VersionRetired {
 		record.Spec.Workload = runtime.RawExtension{}
 	}

@@ -33,7 +33,7 @@ func TestATrimmedRecordIsStillRecognisedAndBuildsNoWorkload(t *testing.T) {
 		if IsTrimmed(cached) != want.trimmed || (cached.Spec.Workload.Raw != nil) != want.keepsWorkload {
 			t.Errorf("%s: cached %+v", state, cached.Spec)
 		}
-		if TemplateDigest(cached.Spec.Template) != TemplateDigest(whole.Spec.Template) || !HasCopies(cached) {
+		if !NewTemplate(whole.Spec.Template).Is(cached.Spec.Template) || !HasCopies(cached) {
 			t.Errorf("%s: the template became %q", state, cached.Spec.Template)
 		}
 		if _, err := ReplicaSet(d, cached, 1); (err != nil) != want.trimmed {

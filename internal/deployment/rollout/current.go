@@ -28,8 +28,8 @@ func Described(seen Observed) (Version, bool) {
 		return Version{}, false
 	}
 	// Under a Knative tag the template may change. Otherwise another template means that the hashes collide.
-	sameTemplate := build.TemplateDigest(v.Record.Spec.Template) == build.TemplateDigest(desired.Spec.Template)
-	return v, build.Tag(seen.Deployment) != "" || sameTemplate
+	recorded := v.Record.Spec.Template
+	return v, build.Tag(seen.Deployment) != "" || recorded == desired.Spec.Template || seen.Desired.template.Is(recorded)
 }
 
 // FindCurrent says which version is to get new invocations, and at which URL. It needs no facts.

@@ -3,16 +3,18 @@ package rollout
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
-	"github.com/restate-gitops/restate-operator/internal/deployment/hash"
 )
 
 // origin identifies all that a version's hash and record are built from.
 type origin struct {
 	uid        types.UID
 	generation int64
+	// collisions is -1 if status has no count.
+	collisions int32
 	snapshot   string
 	// environment is the resource version of the RestateCloudEnvironment, if there is one.
 	environment string
@@ -26,35 +28,36 @@ func Desire(seen Observed, snapshot build.Snapshot, earlier Desired) Desired {
 		// The environment's settings are part of the pods, and so of the version's name.
 		return Desired{Err: server.Err}
 	}
-	from := origin{uid: d.UID, generation: d.Generation, snapshot: snapshot.Text()}
+	from := origin{
+		uid: d.UID, generation: d.Generation, collisions: ptr.Deref(d.Status.CollisionCount, -1), snapshot: snapshot.Text(),
+	}
 	if server.Cloud != nil {
 		from.environment = server.Cloud.ResourceVersion
 	}
-	isSame := earlier.Record != nil && earlier.origin == from
-
-	var err error
-	inputs := earlier.inputs
-	if !isSame {
-		if inputs, err = build.Inputs(d, server.Cloud, snapshot); err != nil {
-			return Desired{Err: err}
-		}
-	}
-	desired := Desired{Snapshot: snapshot, origin: from, inputs: inputs}
-	suffix := suffixOf(seen, inputs)
-	if isSame && earlier.Record.Name == d.VersionName(suffix) {
+	if earlier.Record != nil && earlier.origin == from && isStillNamedSo(seen, earlier) {
 		record := *earlier.Record
 		record.Spec.CreatedAt, record.Status.Since = metav1.NewMicroTime(seen.Now), metav1.NewTime(seen.Now)
-		desired.Record = &record
-	} else if desired.Record, err = build.Record(d, inputs, snapshot, suffix, seen.Now); err != nil {
+		return Desired{Record: &record, Snapshot: snapshot, origin: from, template: earlier.template}
+	}
+
+	inputs, err := build.Inputs(d, server.Cloud, snapshot)
+	if err != nil {
 		return Desired{Err: err}
 	}
-	return desired
-}
-
-func suffixOf(seen Observed, inputs hash.Inputs) string {
 	templates := map[string]string{}
 	for _, v := range seen.Versions {
 		templates[v.Name()] = v.Record.Spec.Template
 	}
-	return build.Suffix(seen.Deployment, inputs, templates)
+	record, err := build.Record(d, inputs, snapshot, build.Suffix(d, inputs, templates), seen.Now)
+	if err != nil {
+		return Desired{Err: err}
+	}
+	return Desired{Record: record, Snapshot: snapshot, origin: from, template: build.NewTemplate(inputs.Template)}
+}
+
+// isStillNamedSo is true once the version exists. Until then, another version or a collision can change its name.
+func isStillNamedSo(seen Observed, earlier Desired) bool {
+	seen.Desired = earlier
+	_, exists := Described(seen)
+	return exists
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
-	"github.com/restate-gitops/restate-operator/internal/deployment/hash"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/restate"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
@@ -71,8 +70,8 @@ type Desired struct {
 	// NameTakenBy is another's object that has the name of a new version, or nil.
 	NameTakenBy kube.Object
 
-	origin origin
-	inputs hash.Inputs
+	origin   origin
+	template build.Template
 }
 
 // Current is the version that is to get new invocations: the spec's, or the one before it if the spec's

@@ -3,7 +3,8 @@ package rollout
 import (
 	"cmp"
 	"encoding/json"
-	"strconv"
+	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/conditions"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
-	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/kube/diagnose"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -139,8 +139,8 @@ func Attempt(d *v1beta1.RestateDeployment) string {
 	if len(d.Status.Versions) > 0 {
 		newest = d.Status.Versions[0].Name
 	}
-	isDeletion := strconv.FormatBool(d.DeletionTimestamp != nil)
-	return build.Digest(string(encoded), string(d.Spec.Template.Spec.Raw), newest, isDeletion)
+	return fmt.Sprint(crc32.ChecksumIEEE(encoded), crc32.ChecksumIEEE(d.Spec.Template.Spec.Raw), newest,
+		d.DeletionTimestamp != nil)
 }
 
 // unavailableSince returns when pods that are not available now were first seen so.

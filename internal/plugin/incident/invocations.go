@@ -192,3 +192,16 @@ func (s *Server) holders(ctx context.Context, version, id string, selection Sele
 	})
 	return found, nil
 }
+
+// VersionName resolves a deployment id that status lists. An empty name stands for the version that the spec describes.
+func VersionName(status v1beta1.RestateDeploymentStatus, nameOrID string) string {
+	if nameOrID == "" {
+		return SpecVersion(status)
+	}
+	for _, listed := range status.Versions {
+		if listed.DeploymentID == nameOrID {
+			return listed.Name
+		}
+	}
+	return nameOrID
+}

@@ -22,8 +22,9 @@ const (
 	// scanShare keeps scans to a tenth of the time, and readShare routing reads to a third.
 	scanShare, readShare = 10, 3
 	// pausePerObject spaces out the work of finding when a call is due, which looks at every object. Any object can
-	// ask for that work, so it would otherwise grow with the square of their number.
-	pausePerObject = 20 * time.Microsecond
+	// ask for that work, so it would otherwise grow with the square of their number. A rollout waits for
+	// reads of the routing, so those pause less.
+	pausePerObject, routingPausePerObject = 100 * time.Microsecond, 20 * time.Microsecond
 	// outageAfter is how long reads must fail before it is reported to objects. One lost packet is no outage.
 	outageAfter = time.Second
 )
@@ -107,10 +108,14 @@ func (e *endpoint) reschedule() {
 
 // run calls step whenever due says that it is time.
 func (e *endpoint) run(ctx context.Context, l *loop, due func() (time.Time, bool), step func(context.Context)) {
+	perObject := pausePerObject
+	if l == &e.routing {
+		perObject = routingPausePerObject
+	}
 	for ctx.Err() == nil {
 		e.pool.mu.Lock()
 		at, wanted := due()
-		pause := time.Duration(len(e.subscriptions)) * pausePerObject
+		pause := time.Duration(len(e.subscriptions)) * perObject
 		e.pool.mu.Unlock()
 		var timer <-chan time.Time
 		if wanted {
@@ -120,7 +125,7 @@ func (e *endpoint) run(ctx context.Context, l *loop, due func() (time.Time, bool
 			}
 			timer = time.After(time.Until(at))
 		}
-		if pause >= time.Millisecond {
+		if pause >= 2*time.Millisecond {
 			time.Sleep(pause)
 		}
 		select {
