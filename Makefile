@@ -35,20 +35,21 @@ help: ## List the targets
 build: ## Build bin/restate-operator and bin/kubectl-restate
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-generate: ## Write the CRDs, roles, deep copies and Argo CD scripts from their sources
+generate: ## Write the CRDs, roles, deep copies, Argo CD scripts and the reference from their sources
 	go run ./hack/generate
 
 check-generated: ## Fail if make generate or go mod tidy would change a file
 	go run ./hack/generate -check
 	go mod tidy -diff
 
-lint: ## Run go vet and the linters for Go, shell, Python, Lua and workflows
-	@hack/fetch linters
+lint: ## Run go vet and the linters for Go, shell, Python, TypeScript, Lua and workflows
+	@hack/fetch linters && hack/fetch typescript
 	go vet ./...
 	$(TOOLS)/linters/bin/golangci-lint run
 	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run internal/cluster/build/*.sh
 	$(TOOLS)/python/bin/ruff check --no-cache docs && $(TOOLS)/python/bin/ruff format --no-cache --check docs
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy-cache docs/examples/webapp
+	npm --prefix $(TOOLS)/typescript run --silent lint
 	cd hack/generate/lua && $(CURDIR)/$(TOOLS)/linters/bin/selene --no-summary .
 	$(TOOLS)/linters/bin/actionlint .github/workflows/*.yaml docs/examples/workflows/*.yaml
 

@@ -51,14 +51,30 @@ func anchors(t *testing.T, page string) []string {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob("*.md")
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range pages("*.md", "*/*.md", "../*.md") {
 		for _, link := range matches(t, page, `\]\(([^):]+)\)`) {
 			file, anchor, _ := strings.Cut(link, "#")
 			target := filepath.Join(filepath.Dir(page), cmp.Or(file, filepath.Base(page)))
 			if _, err := os.Stat(target); err != nil || (anchor != "" && !slices.Contains(anchors(t, target), anchor)) {
 				t.Errorf("%s links to %s", page, link)
 			}
+		}
+	}
+}
+
+func pages(patterns ...string) (all []string) {
+	for _, pattern := range patterns {
+		found, _ := filepath.Glob(pattern)
+		all = append(all, found...)
+	}
+	return all
+}
+
+func TestTheIndexHasEveryPage(t *testing.T) {
+	linked := matches(t, "README.md", `\]\(([^)#]+)`)
+	for _, page := range pages("*.md", "*/*.md") {
+		if page != "README.md" && !slices.Contains(linked, page) {
+			t.Errorf("the index lacks %s", page)
 		}
 	}
 }

@@ -72,6 +72,7 @@ func newRoot() *cobra.Command {
 		renderCommand(k), planCommand(k),
 		group("crd", "Compare and migrate any CRDs", crdDiffCommand(k), crdMigrateCommand(k)),
 		group("remote", "Write RemoteOperators and their roles", remoteRBACCommand(k), remoteConvertCommand()),
+		referenceCommand(),
 	)
 	return root
 }

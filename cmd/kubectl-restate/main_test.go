@@ -141,7 +141,7 @@ func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
 	}
 	w := workspaceWith(t, nil)
 	for commands := newRoot().Commands(); len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
-		if path := commands[0].CommandPath(); !commands[0].HasSubCommands() || commands[0].HasExample() {
+		if path := commands[0].CommandPath(); !commands[0].Hidden && (!commands[0].HasSubCommands() || commands[0].HasExample()) {
 			name := strings.TrimPrefix(path, "kubectl restate ")
 			w.run(0, name+" --help", "Examples:\n", path, "--context")
 			if !bytes.Contains(manual, []byte("| `"+name)) {

@@ -80,6 +80,9 @@ func run(ctx context.Context, o options) error {
 		logger.Info("client-go's AtomicFIFO is off, " +
 			"so a reconcile can start just before its cache shows the last one's writes")
 	}
+	if os.Getenv("GOGC") == "" {
+		go limitHeapGrowth(ctx)
+	}
 	mgr, shared, err := newManager(o)
 	if err != nil {
 		return err

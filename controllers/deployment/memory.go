@@ -20,20 +20,32 @@ type memory struct {
 }
 
 func (m *memory) keepReceipt(version string, receipt rollout.Receipt) {
-	m.forgetReceipt(version)
-	m.receipts[version] = receipt
+	m.receipts, m.offers = with(m.receipts, version, receipt), without(m.offers, version)
 }
 
 func (m *memory) keepOffer(version string, offer rollout.Offer) {
-	m.offers = maps.Collect(maps.All(m.offers))
-	m.offers[version] = offer
+	m.offers = with(m.offers, version, offer)
 }
 
 // forgetReceipt also drops the offer that has led to the registration.
 func (m *memory) forgetReceipt(version string) {
-	m.receipts, m.offers = maps.Collect(maps.All(m.receipts)), maps.Clone(m.offers)
-	delete(m.receipts, version)
-	delete(m.offers, version)
+	m.receipts, m.offers = without(m.receipts, version), without(m.offers, version)
+}
+
+func with[V any](byVersion map[string]V, version string, value V) map[string]V {
+	changed := maps.Collect(maps.All(byVersion))
+	changed[version] = value
+	return changed
+}
+
+// without gives nil in place of an empty map, which would keep its room for as long as the deployment exists.
+func without[V any](byVersion map[string]V, version string) map[string]V {
+	changed := maps.Clone(byVersion)
+	delete(changed, version)
+	if len(changed) == 0 {
+		return nil
+	}
+	return changed
 }
 
 // recentlyDesired holds a rollout.Desired for the deployments that were reconciled last. Each has its template twice,

@@ -3,12 +3,16 @@ kind: RestateCluster
 metadata:
   name: restate
 spec:
-  cluster:
-    autoProvision: true
   compute:
     image: docker.restate.dev/restatedev/restate:1.8
+    resources:
+      requests:
+        cpu: 500m
+        memory: 4Gi
+      limits:
+        memory: 4Gi
   storage:
-    storageRequestBytes: 2147483648
+    size: 2Gi
   security:
     networkPeers:
       ingress:
@@ -19,5 +23,3 @@ spec:
         - namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: restate-operator
-  config: |
-    auto-provision = false

@@ -8,7 +8,6 @@ spec:
     register:
       cluster: restate
     deletePolicy: background
-    drainDelaySeconds: 2
   selector:
     matchLabels:
       app: greeter
@@ -26,3 +25,9 @@ spec:
           readinessProbe:
             tcpSocket:
               port: restate
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+            limits:
+              memory: 256Mi

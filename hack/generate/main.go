@@ -1,5 +1,5 @@
 // Command generate writes every file that derives from another: from the Go types, the RBAC markers,
-// the Lua scripts and the .proto file.
+// the Lua scripts, the .proto file, the plugin's commands and the manual's examples.
 // With -check it writes nothing, and fails if one is out of date.
 package main
 
@@ -45,7 +45,7 @@ func run(check bool) error {
 
 	generated := files{}
 	generators := []func(raw string, out files) error{
-		deepCopies, protobuf, crds, roles, argoCD, kustomizeFields, chartFiles,
+		deepCopies, protobuf, crds, roles, argoCD, kustomizeFields, chartFiles, reference, includes,
 	}
 	for _, generate := range generators {
 		if err := generate(raw, generated); err != nil {

@@ -29,6 +29,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
+// ShortDrainDelay is the patch by which the demo and the playground spare their user a wait of five minutes.
+const ShortDrainDelay = `{"spec":{"restate":{"drainDelaySeconds":2}}}`
+
 // Bed is a running cluster. It ends with its process.
 type Bed struct {
 	// Client and Config are an administrator's.

@@ -117,6 +117,7 @@ func defaultImages() map[string]Image {
 		"idler":                       {Program: Program("idler")},
 		"cachefleet-handler":          {Program: Program("handler")},
 		"cachefleet-cloud":            {Program: Program("cloud")},
+		"hello":                       {Program: Program("hello-go")},
 		"prometheus":                  {Program: Path(".tools", "prometheus")},
 		"python":                      {Tools: "python"},
 		"alpine":                      {},

@@ -147,6 +147,13 @@ func (r *run) notePeak() float64 {
 	return float64(r.peak >> 20)
 }
 
+func (r *run) noteMemory(label string) {
+	program, err := r.operator.ProgramMemory()
+	must(err)
+	r.note(label+", peak memory, MiB", r.notePeak())
+	r.note(label+", the program's own pages in that, MiB", float64(program>>20))
+}
+
 func (r *run) note(name string, value float64) {
 	log.Printf("  %s: %.2f", name, value)
 	r.figures = append(r.figures, figure{name, value})

@@ -77,10 +77,7 @@ func (r *run) createAndRoll() (ends []func()) {
 	r.note("Roll all, writes per object", roll.writes/float64(r.size))
 	r.note("Roll all, requests per object", roll.requests/float64(r.size))
 	r.note("Roll all, scans per second", roll.scans/roll.seconds)
-	r.note("Create and roll, peak memory, MiB", r.notePeak())
-	program, err := r.operator.ProgramMemory()
-	must(err)
-	r.note("Create and roll, the program's own pages in that, MiB", float64(program>>20))
+	r.noteMemory("Create and roll")
 	r.profile("fleet-heap", "heap?gc=1")
 	return ends
 }

@@ -24,7 +24,7 @@ func measureHistory(ctx context.Context, size int) []figure {
 			label := fmt.Sprintf("With %d versions each", version)
 			r.profile(fmt.Sprintf("history-%d-heap", version), "heap?gc=1")
 			r.restart(label + ", restart")
-			r.note(label+", peak memory, MiB", r.notePeak())
+			r.noteMemory(label)
 		}
 	}
 	watches, err := r.bed.OpenWatches("configmaps")
@@ -58,6 +58,6 @@ func measureLarge(ctx context.Context, size int) []figure {
 	r.awaitReady(2, 1)
 	r.note("Restart, seconds until a commit from meanwhile is Ready", time.Since(began).Seconds())
 	r.settle()
-	r.note("With both restarts, peak memory, MiB", r.notePeak())
+	r.noteMemory("With both restarts")
 	return r.figures
 }

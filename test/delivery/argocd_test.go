@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -51,7 +50,7 @@ func startArgoCD(w *World) *argoCD {
 	w.Kubectl("", "create", "-f", bed.Path(".tools/crds/argocd"))
 	w.Must(AwaitCRDs(w.Context()))
 	w.Kubectl("", "create", "namespace", argoNamespace)
-	for _, object := range argoConfig(w, "shipped/argocd/config") {
+	for _, object := range argoConfig(w, "") {
 		w.Create(object)
 	}
 
@@ -112,25 +111,24 @@ func (a *argoCD) serveCharts() string {
 	return url
 }
 
-// install is the first sync into an empty cluster, by an app of apps.
+// install follows the manual from an empty cluster to a revert.
 func (a *argoCD) install() {
 	a.Helper()
-	s := a.Service("greeter")
-	repository := platformRepository(s)
-	a.Must(os.CopyFS(filepath.Join(repository.Folder, "apps"), os.DirFS(bed.Path("kustomize/argocd/applications"))))
-	addresses := strings.NewReplacer("registry.example.com", a.serveCharts(), "https://git.example.com/platform.git", "file://"+repository.Folder)
-	repository.Commit(map[string]string{"apps/applications.yaml": addresses.Replace(a.ReadFile(repository.Folder, "apps/applications.yaml"))})
+	checkout := a.Checkout()
+	const applications = "dist/kustomize/argocd/applications/applications.yaml"
+	a.WriteFiles(checkout, map[string]string{
+		applications: strings.ReplaceAll(a.ReadFile(checkout, applications), "registry.example.com", a.serveCharts()),
+	})
+	origin, clone := newOrigin(a.World, map[string]string{"README.md": "The platform"})
 
-	root := newApplication(a.World, repository, "", `spec: {source: {path: apps}, destination: {namespace: argocd}}`)
-	a.Must(bed.Await(a.Context(), installTimeout, func() error {
-		// Argo CD notices that CRDs are established only when it next polls, which takes up to three minutes.
-		crds := application{World: a.World, object: a.Merge(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {namespace: argocd, name: restate-operator-crds}}`)}
+	// Argo CD notices that CRDs are established only when it next polls, which takes up to three minutes.
+	crds := application{World: a.World, object: a.Merge(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {namespace: argocd, name: restate-operator-crds}}`)}
+	defer repeatedly(func() {
 		if !a.Lacks(crds.object) && text(crds.read(), "status", "health", "status") == "Progressing" {
 			crds.refresh()
 		}
-		return root.succeeded(repository.Head())
-	}))
-	s.Greet("v1")
+	})()
+	gettingStarted(a.World, "argocd.md", clone, "OPERATOR="+checkout, "REPOSITORY=file://"+origin.Folder)
 
 	finished := ""
 	for _, name := range []string{"restate-operator-crds", "restate-operator", "restate-clusters", "restate-deployments"} {

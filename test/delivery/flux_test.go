@@ -122,39 +122,37 @@ func (f flux) publish(source *unstructured.Unstructured, repository Repository) 
 	w.Must(Bed.Client.Status().Patch(w.Context(), source, client.RawPatch(types.MergePatchType, status)))
 }
 
-// install is the first sync into an empty cluster.
+// install follows the manual from an empty cluster to a revert.
 func (f flux) install() {
 	f.Helper()
-	s, manifests := f.Service("greeter"), f.NewRepository()
-	f.Must(os.CopyFS(manifests.Folder, os.DirFS(bed.Path("kustomize"))))
+	checkout, manifests := f.Checkout(), f.NewRepository()
+	f.Must(os.CopyFS(manifests.Folder, os.DirFS(filepath.Join(checkout, "dist", "kustomize"))))
 	manifests.Commit(nil)
-	repository := platformRepository(s)
-	repository.Commit(map[string]string{
-		"clusters/bed/restate.yaml": f.YAML(f.shipped...),
+	origin, clone := newOrigin(f.World, map[string]string{
 		// A bootstrap applies this too. Flux's first wait for it makes Flux list the API groups, once. If that came
 		// in the middle of our CRDs, Flux would never learn of the versions that were established after it.
 		"clusters/bed/namespace.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + fluxNamespace + "}}",
 	})
 	platform := gitSource(f.World, "flux-system", "{}")
 	f.Create(platform)
-	f.publish(platform, repository)
 	f.Create(f.Merge(`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux-system, namespace: flux-system},
   spec: {interval: 1h, path: ./clusters/bed, prune: true, sourceRef: {kind: GitRepository, name: flux-system}}}`))
-	artifact := f.Merge(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: restate-operator, namespace: flux-system}}`)
-	f.Eventually(func() error { return Bed.Client.Get(f.Context(), client.ObjectKeyFromObject(artifact), artifact) })
-	f.publish(artifact, manifests)
 
-	last := kustomization{World: f.World, object: named(f.World, f.shipped, "restate-deployments")}
-	err := bed.Await(f.Context(), installTimeout, func() error {
-		if f.Lacks(last.object) {
-			return errors.New("the shipped Kustomizations are not applied")
+	// This is source-controller's part: it serves each push, and the release's artifact once that is asked for.
+	artifact := f.Merge(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: restate-operator, namespace: flux-system}}`)
+	var served string
+	hasArtifact := false
+	defer repeatedly(func() {
+		if head := origin.Head(); head != served {
+			served = head
+			f.publish(platform, origin)
 		}
-		return last.succeeded(repository.Head())
-	})
-	if err != nil {
-		f.Fatal(err, "\n", f.Kubectl("", "get", "kustomizations,restateclusters,restatedeployments,pods", "--all-namespaces", "-o", "wide"))
-	}
-	s.Greet("v1")
+		if !hasArtifact && !f.Lacks(artifact) {
+			hasArtifact = true
+			f.publish(artifact, manifests)
+		}
+	})()
+	gettingStarted(f.World, "flux.md", clone, "OPERATOR="+checkout, "FLUX_PATH=clusters/bed")
 }
 
 // kustomization is a copy of the shipped one for deployments, and a second one that depends on it.

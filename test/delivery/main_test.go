@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/restate-gitops/restate-operator/test/bed"
 	. "github.com/restate-gitops/restate-operator/test/harness"
@@ -24,9 +26,6 @@ var underArgoCD = flag.Bool("argocd", false, "test Argo CD in place of Flux")
 
 // cureTimeout is the promise of how soon a commit is applied, whatever the one before it waits for.
 const cureTimeout = 2 * time.Minute
-
-// installTimeout covers the four steps of a first sync.
-const installTimeout = 4 * Timeout
 
 func TestMain(m *testing.M) {
 	Main(m, nil, func(context.Context) error { return nil })
@@ -80,13 +79,30 @@ func text(object *unstructured.Unstructured, path ...string) string {
 	return value
 }
 
-// platformRepository holds the shared cluster and one deployment, where the shipped files look for them.
-func platformRepository(s *Service) Repository {
-	s.Helper()
-	repository := s.NewRepository()
-	repository.Commit(map[string]string{
-		"restate/clusters/restate.yaml":    s.ReadFile(bed.Path("docs/examples/cluster.yaml")),
-		"restate/deployments/greeter.yaml": s.YAML(s.Manifest()),
-	})
-	return repository
+// newOrigin returns a repository with a first commit, and the folder of a clone that can push to it.
+func newOrigin(w *World, files map[string]string) (origin Repository, clone string) {
+	w.Helper()
+	origin, clone = w.NewRepository(), w.TempDir()
+	origin.Commit(files)
+	origin.Git("config", "receive.denyCurrentBranch", "updateInstead")
+	origin.Git("clone", "--config=user.name=test", "--config=user.email=test@example.com", ".", clone)
+	return origin, clone
+}
+
+// gettingStarted runs one of those pages in a clone. It leaves the shared cluster running.
+func gettingStarted(w *World, page, clone string, variables ...string) {
+	w.Helper()
+	printed := w.RunScript(clone, w.Commands("getting-started/"+page, ""), append(variables, "IMAGE="+HelloImage)...)
+	w.ContainsInOrder(printed, `"Hello, Ada"`, "new version", `"Welcome, Ada"`, "Draining", `"Hello, Ada"`)
+}
+
+// repeatedly calls step in the background, until stop is called.
+func repeatedly(step func()) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { step() }, 200*time.Millisecond) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }

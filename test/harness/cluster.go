@@ -22,15 +22,23 @@ import (
 // Unscheduled is a patch that keeps a cluster's pods from running, for tests that need no Restate.
 const Unscheduled = `spec: {compute: {nodeSelector: {bed: none}}}`
 
+// provisionedByOperator is a patch that lets the tests on the shared cluster cover provisioning.
+const provisionedByOperator = `spec: {cluster: {autoProvision: true}, config: "auto-provision = false\n"}`
+
 // StartShared starts the shared cluster, from the manual's example. It may call Knative's gateway too.
 func StartShared(ctx context.Context) error {
-	if _, err := Bed.Kubectl(ctx, "", "apply", "-f", bed.Path("docs", "examples", "cluster.yaml")); err != nil {
+	example := bed.Path("docs", "examples", "cluster.yaml")
+	manifest, err := Bed.Kubectl(ctx, "", "patch", "--local", "-f", example, "--type=merge", "-o", "yaml", "--patch", provisionedByOperator)
+	if err != nil {
+		return err
+	}
+	if _, err := Bed.Kubectl(ctx, manifest, "apply", "-f", "-"); err != nil {
 		return err
 	}
 	if _, err := Bed.Kubectl(ctx, "", "patch", "restatecluster/"+string(Shared), "--type=merge", "--patch", MayCallKnative); err != nil {
 		return err
 	}
-	_, err := Bed.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+Timeout.String(), "restatecluster/"+string(Shared))
+	_, err = Bed.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+Timeout.String(), "restatecluster/"+string(Shared))
 	return err
 }
 

@@ -56,7 +56,7 @@ func Main(m *testing.M, crds []string, setUp func(context.Context) error) {
 			return 1
 		}
 		return m.Run()
-	}, "./hack/dist", "./docs/examples/cachefleet/...")
+	}, "./hack/dist", "./docs/examples/cachefleet/...", "./docs/examples/hello/hello-go")
 }
 
 // IsLong reports whether -long is given.

@@ -19,8 +19,13 @@ const (
 func (c *Cluster) StartSnapshotStore() string {
 	c.Helper()
 	c.Kubectl("", "create", "secret", "generic", "s3", "--from-literal=AWS_ACCESS_KEY_ID="+StoreUser, "--from-literal=AWS_SECRET_ACCESS_KEY="+StorePassword)
-	store := New(c.T)
-	store.Kubectl(`---
+	return New(c.T).StartMinIO()
+}
+
+// StartMinIO runs it in the world's namespace. It returns the patch with which a cluster that has the Secret s3 uses it.
+func (w *World) StartMinIO() string {
+	w.Helper()
+	w.Kubectl(`---
 {apiVersion: v1, kind: Service, metadata: {name: s3}, spec: {selector: {app: s3}, ports: [{port: 9000}]}}
 ---
 apiVersion: apps/v1
@@ -43,9 +48,9 @@ spec:
           volumeMounts: [{name: data, mountPath: /data}]
           readinessProbe: {httpGet: {path: /minio/health/cluster, port: 9000}}
       volumes: [{name: data, emptyDir: {}}]`, "apply", "-f", "-")
-	Await(store, "s3", func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas == 1 })
+	Await(w, "s3", func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas == 1 })
 	return fmt.Sprintf(`
 spec:
   cluster: {snapshots: {destination: "s3://snapshots/a", endpoint: "http://s3.%s:9000", region: local, credentialsSecret: s3}}
-  security: {networkEgressRules: [{to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}]}]}`, store.Name)
+  security: {networkEgressRules: [{to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}]}]}`, w.Name)
 }

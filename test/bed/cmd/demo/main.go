@@ -57,6 +57,7 @@ func (d *demo) setUp() {
 
 	heading("Apply a Restate cluster and version 1 of a service")
 	d.kubectl("apply", "-f", "docs/examples/cluster.yaml", "-f", "docs/examples/deployment.yaml")
+	d.kubectl("patch", "rsd/greeter", "--type=merge", "-p", bed.ShortDrainDelay)
 	d.kubectl("wait", "--for=condition=Ready", "restatecluster/restate", "restatedeployment/greeter", "--timeout=90s")
 	d.kubectl("get", "pods", "--all-namespaces")
 	d.greet("v1")
@@ -99,6 +100,7 @@ func (d *demo) openShell() {
   sed s/greeter:1/greeter:2/ docs/examples/deployment.yaml | kubectl apply -f -
   curl %s/deployments
 The images are greeter:1, greeter:2 and greeter:3. Logs are in $BED_FOLDER.
+docs/getting-started/playground.md leads through a call, a rollout and a revert.
 
 `, restate.Ingress(), restate.Admin())
 	shell := d.bed.Command(d.ctx, "bash", "--norc")

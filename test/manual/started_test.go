@@ -1,0 +1,103 @@
+//go:build linux
+
+package manual
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/restate-gitops/restate-operator/api/v1beta1"
+	"github.com/restate-gitops/restate-operator/test/bed"
+	. "github.com/restate-gitops/restate-operator/test/harness"
+)
+
+func inDefault(t *testing.T) *World {
+	t.Helper()
+	w := Bare(t)
+	w.Name = "default"
+	return w
+}
+
+// Each page goes on from the cluster that the first has left.
+func TestGettingStarted(t *testing.T) {
+	w := inDefault(t)
+	printed := w.RunScript(t.TempDir(), w.Commands("getting-started/kubectl.md", ""), "OPERATOR="+w.Checkout())
+	w.ContainsInOrder(printed, `"Hello, Ada"`, `"Welcome, Ada"`, "Latest", "Draining", `"Hello, Ada"`)
+
+	t.Run("in TypeScript", serveInTypeScript)
+	w.Kubectl("", "patch", "rsd/hello", "--type=merge", "-p", `spec: {restate: {deletePolicy: force}}`)
+	w.Kubectl("", "delete", "rsd/hello")
+	t.Run("a converted Deployment", convert)
+	t.Run("in the playground", play)
+}
+
+func serveInTypeScript(t *testing.T) {
+	w := inDefault(t)
+	node, err := exec.LookPath("node")
+	w.Must(err)
+	Bed.AddImage("hello:typescript", bed.Image{Program: node, Tools: "typescript"})
+	w.Kubectl("", "patch", "rsd/hello", "--type=json", "-p", `[
+  {"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "hello:typescript"},
+  {"op": "replace", "path": "/spec/template/spec/containers/0/env/0/value", "value": "Hi"},
+  {"op": "add", "path": "/spec/template/spec/containers/0/args", "value": ["/tools/app.js"]}]`)
+	w.Kubectl("", "wait", "rsd/hello", "--for=condition=Ready", "--timeout="+Timeout.String())
+	answer, err := Shared.Call(t.Context(), "Hello/greet", `"Ada"`)
+	w.Must(err)
+	w.Equal("the answer", answer, "Hi, Ada")
+}
+
+func convert(t *testing.T) {
+	w, folder := inDefault(t), bed.Path("docs", "examples", "convert")
+	w.Kubectl("", "apply", "-f", folder+"/before.yaml")
+	Await(w, "hello", func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas > 0 })
+	w.Eventually(func() error {
+		return bed.FetchJSON(t.Context(), http.MethodPost, Shared.Admin()+"/deployments", `{"uri": "http://hello.default.svc.cluster.local:9080"}`, nil)
+	})
+
+	done, failures := make(chan struct{}), make(chan []string)
+	go func() {
+		var failed []string
+		for {
+			select {
+			case <-done:
+				failures <- failed
+				return
+			default:
+			}
+			if answer, err := Shared.Call(t.Context(), "Hello/greet", `"Ada"`); answer != "Hello, Ada" {
+				failed = append(failed, fmt.Sprint(answer, err))
+			}
+		}
+	}()
+	// The page has its reader repeat the count until it is 0.
+	before, count, _ := strings.Cut(w.Commands("getting-started/convert.md", ""), "curl -sS localhost:9070/query")
+	count, after, _ := strings.Cut(count, "\ncurl")
+	w.RunScript(folder, before+"until curl -sS localhost:9070/query"+count+` | grep '"unfinished":0'; do :; done`+"\ncurl"+after)
+	close(done)
+	w.Equal("the calls that have failed", <-failures, []string(nil))
+
+	var known struct{ Deployments []struct{ ID string } }
+	w.Must(bed.FetchJSON(t.Context(), http.MethodGet, Shared.Admin()+"/deployments", "", &known))
+	w.Equal("the registrations", fmt.Sprint(known.Deployments), "[{"+Get[v1beta1.RestateDeployment](w, "hello").Status.DeploymentID+"}]")
+
+	// This is what the HorizontalPodAutoscaler does. The bed does not run its controller.
+	w.Kubectl("", "scale", "rsd/hello", "--replicas=2")
+	Await(w, "hello-versions", func(budget *policyv1.PodDisruptionBudget) bool { return budget.Status.DisruptionsAllowed == 1 })
+	AwaitGone[corev1.Service](w, "hello")
+}
+
+func play(t *testing.T) {
+	w := inDefault(t)
+	w.Kubectl("", "apply", "-f", bed.Path("docs", "examples", "deployment.yaml"))
+	w.Kubectl("", "patch", "rsd/greeter", "--type=merge", "-p", bed.ShortDrainDelay)
+	w.Kubectl("", "wait", "rsd", "--all", "--for=condition=Ready", "--timeout="+Timeout.String())
+	printed := w.RunScript(bed.Path(), w.Commands("getting-started/playground.md", ""))
+	w.ContainsInOrder(printed, `"v1"`, "Greeter/hold", `"v2"`, "Draining", `"began on v1, ended on v1"`, "Retired", `"v1"`)
+}
