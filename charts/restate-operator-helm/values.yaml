@@ -84,13 +84,13 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 1000
   runAsGroup: 3000
+# docs/performance.md gives the memory by the size of a fleet. A CPU limit would slow down a rollout of many deployments.
 resources:
   requests:
     cpu: 50m
-    memory: 100Mi
+    memory: 128Mi
   limits:
-    cpu: 200m
-    memory: 256Mi
+    memory: 512Mi
 
 service:
   type: ClusterIP

@@ -37,7 +37,7 @@ func (r reader) versions(ctx context.Context, seen rollout.Observed) ([]rollout.
 		return nil, err
 	}
 	workloads := slices.Concat(r.children(replicaSetKind), r.children(build.ConfigurationKind))
-	records, workloads, err := r.withLoneHalvesWhole(ctx, seen.Deployment, recordsOf(r.Cache, r.key), workloads)
+	records, workloads, err := r.readUnpaired(ctx, seen.Deployment, recordsOf(r.Cache, r.key), workloads)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +56,9 @@ func (r reader) versions(ctx context.Context, seen rollout.Observed) ([]rollout.
 	return rollout.WithCopies(versions, copies), nil
 }
 
-// withLoneHalvesWhole reads each record that has no workload from the API server, and each workload that has no
-// record. The missing half is made from the other, of which the cache holds too little for that.
-func (r reader) withLoneHalvesWhole(
+// readUnpaired reads each record that has no workload from the API server, and each workload that has no
+// record. The missing one is rebuilt from the other, of which the cache holds too little for that.
+func (r reader) readUnpaired(
 	ctx context.Context, d *v1beta1.RestateDeployment, records []*v1alpha1.RestateVersion, workloads []kube.Object,
 ) (_ []*v1alpha1.RestateVersion, _ []kube.Object, err error) {
 	for i, record := range records {

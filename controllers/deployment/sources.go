@@ -18,6 +18,7 @@ import (
 	"github.com/restate-gitops/restate-operator/internal/backup"
 	"github.com/restate-gitops/restate-operator/internal/deployment/build"
 	"github.com/restate-gitops/restate-operator/internal/deployment/rollout"
+	"github.com/restate-gitops/restate-operator/internal/kube"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/cache"
 	"github.com/restate-gitops/restate-operator/internal/restate/urls"
 )
@@ -42,7 +43,7 @@ func (s sources) deployments() cache.Source {
 		serverIndex: serverKeys, serviceIndex: serviceKeys, routeIndex: routeKeys, listIndex: listKeys,
 	}
 	// Argo CD and kubectl apply leave a copy of the whole manifest there.
-	trim := func(d client.Object) { delete(d.GetAnnotations(), corev1.LastAppliedConfigAnnotation) }
+	trim := func(d client.Object) { kube.TrimAnnotation(d, corev1.LastAppliedConfigAnnotation) }
 	return cache.Source{Namespaces: s.watched, Indexes: indexes, MapFunc: s.neighboursOf, Trim: trim}
 }
 

@@ -135,18 +135,22 @@ func (p *page) section(path string, object apiextensionsv1.JSONSchemaProps, goTy
 func (p *page) untypedSection() {
 	p.WriteString("\n## Inside operatorBox, admission and notes\n\n" +
 		"[The protocol](../remote-protocol.md) says what each of these means.\n\n| Field | Type |\n|---|---|\n")
-	p.untypedRows("spec", reflect.TypeFor[remote.Spec](), nil)
+	p.untypedRows("spec", reflect.TypeFor[remote.Spec]())
 }
 
-func (p *page) untypedRows(path string, goType reflect.Type, outer []reflect.Type) {
+func (p *page) untypedRows(path string, goType reflect.Type) {
+	suffixes := map[reflect.Kind]string{reflect.Slice: "[]", reflect.Map: ".NAME"}
 	fields := jsonFields(goType)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		inner := elementOf(fields[name])
-		fieldPath := path + "." + name + map[reflect.Kind]string{reflect.Slice: "[]", reflect.Map: ".NAME"}[fields[name].Kind()]
-		if len(jsonFields(inner)) > 0 && !slices.Contains(outer, inner) {
-			p.untypedRows(fieldPath, inner, append(outer, inner))
-		} else {
+		inner, fieldPath := elementOf(fields[name]), path+"."+name+suffixes[fields[name].Kind()]
+		switch {
+		case len(jsonFields(inner)) == 0:
 			fmt.Fprintf(p, "| `%s` | %s |\n", fieldPath, strings.ToLower(cmp.Or(inner.Name(), "any")))
+		case p.described[inner] != "":
+			fmt.Fprintf(p, "| `%s` | like `%s` |\n", fieldPath, p.described[inner])
+		default:
+			p.described[inner] = fieldPath
+			p.untypedRows(fieldPath, inner)
 		}
 	}
 }

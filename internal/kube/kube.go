@@ -45,6 +45,14 @@ func SetAnnotation(object metav1.Object, key, value string) {
 	}
 }
 
+// TrimAnnotation empties an annotation of an object that is about to be cached. The key stays, because a patch that
+// removes the last key of a copy would remove all annotations of the stored object.
+func TrimAnnotation(object metav1.Object, key string) {
+	if annotations := object.GetAnnotations(); annotations[key] != "" {
+		annotations[key] = ""
+	}
+}
+
 // HasAll reports whether labels or annotations have each of the wanted keys, with its value.
 func HasAll(present, wanted map[string]string) bool {
 	for key, value := range wanted {

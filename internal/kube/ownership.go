@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
+	"github.com/restate-gitops/restate-operator/internal/kube/inherit"
 	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
 )
@@ -190,24 +191,22 @@ func IsOwnedBy(object Object, uid types.UID) bool {
 	})
 }
 
-// TrimManagedFields keeps only what WrittenByOperator and OwnKeys read, since managedFields can be larger than the
-// rest of an object. An object that the operator applies needs them whole.
+// TrimManagedFields keeps only what WrittenByOperator reads, and which inherited annotations OwnKeys finds.
+// managedFields can be larger than the rest of an object. An object that the operator applies needs them whole.
 func TrimManagedFields(object Object) {
-	var kept []metav1.ManagedFieldsEntry
-	for _, entry := range object.GetManagedFields() {
-		if !byOperator(entry) {
-			continue
-		}
-		var fields struct {
-			Metadata struct {
-				Labels      json.RawMessage `json:"f:labels,omitempty"`
-				Annotations json.RawMessage `json:"f:annotations,omitempty"`
-			} `json:"f:metadata"`
-		}
-		// The API server has written the fields, so they are JSON.
-		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields)
-		trimmed, _ := json.Marshal(fields)
-		kept = append(kept, metav1.ManagedFieldsEntry{Manager: entry.Manager, FieldsV1: metav1.NewFieldsV1(string(trimmed))})
+	if !WrittenByOperator(object) {
+		object.SetManagedFields(nil)
+		return
 	}
-	object.SetManagedFields(kept)
+	kept := metav1.ManagedFieldsEntry{Manager: meta.Operator}
+	if inherit.HasOtherKeys(object.GetAnnotations()) {
+		_, keys := OwnKeys(object)
+		annotations := map[string]struct{}{}
+		for _, key := range keys {
+			annotations["f:"+key] = struct{}{}
+		}
+		fields, _ := json.Marshal(annotations) // It holds only text.
+		kept.FieldsV1 = metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":` + string(fields) + `}}`)
+	}
+	object.SetManagedFields([]metav1.ManagedFieldsEntry{kept})
 }

@@ -78,10 +78,9 @@ spec:
           resources:
             requests:
               cpu: 50m
-              memory: 100Mi
+              memory: 128Mi
             limits:
-              cpu: 200m
-              memory: 256Mi
+              memory: 512Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

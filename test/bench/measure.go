@@ -78,9 +78,9 @@ func (r *run) restart(label string) {
 		lastBusy = r.settle()
 	})
 	r.notePeak()
-	r.note(label+", seconds until every object is checked", lastBusy.Sub(began).Seconds())
+	r.note(label+", seconds until the operator is idle", lastBusy.Sub(began).Seconds())
 	r.note(label+", writes", restart.writes)
-	r.note(label+", other requests than lists, per deployment", (restart.requests-restart.lists)/float64(r.size))
+	r.note(label+", other requests than lists", restart.requests-restart.lists)
 }
 
 // settle waits until the operator has been idle for three seconds, and returns when it was last busy.

@@ -20,22 +20,23 @@ func measureDrain(ctx context.Context, others int) []figure {
 	sendDelayed(ctx, nameOf(1), others)
 	r.restate.awaitCalm()
 
-	share := func() float64 {
+	share := func(window time.Duration) float64 {
 		before := r.restate.cpuSeconds()
-		time.Sleep(*drainFor)
-		return 100 * (r.restate.cpuSeconds() - before) / drainFor.Seconds()
+		time.Sleep(window)
+		return 100 * (r.restate.cpuSeconds() - before) / window.Seconds()
 	}
 	end := pin(ctx, nameOf(0))
-	atRest := share()
+	atRest := share(*drainFor)
 	r.setImage(0, 2)
 	r.awaitReady(2, 1)
 	// The first count belongs to the rollout, and is made once.
 	time.Sleep(10 * time.Second)
 	var draining float64
-	drain := r.cost(func() { draining = share() })
+	// The operator counts again after a millisecond for each invocation, and the window must hold such a count.
+	drain := r.cost(func() { draining = share(max(*drainFor, time.Duration(others)*time.Millisecond)) })
 	r.note("At rest, Restate's CPU, % of a core", atRest)
 	r.note("Draining, Restate's extra CPU, % of a core", draining-atRest)
-	r.note("Draining, scans per minute", 60*drain.scans/drain.seconds)
+	r.note("Draining, scans per hour", 3600*drain.scans/drain.seconds)
 
 	// Where the end falls between two of the operator's queries decides the time, so several are taken.
 	var slowest float64

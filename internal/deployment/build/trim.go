@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1alpha1"
@@ -84,8 +85,12 @@ func TrimReplicaSet(replicaSet *appsv1.ReplicaSet) {
 			ReadinessProbe: c.ReadinessProbe, StartupProbe: c.StartupProbe, LivenessProbe: c.LivenessProbe,
 		}
 	}
+	if ptr.Deref(replicaSet.Spec.Replicas, 1) == 0 {
+		// Most versions are retired, and Restate calls none of those.
+		containers = []corev1.Container{{Ports: containerPorts(replicaSet)}}
+	}
 	template := &replicaSet.Spec.Template
 	template.Annotations, template.Spec = nil, corev1.PodSpec{Containers: containers}
-	delete(replicaSet.Annotations, meta.PodTemplateAnnotation)
+	kube.TrimAnnotation(replicaSet, meta.PodTemplateAnnotation)
 	kube.TrimManagedFields(replicaSet)
 }

@@ -6,7 +6,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -65,9 +67,28 @@ func TestATrimmedReplicaSetGivesTheSameServices(t *testing.T) {
 		t.Errorf("got %+v", LatestService(d, made, cached))
 	}
 
+	retired := whole.DeepCopy()
+	retired.Spec.Replicas = new(int32(0))
+	if TrimReplicaSet(retired); !reflect.DeepEqual(LatestService(d, made, retired), LatestService(d, made, whole)) {
+		t.Errorf("without pods, got %+v", LatestService(d, made, retired))
+	}
+
 	whole.OwnerReferences = nil
 	unadopted := whole.DeepCopy()
 	if TrimReplicaSet(unadopted); !reflect.DeepEqual(unadopted, whole) {
 		t.Errorf("a ReplicaSet that has no record yet became %+v", unadopted)
+	}
+}
+
+func TestRemovingTheLastOtherAnnotationOfATrimmedReplicaSetLeavesItsTemplate(t *testing.T) {
+	cached := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
+		Annotations:     map[string]string{meta.PodTemplateAnnotation: "{}", "team": "a"},
+		OwnerReferences: []metav1.OwnerReference{{Kind: "RestateVersion", Controller: new(true)}},
+	}}
+	TrimReplicaSet(cached)
+	edited := cached.DeepCopy()
+	delete(edited.Annotations, "team")
+	if patch, err := client.MergeFrom(cached).Data(edited); err != nil || string(patch) != `{"metadata":{"annotations":{"team":null}}}` {
+		t.Errorf("got %s and %v", patch, err)
 	}
 }

@@ -34,7 +34,9 @@ func Desire(seen Observed, snapshot build.Snapshot, earlier Desired) Desired {
 	if server.Cloud != nil {
 		from.environment = server.Cloud.ResourceVersion
 	}
-	if earlier.Record != nil && earlier.origin == from && isStillNamedSo(seen, earlier) {
+	// Until the version exists, a collision can still change its name.
+	seen.Desired = earlier
+	if _, exists := Described(seen); exists && earlier.origin == from {
 		record := *earlier.Record
 		record.Spec.CreatedAt, record.Status.Since = metav1.NewMicroTime(seen.Now), metav1.NewTime(seen.Now)
 		return Desired{Record: &record, Snapshot: snapshot, origin: from, template: earlier.template}
@@ -53,11 +55,4 @@ func Desire(seen Observed, snapshot build.Snapshot, earlier Desired) Desired {
 		return Desired{Err: err}
 	}
 	return Desired{Record: record, Snapshot: snapshot, origin: from, template: build.NewTemplate(inputs.Template)}
-}
-
-// isStillNamedSo is true once the version exists. Until then, another version or a collision can change its name.
-func isStillNamedSo(seen Observed, earlier Desired) bool {
-	seen.Desired = earlier
-	_, exists := Described(seen)
-	return exists
 }

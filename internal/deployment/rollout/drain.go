@@ -64,16 +64,14 @@ func (d Drain) Decide() []Verdict {
 func keepForReturn(v OldVersion, verdict Verdict, inUse string) Verdict {
 	// It stays registered meanwhile, so it needs its pods if Restate routes to it.
 	isRouted := len(v.Serves()) > 0 && v.State != v1beta1.VersionRetired
-	// Whether a stopped version is idle can wait until it is to go.
 	isStopped := v.State == v1beta1.VersionRetired && v.Replicas == 0 && verdict.HeldBy == ""
 	switch {
-	case verdict.HeldBy == meta.HeldByOlderVersions:
-		verdict.Scan = restate.Count
-		return verdict.heldBy(meta.HeldByOlderVersions, goesAfter, inUse)
-	case isRouted && verdict.Action == Stop && verdict.HeldBy == "":
+	case verdict.HeldBy == meta.HeldByOlderVersions, isRouted && verdict.Action == Stop && verdict.HeldBy == "":
+		// It can still get calls, and each starts its drain delay again.
 		verdict.Scan = restate.Proof
 		return verdict.with(Run, v1beta1.VersionDraining).heldBy(meta.HeldByOlderVersions, goesAfter, inUse)
 	case isStopped:
+		// Whether it is idle can wait until it is to go.
 		verdict.Scan = restate.Count
 	case verdict.Action == Remove:
 		verdict.Scan = restate.Proof
@@ -239,7 +237,7 @@ func shieldsOlderVersions(d Drain, v OldVersion, verdict Verdict) (Verdict, bool
 	for _, other := range d.Versions {
 		needed := v.fallsBackTo(other) && !other.fallsBackTo(v)
 		if other.Name != v.Name && (needed || d.mayCall(other, v)) {
-			verdict.Scan = d.inDeletion(restate.Count)
+			verdict.Scan = d.inDeletion(restate.Proof)
 			return verdict.with(Run, v1beta1.VersionDraining).
 				heldBy(meta.HeldByOlderVersions, goesAfter, other.Name), true
 		}

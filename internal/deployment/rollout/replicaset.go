@@ -152,7 +152,7 @@ func (replicaSets) applyService(seen Observed, v Version) action.List {
 
 // dropUnwantedAnnotations removes those that the ReplicaSet was created with, and so belong to no apply.
 func (replicaSets) dropUnwantedAnnotations(seen Observed, v Version) action.List {
-	if v.Workload == nil || !hasOtherAnnotations(v.Workload) {
+	if v.Workload == nil || !inherit.HasOtherKeys(v.Workload.GetAnnotations()) {
 		return nil
 	}
 	_, copied := kube.OwnKeys(v.Workload)
@@ -161,16 +161,6 @@ func (replicaSets) dropUnwantedAnnotations(seen Observed, v Version) action.List
 		_, isWanted := wanted[key]
 		return isWanted || inherit.IsOperatorKey(key)
 	}))
-}
-
-// hasOtherAnnotations spares most reconciles the reading of managedFields.
-func hasOtherAnnotations(workload kube.Object) bool {
-	for key := range workload.GetAnnotations() {
-		if !inherit.IsOperatorKey(key) {
-			return true
-		}
-	}
-	return false
 }
 
 func (replicaSets) noteRecord(_ Observed, v Version) action.List {

@@ -52,6 +52,16 @@ func IsOperatorKey(key string) bool {
 	return slices.Contains(operatorKeys, key) || strings.HasPrefix(key, "operator.restate.dev/")
 }
 
+// HasOtherKeys reports whether labels or annotations have a key that is not the operator's.
+func HasOtherKeys(all map[string]string) bool {
+	for key := range all {
+		if !IsOperatorKey(key) {
+			return true
+		}
+	}
+	return false
+}
+
 // From returns the part of a parent's labels or annotations that children inherit, merged with the overlays.
 // A key in an overlay wins over the parent's.
 func From(parent map[string]string, overlays ...map[string]string) map[string]string {

@@ -13,7 +13,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
-	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,9 +31,6 @@ import (
 
 // RecheckInterval is how often to try again to watch a kind that is not installed or not allowed.
 const RecheckInterval = 10 * time.Second
-
-// pageSize is how many objects a list asks for at a time.
-const pageSize = 250
 
 type absence struct {
 	cause error
@@ -199,14 +195,9 @@ func newInformer(
 	}
 	listWatch := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
-			// This asks for no resource version, because the API server ignores the limit for the version "0".
-			page := newList(listed)
-			err := c.List(ctx, page, client.InNamespace(namespace), selector,
-				client.Limit(pageSize), client.Continue(raw.Continue))
-			if err != nil {
-				return nil, err
-			}
-			return transformPage(page, transform)
+			options := &client.ListOptions{Namespace: namespace, Continue: raw.Continue}
+			selector.ApplyToList(options)
+			return listPage(ctx, c, newList(listed), options, transform)
 		},
 		WatchFuncWithContext: func(ctx context.Context, raw metav1.ListOptions) (apiwatch.Interface, error) {
 			options := &client.ListOptions{Raw: &raw, Namespace: namespace}
@@ -221,20 +212,6 @@ func newInformer(
 	informer := toolscache.NewSharedIndexInformerWithOptions(listWatch, watched, informerOptions)
 	_ = informer.SetTransform(transform) // It fails only on a running informer.
 	return informer
-}
-
-// transformPage trims each page of a list as it arrives. An informer would hold all pages whole first, on an API
-// server that cannot stream a list.
-func transformPage(page client.ObjectList, transform toolscache.TransformFunc) (runtime.Object, error) {
-	transformed := &metainternalversion.List{}
-	transformed.ResourceVersion, transformed.Continue = page.GetResourceVersion(), page.GetContinue()
-	return transformed, apimeta.EachListItemWithAlloc(page, func(item runtime.Object) error {
-		object, err := transform(item)
-		if err == nil {
-			transformed.Items = append(transformed.Items, object.(runtime.Object))
-		}
-		return err
-	})
 }
 
 // Unstructured returns an empty object of a kind that has no Go type here.

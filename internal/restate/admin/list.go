@@ -71,15 +71,16 @@ func readStream(body io.Reader, read func(*stream) error) error {
 	whole := &io.LimitedReader{R: body, N: listLimit}
 	item := &io.LimitedReader{R: whole, N: replyLimit}
 	err := read(&stream{Decoder: json.NewDecoder(item), item: item})
+	_, isMalformed := errors.AsType[*json.SyntaxError](err)
+	_, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case err == nil:
 		// Reading to the end lets the connection be used again.
 		_, err = io.Copy(io.Discard, item)
-		return err
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		return err
 	case whole.N == 0 || item.N == 0:
 		return fmt.Errorf("the reply is larger than %d MiB, or than %d MiB for one item", listLimit>>20, replyLimit>>20)
+	case isMalformed, isMistyped, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errUnreadable
 	}
-	return errUnreadable
+	return err
 }

@@ -17,6 +17,7 @@ import (
 
 const (
 	// pausePerRow paces the scans that only refresh counts. A row costs Restate about a thousandth of that.
+	// With a million invocations it gives a scan every 17 minutes.
 	pausePerRow = time.Millisecond
 	// lookupShare keeps lookups to a small share of the time on a server that has to scan for them.
 	lookupShare = 200
@@ -99,9 +100,9 @@ func (e *endpoint) scanGap(target Target, facts restate.Facts, need restate.Need
 	forCounts := max(slowInterval, time.Duration(e.last.Rows)*pausePerRow)
 	if facts.Work.Total() > 0 {
 		switch id := e.last.witnessOf(target, facts).id; {
-		case e.last.gone[id]:
+		case e.last.gone[id] && !e.wasBusy(target, facts):
 			return fastInterval
-		case id == "" || e.lookups.err != nil:
+		case e.last.gone[id], id == "", e.lookups.err != nil:
 			return slowInterval
 		}
 		return forCounts
@@ -113,6 +114,12 @@ func (e *endpoint) scanGap(target Target, facts restate.Facts, need restate.Need
 		return slowInterval
 	}
 	return fastInterval
+}
+
+// wasBusy reports whether the witness before the last has ended too. A version that still gets short calls loses
+// each witness at once, and would otherwise be scanned every second.
+func (e *endpoint) wasBusy(target Target, facts restate.Facts) bool {
+	return e.previous != nil && e.previous.gone[e.previous.witnessOf(target, facts).id]
 }
 
 func (e *endpoint) scan(ctx context.Context) {
@@ -162,7 +169,9 @@ func (e *endpoint) lookupDue() (time.Time, bool) {
 		return l.retryAt(), wanted
 	}
 	// One slow answer must not hide the end of a drain for minutes.
-	return l.began.Add(max(fastInterval, lookupShare*min(l.took, l.tookBefore))), wanted
+	// Nor may lookups come more seldom than the scans that they stand in for.
+	gap := min(lookupShare*min(l.took, l.tookBefore), max(slowInterval, scanShare*e.scans.took))
+	return l.began.Add(max(fastInterval, gap)), wanted
 }
 
 func (e *endpoint) lookUp(ctx context.Context) {

@@ -2,6 +2,7 @@ package observer
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -40,6 +41,13 @@ func TestAWitness(t *testing.T) {
 		s.change(func() { s.pinned["v1"], s.witness = 1, "second" })
 		facts := s.after(time.Minute)
 		s.expect(facts.Work.Pinned == 1 && !facts.Idle && s.scans.Load() == 1, "one scan")
+	})
+	playDrain(t, "that ends each second brings no more than a scan in 5 s", func(s *scene) {
+		for i := range 60 {
+			s.change(func() { s.witness = strconv.Itoa(i) })
+			s.after(time.Second)
+		}
+		s.expect(s.scans.Load() >= 11 && s.scans.Load() <= 14, "a scan in 5 s")
 	})
 	playDrain(t, "no longer counts once it is moved", func(s *scene) {
 		s.change(func() { s.pinned["v1"], s.witnessPin = 0, "v2" })
