@@ -49,7 +49,7 @@ lint: ## Run go vet and the linters for Go, shell, Python, TypeScript, Lua and w
 	$(TOOLS)/linters/bin/shellcheck hack/fetch .ci/run internal/cluster/build/*.sh
 	$(TOOLS)/python/bin/ruff check --no-cache docs && $(TOOLS)/python/bin/ruff format --no-cache --check docs
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy-cache docs/examples/webapp
-	npm --prefix $(TOOLS)/typescript run --silent lint
+	npm --prefix $(TOOLS)/node/hello run --silent lint
 	cd hack/generate/lua && $(CURDIR)/$(TOOLS)/linters/bin/selene --no-summary .
 	$(TOOLS)/linters/bin/actionlint .github/workflows/*.yaml docs/examples/workflows/*.yaml
 

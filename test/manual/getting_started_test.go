@@ -5,7 +5,6 @@ package manual
 import (
 	"fmt"
 	"net/http"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -40,13 +39,11 @@ func TestGettingStarted(t *testing.T) {
 
 func serveInTypeScript(t *testing.T) {
 	w := inDefault(t)
-	node, err := exec.LookPath("node")
-	w.Must(err)
-	Bed.AddImage("hello:typescript", bed.Image{Program: node, Tools: "typescript"})
+	Bed.AddImage("hello:typescript", bed.Image{Tools: "node"})
 	w.Kubectl("", "patch", "rsd/hello", "--type=json", "-p", `[
   {"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "hello:typescript"},
   {"op": "replace", "path": "/spec/template/spec/containers/0/env/0/value", "value": "Hi"},
-  {"op": "add", "path": "/spec/template/spec/containers/0/args", "value": ["/tools/app.js"]}]`)
+  {"op": "add", "path": "/spec/template/spec/containers/0/command", "value": ["/tools/bin/node", "/tools/hello/app.js"]}]`)
 	w.Kubectl("", "wait", "rsd/hello", "--for=condition=Ready", "--timeout="+Timeout.String())
 	answer, err := Shared.Call(t.Context(), "Hello/greet", `"Ada"`)
 	w.Must(err)
