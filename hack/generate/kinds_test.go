@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+const clusterScopedKinds = "test/sim/kubemodel/kinds.go"
+
 // kindLists are the places that name every kind by hand. A kind in except is left out on purpose.
 var kindLists = []struct {
 	file, purpose string
@@ -28,8 +30,12 @@ var kindLists = []struct {
 	{"hack/generate/argocd.go", "gives it a health check in Argo CD", "KIND", nil},
 	{"hack/generate/fields/fields.go", "lets kustomize rename what it refers to", "KINDSpec", []string{"RestateVersion"}},
 	{"internal/plugin/inspect/status.go", "shows it in kubectl restate status", "CONSTANT", []string{"RestateVersion"}},
-	{"internal/plugin/render/set.go", "makes plan and render read it", "CONSTANT", []string{"RestateVersion", "RemoteOperator"}},
-	{"test/sim/kubemodel/kinds.go", "tells the simulation that it is cluster-scoped", `"KIND"`, []string{"RestateDeployment"}},
+	{"internal/reconciler/preflight/crds_test.go", "tests the check of its CRD at start-up", `"PLURAL"`, nil},
+	{"internal/plugin/render/set.go", "lets plan notice a mistyped API group", "CONSTANT", []string{"RestateVersion", "RemoteOperator"}},
+	{"internal/plugin/render/check.go", "lets plan find the specs that would be Stalled", ".KIND:", []string{"RestateVersion", "RestateBackup"}},
+	{"internal/plugin/plan/plan.go", "lets plan say what a change of it does", ".KIND:", []string{"RestateVersion", "RemoteOperator"}},
+	{"internal/plugin/plan/removal.go", "lets plan say what its removal does", ".KIND:", []string{"RestateVersion"}},
+	{clusterScopedKinds, "tells the simulation that it is cluster-scoped", `"KIND"`, nil},
 	{"docs/concepts.md", "introduces it", "[KIND]", nil},
 	{"docs/README.md", "links to its reference", "(reference/SINGULAR.md)", nil},
 }
@@ -64,6 +70,9 @@ func TestEveryKindIsInEachList(t *testing.T) {
 		}
 		spell := strings.NewReplacer("KIND", names.Kind, "PLURAL", names.Plural, "SINGULAR", names.Singular, "CONSTANT", constant[1])
 		for _, list := range kindLists {
+			if list.file == clusterScopedKinds && crd.Spec.Scope == apiextensionsv1.NamespaceScoped {
+				continue
+			}
 			if want := spell.Replace(list.spelling); !slices.Contains(list.except, names.Kind) && !strings.Contains(read(list.file)[0], want) {
 				t.Errorf("%s lacks %q. That list %s.", list.file, want, list.purpose)
 			}

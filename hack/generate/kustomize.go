@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/restate-gitops/restate-operator/hack/generate/fields"
+	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 )
 
 // referrals says what a field names, by the end of its path.
@@ -81,10 +82,10 @@ func kustomizeFields(_ string, out files) error {
 	text.WriteString(scalingAndLabels + "nameReference:\n")
 	for _, kind := range slices.Sorted(maps.Keys(specs)) {
 		api := "version: v1"
-		if kind == "RestateBackup" {
-			api = "group: operator.restate.dev"
-		} else if strings.HasPrefix(kind, "Restate") {
-			api = "group: restate.dev"
+		for known := range scheme.Scheme.AllKnownTypes() {
+			if known.Kind == kind && strings.HasSuffix(known.Group, "restate.dev") {
+				api = "group: " + known.Group
+			}
 		}
 		fmt.Fprintf(&text, "  - kind: %s\n    %s\n    fieldSpecs:\n", kind, api)
 		list("      ", specs[kind])

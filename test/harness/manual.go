@@ -39,7 +39,7 @@ func (w *World) Commands(page, heading string) string {
 // RunScript runs commands in a folder until one fails, and returns what they have printed. Each variable is NAME=value.
 func (w *World) RunScript(folder, script string, variables ...string) string {
 	w.Helper()
-	ctx, cancel := context.WithTimeout(w.Context(), 4*Timeout)
+	ctx, cancel := context.WithTimeout(w.Context(), 5*Timeout)
 	defer cancel()
 	command := Bed.Command(ctx, "bash", "-e", "-o", "pipefail", "-c", script)
 	command.Dir, command.WaitDelay, command.Env = folder, time.Second, append(command.Env, variables...)

@@ -3,6 +3,7 @@
 package manual
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -35,6 +36,7 @@ func TestGettingStarted(t *testing.T) {
 	w.Kubectl("", "delete", "rsd/hello")
 	t.Run("a converted Deployment", convert)
 	t.Run("in the playground", play)
+	t.Run("the count of a converted Deployment's invocations", countOldInvocations)
 }
 
 func serveInTypeScript(t *testing.T) {
@@ -50,6 +52,21 @@ func serveInTypeScript(t *testing.T) {
 	w.Equal("the answer", answer, "Hi, Ada")
 }
 
+const convertPage = "getting-started/convert.md"
+
+// countOldInvocations needs a service whose invocations last, which the page's own is not.
+func countOldInvocations(t *testing.T) {
+	w := inDefault(t)
+	invocation, err := Shared.Hold(t.Context(), "Greeter")
+	w.Must(err)
+	_, err = Shared.PinnedTo(t.Context(), invocation)
+	w.Must(err)
+	host := Get[v1beta1.RestateDeployment](w, "greeter").Status.Versions[1].Name + ".default"
+	find := strings.Replace(w.Commands(convertPage, "Find the old registration"), "hello.default", host, 1)
+	printed := w.RunScript(t.TempDir(), find+w.Commands(convertPage, "Count the old invocations")+"kill %1")
+	w.ContainsInOrder(printed, "dp_", "\n1\n")
+}
+
 func convert(t *testing.T) {
 	w, folder := inDefault(t), bed.Path("docs", "examples", "convert")
 	w.Kubectl("", "apply", "-f", folder+"/before.yaml")
@@ -58,26 +75,20 @@ func convert(t *testing.T) {
 		return bed.FetchJSON(t.Context(), http.MethodPost, Shared.Admin()+"/deployments", `{"uri": "http://hello.default.svc.cluster.local:9080"}`, nil)
 	})
 
-	done, failures := make(chan struct{}), make(chan []string)
+	calling, stop := context.WithCancel(t.Context())
+	defer stop()
+	failures := make(chan []string, 1)
 	go func() {
 		var failed []string
-		for {
-			select {
-			case <-done:
-				failures <- failed
-				return
-			default:
-			}
+		for calling.Err() == nil {
 			if answer, err := Shared.Call(t.Context(), "Hello/greet", `"Ada"`); answer != "Hello, Ada" {
 				failed = append(failed, fmt.Sprint(answer, err))
 			}
 		}
+		failures <- failed
 	}()
-	// The page has its reader repeat the count until it is 0.
-	before, count, _ := strings.Cut(w.Commands("getting-started/convert.md", ""), "curl -sS localhost:9070/query")
-	count, after, _ := strings.Cut(count, "\ncurl")
-	w.RunScript(folder, before+"until curl -sS localhost:9070/query"+count+` | grep '"unfinished":0'; do :; done`+"\ncurl"+after)
-	close(done)
+	w.RunScript(folder, w.Commands(convertPage, ""))
+	stop()
 	w.Equal("the calls that have failed", <-failures, []string(nil))
 
 	var known struct{ Deployments []struct{ ID string } }
@@ -85,8 +96,8 @@ func convert(t *testing.T) {
 	w.Equal("the registrations", fmt.Sprint(known.Deployments), "[{"+Get[v1beta1.RestateDeployment](w, "hello").Status.DeploymentID+"}]")
 
 	// This is what the HorizontalPodAutoscaler does. The bed does not run its controller.
-	w.Kubectl("", "scale", "rsd/hello", "--replicas=2")
-	Await(w, "hello-versions", func(budget *policyv1.PodDisruptionBudget) bool { return budget.Status.DisruptionsAllowed == 1 })
+	w.Kubectl("", "scale", "rsd/hello", "--replicas=3")
+	Await(w, "hello-versions", func(budget *policyv1.PodDisruptionBudget) bool { return budget.Status.DisruptionsAllowed == 2 })
 	AwaitGone[corev1.Service](w, "hello")
 }
 

@@ -4,13 +4,14 @@ package manual
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/restate-gitops/restate-operator/api/v1"
 	"github.com/restate-gitops/restate-operator/api/v1beta1"
@@ -48,6 +49,7 @@ func TestTheProductionGuide(t *testing.T) {
 		reaches   map[string]bool
 	}{
 		{"gateway", map[string]bool{call: true, admin: false, metrics: false}},
+		{"shop", map[string]bool{"restate.prod.svc:8080/Hello/greet": true}},
 		{"monitoring", map[string]bool{call: false, admin: false, metrics: true}},
 	} {
 		for address, want := range caller.reaches {
@@ -56,9 +58,8 @@ func TestTheProductionGuide(t *testing.T) {
 	}
 
 	version := Get[v1beta1.RestateDeployment](w, "shop/hello").Status.Versions[0].Name
-	status, _, err := bed.Fetch(t.Context(), http.MethodGet, "http://restate-ingress.prod.svc.cluster.local/deployments", "")
-	w.Must(err)
-	w.Equal("whether the exposed Service has the admin API", status == http.StatusOK, false)
+	exposed := Get[corev1.Service](w, "prod/restate-ingress").Spec.Ports
+	w.Equal("whether the exposed Service has only the ingress port", len(exposed) == 1 && exposed[0].TargetPort.IntVal == 8080, true)
 	unsigned := w.Output("curl", "-sS", "--http2-prior-knowledge", "-o", os.DevNull, "-w", "%{http_code}", "http://"+version+".shop.svc.cluster.local:9080/discover")
 	w.Equal("the answer to a request without a signature", unsigned, "401")
 
@@ -74,15 +75,14 @@ func reaches(t *testing.T, namespace, address string) bool {
 	t.Helper()
 	w := Bare(t)
 	w.Name = namespace
-	w.Kubectl(fmt.Sprintf(`---
-{apiVersion: v1, kind: Namespace, metadata: {name: %s}}
----
+	w.Must(client.IgnoreAlreadyExists(Bed.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})))
+	w.Kubectl(`---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: caller}}
 ---
 apiVersion: v1
 kind: Pod
 metadata: {name: caller, labels: {app.kubernetes.io/name: prometheus}}
-spec: {serviceAccountName: caller, containers: [{name: caller, image: alpine, command: [sleep, infinity]}]}`, namespace), "apply", "-f", "-")
+spec: {serviceAccountName: caller, containers: [{name: caller, image: alpine, command: [sleep, infinity]}]}`, "apply", "-f", "-")
 	Await(w, "caller", func(pod *corev1.Pod) bool { return bed.IsReady(pod) })
 
 	// A policy drops packets, so the only sign of one is a connection that is never made.

@@ -4,6 +4,7 @@ metadata:
   name: hello
   namespace: default
 spec:
+  replicas: 2
   restate:
     register:
       cluster: restate

@@ -50,8 +50,9 @@ spec:
                 operator: In
                 # Change: the namespace of your ingress controller, and those of your callers.
                 values: [gateway, shop]
-    # Who may register services, and that no namespace can take another's.
+    # Only namespaces with this label may register services.
     namespaceSelector:
       matchLabels:
         restate.example.com/prod: "true"
+    # A service belongs to the namespace that serves it, so no other can take it.
     serviceOwnership: Namespace

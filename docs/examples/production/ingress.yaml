@@ -28,7 +28,7 @@ spec:
     - host: restate.example.com
       http:
         paths:
-          # Only this service is offered to the outside.
+          # Change: one path for each service that is offered to the outside.
           - path: /Hello
             pathType: Prefix
             backend:

@@ -11,6 +11,7 @@ spec:
     deletePolicy: background
     drainingReplicas: 1
   services:
+    # Change: the services that your code offers.
     - name: Hello
   rollout:
     snapshotConfig: true
@@ -62,6 +63,7 @@ metadata:
   name: hello
   namespace: shop
 spec:
+  # This counts the pods of draining versions too. Raise it if you often have several of those.
   minAvailable: 2
   selector:
     matchLabels:

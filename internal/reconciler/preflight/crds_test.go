@@ -132,9 +132,10 @@ func TestEachBuiltInCRDPassesAgainstItselfAndNotAgainstAnEmptyOne(t *testing.T) 
 		"restatecloudenvironments": "dev.restate.v1beta1.RestateCloudEnvironment",
 		"restatedeployments":       "dev.restate.v1beta1.RestateDeployment",
 		"restateversions":          "dev.restate.operator.v1alpha1.RestateVersion",
+		"restatebackups":           "dev.restate.operator.v1alpha1.RestateBackup",
 		"remoteoperators":          "dev.restate.operator.v1alpha1.RemoteOperator",
 	}
-	for _, kind := range []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind, v1alpha1.RemoteKind} {
+	for _, kind := range []string{v1.ClusterKind, v1beta1.CloudEnvironmentKind, v1beta1.DeploymentKind, v1alpha1.RemoteKind, v1alpha1.BackupKind} {
 		for _, plural := range CRDsOf(kind) {
 			definition, err := LoadCRD(plural)
 			if err != nil {

@@ -12,7 +12,8 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/env/-
         value: {name: NODE_SCRAPER, value: monitoring/app.kubernetes.io/name=prometheus}
-      # No RestateDeployment can aim the operator at anything else.
+      # The operator calls only these URLs, whatever a RestateDeployment names. Separate further ones by commas: other
+      # Restates, and the Prometheus of an analysis's checks.
       - op: add
         path: /spec/template/spec/containers/0/env/-
-        value: {name: ALLOWED_ADMIN_URLS, value: "http://restate.*.svc.cluster.local:9070"}
+        value: {name: ALLOWED_ADMIN_URLS, value: "http://restate.prod.svc.cluster.local:9070"}
