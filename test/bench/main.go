@@ -32,11 +32,11 @@ var (
 
 	sizes       = flag.String("sizes", "200", "fleet: the numbers of deployments")
 	rounds      = flag.Int("rounds", 3, "fleet: how often the bare script, creation and the roll are timed")
-	rest        = flag.Duration("rest", 5*time.Minute, "fleet: how long to watch the operator at rest")
+	rest        = flag.Duration("rest", time.Minute, "fleet: how long to watch the operator at rest")
 	clusters    = flag.Int("clusters", 100, "fleet: how many clusters to add at the end")
 	historySize = flag.String("history", "300", "history: the numbers of deployments")
 	invocations = flag.String("invocations", "100000,1000000", "drain: the numbers of other invocations")
-	drainFor    = flag.Duration("drain", 5*time.Minute, "drain: how long to measure Restate's CPU, with and without a drain")
+	drainFor    = flag.Duration("drain", 2*time.Minute, "drain: how long to measure Restate's CPU, with and without a drain")
 	largeSize   = flag.String("large", "10000", "large: the numbers of deployments")
 
 	// Each run has a bed of its own, and so a process of its own.
@@ -96,8 +96,13 @@ func measureSizes(scenario string, sizes []string) (columns []column) {
 		all := make([][]figure, len(operators))
 		// The operators take turns, so that a busy spell of the machine falls on both.
 		for _, run := range runsOf(scenario) {
+			var figures []figure
 			for i, isReleased := range operators {
-				all[i] = append(all[i], runChild(run, size, isReleased)...)
+				// The bare script has no operator, so one run serves both.
+				if run != "bare" || i == 0 {
+					figures = runChild(run, size, isReleased)
+				}
+				all[i] = append(all[i], figures...)
 			}
 		}
 		for i, title := range []string{size, size + ", last release"}[:len(operators)] {

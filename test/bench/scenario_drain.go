@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -20,23 +21,33 @@ func measureDrain(ctx context.Context, others int) []figure {
 	sendDelayed(ctx, nameOf(1), others)
 	r.restate.awaitCalm()
 
-	share := func(window time.Duration) float64 {
+	share := func() float64 {
 		before := r.restate.cpuSeconds()
-		time.Sleep(window)
-		return 100 * (r.restate.cpuSeconds() - before) / window.Seconds()
+		time.Sleep(*drainFor)
+		return 100 * (r.restate.cpuSeconds() - before) / drainFor.Seconds()
 	}
 	end := pin(ctx, nameOf(0))
-	atRest := share(*drainFor)
-	r.setImage(0, 2)
-	r.awaitReady(2, 1)
-	// The first count belongs to the rollout, and is made once.
-	time.Sleep(10 * time.Second)
-	var draining float64
-	// The operator counts again after a millisecond for each invocation, and the window must hold such a count.
-	drain := r.cost(func() { draining = share(max(*drainFor, time.Duration(others)*time.Millisecond)) })
+	atRest := share()
 	r.note("At rest, Restate's CPU, % of a core", atRest)
-	r.note("Draining, Restate's extra CPU, % of a core", draining-atRest)
-	r.note("Draining, scans per hour", 3600*drain.scans/drain.seconds)
+
+	// The rollout makes the first scan, which shows what one costs.
+	const rolloutTime = 10 * time.Second
+	before := r.restate.cpuSeconds()
+	rollout := r.cost(func() {
+		r.setImage(0, 2)
+		r.awaitReady(2, 1)
+		time.Sleep(rolloutTime)
+	})
+	perScan := (r.restate.cpuSeconds() - before - atRest/100*rollout.seconds) / rollout.scans
+	r.note("One scan, Restate's CPU seconds", perScan)
+
+	var draining float64
+	drain := r.cost(func() { draining = share() })
+	r.note(fmt.Sprintf("Draining for %v, scans", *drainFor), drain.scans)
+	r.note(fmt.Sprintf("Draining for %v, Restate's extra CPU, %% of a core", *drainFor), draining-atRest)
+	// The operator scans again after a millisecond for each invocation, which can be far longer than this window.
+	scansDue := drainFor.Seconds() / (float64(others) * time.Millisecond.Seconds())
+	r.note("The same with its share of later scans, % of a core", draining-atRest+100*max(scansDue-drain.scans, 0)*perScan/drainFor.Seconds())
 
 	// Where the end falls between two of the operator's queries decides the time, so several are taken.
 	var slowest float64

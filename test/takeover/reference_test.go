@@ -97,6 +97,11 @@ func TestEveryReferenceManifestIsAcceptedAndEachClusterRunsOrSaysWhy(t *testing.
 	s := &Service{World: w, Object: "greeter", Handler: "Greeter", Restate: "restate-test"}
 	s.AwaitReady()
 	s.Greet("v1")
+
+	// The next test counts its operator's writes to Restate, so it must find no deletion left over.
+	s.Change(`spec: {restate: {deletePolicy: abandon}}`)
+	w.Delete(s.Ref(), metav1.DeletePropagationBackground)
+	s.AwaitGone()
 }
 
 func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
@@ -124,8 +129,9 @@ func TestEveryReferenceStateIsTakenOverWithNoChangeToAWorkload(t *testing.T) {
 				s.AwaitVersion("greeter-6d57bf9f48", v1beta1.VersionDraining, meta.HeldByInvocations)
 				s.AwaitVersion("greeter-468d754f97", v1beta1.VersionRetired, meta.HeldByHistory)
 				w.Service("billing").AwaitVersion("billing-99f8f6dff5", v1beta1.VersionDraining, meta.HeldByDrainDelay)
-				w.Equal("writes to Restate", w.Metric("restate_operator_restate_calls_total", "/deployments")-
-					w.Metric("restate_operator_restate_calls_total", "GET /deployments"), 0.0)
+				for _, write := range []string{Register, Deregister} {
+					w.Equal(write, w.Metric("restate_operator_restate_calls_total", write), 0.0)
+				}
 			}
 
 			for _, before := range loaded {
