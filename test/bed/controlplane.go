@@ -69,7 +69,7 @@ func (b *Bed) startControlPlane(crds []string) error {
 		Set("service-cluster-ip-range", serviceRange).
 		Set("audit-policy-file", b.file("audit-policy.yaml")).
 		Set("audit-log-path", b.file("audit.log")).
-		Set("audit-log-maxsize", "0").
+		Set("audit-log-maxsize", "100000"). // In MB. At the default, a large benchmark would lose count when the log rotates.
 		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
 		Disable("disable-admission-plugins")
 	if b.Config, err = b.control.Start(); err != nil {

@@ -115,7 +115,7 @@ func (r *run) cost(step func()) (c cost) {
 	must(err)
 	for _, request := range after[len(before):] {
 		// A start also asks for discovery and for its own permissions, whatever the fleet.
-		if request.ObjectRef.Resource == "" || request.ObjectRef.Resource == "selfsubjectaccessreviews" {
+		if request.ObjectRef.Resource == "" || request.ObjectRef.Resource == "selfsubjectrulesreviews" {
 			continue
 		}
 		c.requests++
