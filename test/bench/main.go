@@ -124,7 +124,7 @@ func runChild(run, size string, isReleased bool) (figures []figure) {
 	log.Println("Running", run, "at", size, map[bool]string{true: "with the last release"}[isReleased])
 	self, err := os.Executable()
 	must(err)
-	args := append(os.Args[1:], "-run", run, "-size", size, "-released="+strconv.FormatBool(isReleased))
+	args := slices.Concat(os.Args[1:], []string{"-run", run, "-size", size, "-released=" + strconv.FormatBool(isReleased)})
 	command := exec.Command(self, args...)
 	command.Stderr = os.Stderr
 	output, err := command.Output()

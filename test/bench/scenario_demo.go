@@ -25,9 +25,8 @@ func measureDemo() []figure {
 	demo.Dir, demo.Env = clone, append(os.Environ(), "GOCACHE="+filepath.Join(folder, "cache"))
 	// The bed's servers are killed and not waited for, so only the machine's own count has their time.
 	began, busy := time.Now(), busySeconds()
-	if output, err := demo.CombinedOutput(); err != nil {
-		log.Fatalf("make demo: %v\n%s", err, output)
-	}
+	demo.Stderr = os.Stderr
+	must(demo.Run())
 	return []figure{
 		{"A cold make demo, CPU minutes", (busySeconds() - busy) / 60},
 		{"A cold make demo, minutes", time.Since(began).Minutes()},

@@ -83,7 +83,7 @@ apiVersion: v1
 kind: Pod
 metadata: {name: caller, labels: {app.kubernetes.io/name: prometheus}}
 spec: {serviceAccountName: caller, containers: [{name: caller, image: alpine, command: [sleep, infinity]}]}`, "apply", "-f", "-")
-	Await(w, "caller", func(pod *corev1.Pod) bool { return bed.IsReady(pod) })
+	Await(w, "caller", bed.IsReady)
 
 	// A policy drops packets, so the only sign of one is a connection that is never made.
 	const timedOut = "28"
