@@ -18,13 +18,18 @@ const (
 // collections. Most of ours is caches that never become garbage, so that would double what a large fleet needs.
 func limitHeapGrowth(ctx context.Context) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	var current int
 	for ticks := time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 			metrics.Read(live)
-			debug.SetGCPercent(growthPercent(live[0].Value.Uint64()))
+			// Setting the percentage stops the world, also when it stays the same.
+			if wanted := growthPercent(live[0].Value.Uint64()); wanted != current {
+				current = wanted
+				debug.SetGCPercent(wanted)
+			}
 		}
 	}
 }

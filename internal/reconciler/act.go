@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/restate-gitops/restate-operator/api/meta"
-	"github.com/restate-gitops/restate-operator/internal/kube/scheme"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/action"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/apply"
 	"github.com/restate-gitops/restate-operator/internal/reconciler/result"
@@ -69,8 +68,7 @@ func (r *Request[T]) act(
 }
 
 func (r *Request[T]) confirmExists(ctx context.Context, observed client.Object) error {
-	live := &metav1.PartialObjectMetadata{}
-	live.SetGroupVersionKind(scheme.KindOf(observed))
+	live := apply.MetadataOf(observed)
 	err := client.IgnoreNotFound(r.API.Get(ctx, client.ObjectKeyFromObject(observed), live))
 	if err == nil && live.UID != observed.GetUID() {
 		return result.Outdated(observed.GetName())

@@ -39,7 +39,14 @@ func (w *World) Commands(page, heading string) string {
 // RunScript runs commands in a folder until one fails, and returns what they have printed. Each variable is NAME=value.
 func (w *World) RunScript(folder, script string, variables ...string) string {
 	w.Helper()
-	ctx, cancel := context.WithTimeout(w.Context(), 5*Timeout)
+	// A page of getting started holds a whole installation.
+	return w.RunScriptWithin(5*Timeout, folder, script, variables...)
+}
+
+// RunScriptWithin is RunScript with a limit on the time.
+func (w *World) RunScriptWithin(limit time.Duration, folder, script string, variables ...string) string {
+	w.Helper()
+	ctx, cancel := context.WithTimeout(w.Context(), limit)
 	defer cancel()
 	command := Bed.Command(ctx, "bash", "-e", "-o", "pipefail", "-c", script)
 	command.Dir, command.WaitDelay, command.Env = folder, time.Second, append(command.Env, variables...)

@@ -85,7 +85,7 @@ func Suffix(d *v1beta1.RestateDeployment, inputs hash.Inputs, existing map[strin
 	}
 	template := NewTemplate(inputs.Template)
 	if slices.ContainsFunc(slices.Collect(maps.Values(existing)), template.Is) {
-		for hash := range inputs.Hashes(d.Status.CollisionCount) {
+		for _, hash := range inputs.Hashes(d.Status.CollisionCount) {
 			if template.Is(existing[d.VersionName(hash)]) {
 				return hash
 			}

@@ -77,6 +77,17 @@ func TrimReplicaSet(replicaSet *appsv1.ReplicaSet) {
 	if !IsTrimmedWorkload(replicaSet) {
 		return
 	}
+	template := &replicaSet.Spec.Template
+	template.Annotations, template.Spec = nil, corev1.PodSpec{Containers: trimmedContainers(replicaSet)}
+	kube.TrimAnnotation(replicaSet, meta.PodTemplateAnnotation)
+	kube.TrimManagedFields(replicaSet)
+}
+
+func trimmedContainers(replicaSet *appsv1.ReplicaSet) []corev1.Container {
+	if ptr.Deref(replicaSet.Spec.Replicas, 1) == 0 {
+		// Most versions are retired, and Restate calls none of those.
+		return []corev1.Container{{Ports: containerPorts(replicaSet)}}
+	}
 	own := ownContainers(replicaSet)
 	containers := make([]corev1.Container, len(own))
 	for i, c := range own {
@@ -85,12 +96,5 @@ func TrimReplicaSet(replicaSet *appsv1.ReplicaSet) {
 			ReadinessProbe: c.ReadinessProbe, StartupProbe: c.StartupProbe, LivenessProbe: c.LivenessProbe,
 		}
 	}
-	if ptr.Deref(replicaSet.Spec.Replicas, 1) == 0 {
-		// Most versions are retired, and Restate calls none of those.
-		containers = []corev1.Container{{Ports: containerPorts(replicaSet)}}
-	}
-	template := &replicaSet.Spec.Template
-	template.Annotations, template.Spec = nil, corev1.PodSpec{Containers: containers}
-	kube.TrimAnnotation(replicaSet, meta.PodTemplateAnnotation)
-	kube.TrimManagedFields(replicaSet)
+	return containers
 }

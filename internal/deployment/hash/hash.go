@@ -6,7 +6,6 @@ package hash
 import (
 	"encoding/binary"
 	"hash/fnv"
-	"iter"
 
 	"k8s.io/utils/ptr"
 )
@@ -65,19 +64,14 @@ func (in Inputs) Hash(collisions *int32) string {
 
 // Hashes returns each hash that these inputs can have had, the current one first. It also tries collision counts
 // above the given one, because the count is kept in status, which a restore from backup loses.
-func (in Inputs) Hashes(collisions *int32) iter.Seq[string] {
+func (in Inputs) Hashes(collisions *int32) []string {
 	const searched = 8
-	counts := []*int32{collisions, nil}
-	for count := range min(max(ptr.Deref(collisions, 0), 0), 100) + searched {
-		counts = append(counts, &count)
+	hashes := []string{in.Hash(collisions), in.Hash(nil)}
+	known := min(max(ptr.Deref(collisions, 0), 0), 100)
+	for count := range known + searched {
+		hashes = append(hashes, in.Hash(&count))
 	}
-	return func(yield func(string) bool) {
-		for _, count := range counts {
-			if !yield(in.Hash(count)) {
-				return
-			}
-		}
-	}
+	return hashes
 }
 
 func appendSized(data []byte, value string) []byte {

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/fluxcd/pkg/ssa"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -229,14 +228,6 @@ func Current(ctx context.Context, cache Cache, api client.Reader, like client.Ob
 		return nil, client.IgnoreNotFound(err)
 	}
 	return live, nil
-}
-
-func serverSideApply(
-	ctx context.Context, c client.Writer, manifest *unstructured.Unstructured,
-	manager string, opts ...client.ApplyOption,
-) error {
-	opts = append(opts, client.FieldOwner(manager), client.ForceOwnership)
-	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(manifest), opts...)
 }
 
 func remember(desired [sha256.Size]byte, live client.Object, manager string) memory {

@@ -28,7 +28,9 @@ func Preview[T client.Object](ctx context.Context, dryRun DryRunner, desired T) 
 	if err != nil {
 		return preview, err
 	}
-	if err := serverSideApply(ctx, dryRun.client, manifest, meta.Operator, client.DryRunAll); err != nil {
+	err = dryRun.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(manifest),
+		client.DryRunAll, client.FieldOwner(meta.Operator), client.ForceOwnership)
+	if err != nil {
 		return preview, fmt.Errorf("checking %s: %w", kube.Describe(desired), err)
 	}
 	return preview, convert(manifest, preview)
